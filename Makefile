@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := protocol sandbox_worker journal supervisor cli
+
+.PHONY: demo test lint typecheck
+
+demo: $(VENV)/.test
+	$(BIN)/hookctl demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: typecheck
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+
+typecheck: $(VENV)/.lint
+	@mkdir -p .typecheck/hookrun
+	@for name in $(PACKAGES); do ln -sfn ../../$$name .typecheck/hookrun/$$name; done
+	$(BIN)/mypy $(PACKAGES:%=-p hookrun.%)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+.PRECIOUS: $(VENV)/.%
+$(VENV)/.%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""hookctl: parse, call the public API, print."""

@@ -1,0 +1,1 @@
+"""Crash drills that users run on their own machines and volumes."""

@@ -1,0 +1,1 @@
+"""The one seam through which every file action, sync and COMMIT passes."""

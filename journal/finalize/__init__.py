@@ -1,0 +1,1 @@
+"""The journaled file commit and its recovery."""

@@ -1,0 +1,1 @@
+"""The one writer thread, and the authority it checks."""

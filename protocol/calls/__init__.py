@@ -1,0 +1,1 @@
+"""The arguments and replies of capability calls, a module per guest namespace."""

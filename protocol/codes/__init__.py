@@ -1,0 +1,1 @@
+"""Stable error codes, a module per area. Our own start with `host.`."""

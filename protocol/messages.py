@@ -1,0 +1,218 @@
+"""The messages between the supervisor and one worker.
+
+Guest code runs only inside an *entry*. The supervisor opens one with a fresh invocation id and the
+worker closes it with one `Exit`; there is never more than one open. Every message in between
+carries that id, so a worker that sends any other, or speaks between entries, is broken.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from hookrun.protocol import limits
+from hookrun.protocol.bounds import check_metadata, check_text
+from hookrun.protocol.dto import (
+    BeforeCreateContext,
+    BeforeFinalizeContext,
+    Dto,
+    Hook,
+    PostHook,
+    PostHookEvent,
+)
+
+NULL = Raw(b"null")
+LogLevel = Literal["trace", "debug", "info", "warn", "error", "fatal"]
+CallNumber = Annotated[int, Meta(ge=0, le=limits.SAFE_INTEGER)]
+
+
+class Message(
+    Struct,
+    frozen=True,
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+    rename="camel",
+    tag=True,
+    tag_field="kind",
+):
+    invocation_id: Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)]
+
+
+# Entries, supervisor to worker.
+
+
+class AppInfo(Dto, frozen=True, kw_only=True):
+    version: str
+    platform: Literal["darwin", "win32", "linux"]
+    runtime: Literal["electron", "server"]
+    arch: Literal["x64", "arm64"]
+
+
+class Locale(Dto, frozen=True, kw_only=True):
+    language: str
+    dir: Literal["ltr", "rtl"]
+    messages: dict[str, str]
+
+
+class Load(Message, frozen=True, kw_only=True):
+    """Evaluate the bundle. The exit's output is `Loaded`."""
+
+    source: str
+    filename: str
+    app: AppInfo
+    locale: Locale
+    # Namespaces whose `available` flag is true, such as "http" and "fs.task".
+    available: list[str]
+    ffmpeg_version: str | None = None
+    # `Loaded.imports` from an earlier load of the same bundle.
+    imports: list[int] | None = None
+
+
+class HookEntry(Message, frozen=True):
+    metadata: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        check_metadata(self.metadata)
+
+
+class RunBeforeCreate(HookEntry, frozen=True):
+    """The exit's output is `CreateEffects`."""
+
+    context: BeforeCreateContext
+
+
+class RunBeforeFinalize(HookEntry, frozen=True):
+    """The exit's output is `FinalizeEffects`."""
+
+    context: BeforeFinalizeContext
+
+
+class RunPostHook(HookEntry, frozen=True):
+    hook: PostHook
+    event: PostHookEvent
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.hook == "onError") != (self.event.error is not None):
+            raise ValueError("`error` belongs to onError, and to onError alone")
+
+
+class RunCommand(Message, frozen=True):
+    """The exit's output is the handler's result."""
+
+    command: str
+    args: Raw
+
+
+class RunLifecycle(Message, frozen=True):
+    event: Literal["activate", "deactivate"]
+
+
+class RunTimers(Message, frozen=True):
+    """Fire the due timers that outlived their entry."""
+
+
+class ConfigChanged(Message, frozen=True):
+    # Each has `key`, and `oldValue` and `newValue` unless unset.
+    changes: list[dict[str, Any]]
+
+
+class LocaleChanged(Message, frozen=True):
+    locale: Locale
+
+
+# Inside an entry.
+
+
+class Abort(Message, frozen=True):
+    """Fire `ctx.signal`, then reject the entry's capability calls. The kill follows a grace."""
+
+    reason: str
+
+
+class Chunk(Message, frozen=True):
+    """A leading piece of an attachment, sent right before the `Call` or `Reply` with its last."""
+
+    call: CallNumber
+    data: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
+
+
+class Call(Message, frozen=True):
+    call: CallNumber
+    method: Annotated[str, Meta(max_length=limits.ID_BYTES)]
+    args: Raw
+    data: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)] | None = None
+
+
+class CancelCall(Message, frozen=True):
+    """The guest no longer wants this call's reply, and has rejected its promise."""
+
+    call: CallNumber
+
+
+class Refusal(Dto, frozen=True):
+    code: str
+    message: str
+
+
+class Reply(Message, frozen=True):
+    call: CallNumber
+    value: Raw = NULL
+    refusal: Refusal | None = None
+    data: bytes | None = None
+    # What the guest gets of the attachment: a Uint8Array, lossy UTF-8 text, or parsed JSON.
+    data_as: Literal["bytes", "text", "json"] = "bytes"
+
+
+class Log(Message, frozen=True):
+    level: LogLevel
+    message: str
+    fields: Raw = NULL
+
+
+class GuestFailure(Dto, frozen=True, kw_only=True):
+    cause: Literal[
+        "threw",
+        "out_of_memory",
+        "output_too_large",
+        "not_registered",
+        "capability_at_top_level",
+    ]
+    message: str
+    # The guest chose these, and can imitate ours: report them, never act on them.
+    code: str | None = None
+    stack: str | None = None
+
+    def __post_init__(self) -> None:
+        check_text("message", self.message, limits.ERROR_MESSAGE_BYTES)
+        check_text("code", self.code, limits.ERROR_CODE_BYTES)
+        check_text("stack", self.stack, limits.ERROR_MESSAGE_BYTES)
+
+
+class Exit(Message, frozen=True):
+    # Decoded by whoever opened the entry: a bad effect fails one call, not the worker.
+    output: Raw = NULL
+    failure: GuestFailure | None = None
+    # Milliseconds until the next live timer is due.
+    timer_due: Annotated[int, Meta(ge=0, le=30_000)] | None = None
+
+
+class Loaded(Dto, frozen=True, kw_only=True):
+    hooks: list[Hook]
+    has_activate_handler: bool
+    # Offsets in the source of the SDK's real import specifiers.
+    imports: list[int]
+
+
+Entry = (
+    Load
+    | RunBeforeCreate
+    | RunBeforeFinalize
+    | RunPostHook
+    | RunCommand
+    | RunLifecycle
+    | RunTimers
+    | ConfigChanged
+    | LocaleChanged
+)
+HostMessage = Entry | Abort | Chunk | Reply
+WorkerMessage = Exit | Call | CancelCall | Chunk | Log

@@ -1,0 +1,93 @@
+"""Requests and tasks, as the public API returns them."""
+
+import os
+from typing import Any, Literal
+
+from hookrun.protocol.dto import CreatedBy, ErrorDescriptor, TaskKind, TaskSnapshot, TaskType
+from hookrun.protocol.records import Record
+from hookrun.protocol.text import well_formed
+
+Status = Literal["queued", "finalizing", "completed", "error", "removed"]
+FinalizeMode = Literal["move", "link", "copy", "in_place"]
+# Plugin id, then key.
+Metadata = dict[str, dict[str, Any]]
+
+
+class Notice(Record, frozen=True, kw_only=True):
+    """Something that went wrong without stopping the work, such as an isolated plugin failure."""
+
+    code: str
+    message: str
+    plugin_id: str | None = None
+
+
+class TaskError(Record, frozen=True, kw_only=True):
+    code: str
+    message: str
+    plugin_id: str | None = None
+
+    def descriptor(self) -> ErrorDescriptor:
+        return ErrorDescriptor(code=self.code, message=self.message)
+
+
+class Request(Record, frozen=True, kw_only=True):
+    """What to download, after every `beforeCreate` plugin has had its say."""
+
+    uris: list[str]
+    source_url: str
+    save_dir: str
+    filename: str | None = None
+    headers: list[tuple[str, str]] = []
+    proxy: str | None = None
+    connections: int | None = None
+    created_by: CreatedBy = "api"
+    metadata: Metadata = {}
+    warnings: list[Notice] = []
+
+
+class Task(Request, frozen=True, kw_only=True):
+    id: str
+    status: Status
+    type: TaskType = "http"
+    kind: TaskKind = "direct"
+    category: str | None = None
+    info_hash: str | None = None
+    # Where the bytes are: the final place once completed.
+    file_path: str | None = None
+    # The caller's list of a multi-file task's files, rebased when `file_path` moves.
+    files: list[str] = []
+    total_bytes: int = 0
+    file_count: int = 0
+    error: TaskError | None = None
+    created_at: int
+    updated_at: int
+    finished_at: int | None = None
+
+    def snapshot(self) -> TaskSnapshot:
+        """What a guest may know of the task: no URLs, headers or proxy."""
+        path = self.file_path or ""
+        completed_name = os.path.basename(path) if self.status == "completed" else ""
+        name = well_formed(completed_name or self.filename or os.path.basename(path))
+        downloaded = self.status in ("finalizing", "completed")
+        return TaskSnapshot(
+            id=self.id,
+            name=name,
+            type=self.type,
+            kind=self.kind,
+            status=self.status,
+            file_path=well_formed(path),
+            save_dir=well_formed(self.save_dir),
+            filename=name,
+            progress=100 if downloaded else 0,
+            total_bytes=self.total_bytes,
+            downloaded_bytes=self.total_bytes,
+            uploaded_bytes=0,
+            size_when_done=self.total_bytes,
+            file_count=self.file_count,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            finished_at=self.finished_at,
+            category=self.category,
+            info_hash=self.info_hash,
+            error=self.error.descriptor() if self.error else None,
+        )

@@ -1,0 +1,1 @@
+"""The child side: fork server, confinement, QuickJS and the guest SDK."""

@@ -1,0 +1,1 @@
+"""Run untrusted JavaScript plugins, one confined process each."""

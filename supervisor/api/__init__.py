@@ -1,0 +1,1 @@
+"""The operations, the forms they are offered in, and start-up."""

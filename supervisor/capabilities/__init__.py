@@ -1,0 +1,1 @@
+"""What a guest may ask of the host, a module per capability."""

@@ -1,0 +1,36 @@
+"""Time as an input, so that a week of retries can be tested at once."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock(Protocol):
+    def time(self) -> float:
+        """Unix seconds. Called from any thread."""
+
+    def monotonic(self) -> float:
+        """Seconds that never run backwards."""
+
+    def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
+        """Run `callback` on the running event loop once `delay` seconds have passed."""
+
+
+class SystemClock:
+    def time(self) -> float:
+        return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(delay, callback)
+
+
+def unix_ms(clock: Clock) -> int:
+    return int(clock.time() * 1000)

@@ -1,0 +1,1 @@
+"""At-least-once delivery of post-hooks and queued commands."""

@@ -1,0 +1,15 @@
+"""Where things live in a home folder."""
+
+import os
+from pathlib import Path
+
+
+class Home:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).absolute()
+        self.settings_file = self.root / "hookrun.toml"
+        self.control_socket = self.root / "control.sock"
+        self.secret_key = self.root / "secret.key"
+        self.packages = self.root / "packages"
+        self.plugin_data = self.root / "data"
+        self.logs = self.root / "logs"

@@ -1,0 +1,1 @@
+"""Choosing plugins for a hook, and running them in order."""

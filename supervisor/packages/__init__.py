@@ -1,0 +1,1 @@
+"""Installing plugins and changing what they may do."""

@@ -1,0 +1,1 @@
+"""Lanes, call chains, the plugin lifecycle and the policy barrier."""

@@ -1,0 +1,1 @@
+"""Settings: the home's hookrun.toml, overridden key by key."""

@@ -1,0 +1,1 @@
+"""A task from its request to its terminal state."""

@@ -1,0 +1,44 @@
+import asyncio
+import inspect
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.clock import ManualClock
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run each `async def` test on a loop of its own."""
+    test = pyfuncitem.obj
+    if not inspect.iscoroutinefunction(test):
+        return None
+    asyncio.run(
+        test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters})
+    )
+    return True
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("HOOKRUN_BUILTINS"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("builtins")])
+        items[:] = [item for item in items if not item.get_closest_marker("builtins")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so a skip there is a hole."""
+    report = yield
+    if report.skipped and os.environ.get("HOOKRUN_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"HOOKRUN_NO_SKIPS is set, but the test skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
