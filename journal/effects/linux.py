@@ -1,0 +1,38 @@
+"""The Linux calls that `os` lacks. Where one is missing it fails with ENOSYS."""
+
+import ctypes
+import errno
+import os
+
+_AT_FDCWD = -100
+_RENAME_NOREPLACE = 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def rename_noreplace(
+    src: bytes, dst: bytes, src_dir_fd: int | None, dst_dir_fd: int | None
+) -> None:
+    if b"\0" in src or b"\0" in dst:
+        raise ValueError("embedded null byte")
+    src_dir, dst_dir = (_AT_FDCWD if fd is None else fd for fd in (src_dir_fd, dst_dir_fd))
+    _call("renameat2", src_dir, src, dst_dir, dst, _RENAME_NOREPLACE, name=dst)
+
+
+def syncfs(fd: int) -> None:
+    _call("syncfs", fd)
+
+
+def filesystem_magic(fd: int) -> int:
+    """`f_type` of statfs(2), which is the first word of the struct."""
+    info = (ctypes.c_long * 64)()
+    _call("fstatfs", fd, info)
+    return int(info[0]) & 0xFFFF_FFFF
+
+
+def _call(function: str, *args: object, name: bytes | None = None) -> None:
+    if not hasattr(_libc, function):
+        raise OSError(errno.ENOSYS, f"this system has no {function}")
+    if getattr(_libc, function)(*args) != 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), name and os.fsdecode(name))
