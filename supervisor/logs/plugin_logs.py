@@ -1,0 +1,195 @@
+"""Taking log entries from the event loop, and writing them on a thread.
+
+The loop's share is one append to a queue. Decoding, masking and the disk all come later, so a
+caller must not change the fields it has handed over.
+"""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+
+from hookrun.protocol.limits import MIB
+from hookrun.protocol.logs import LEVELS, LogSource
+from hookrun.protocol.messages import LogLevel
+from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.logs.files import LogFiles
+from hookrun.supervisor.logs.recorder import Pending, Recorder
+from hookrun.supervisor.settings.logs import LogSettings
+
+BURST_SECONDS: Final = 16
+# What an entry takes on disk beside its text, so that empty ones are not free.
+ENTRY_BYTES: Final = 256
+# What may wait for a slow disk, for each plugin. A guest cannot use up the host's share.
+QUEUE_BYTES: Final[dict[LogSource, int]] = {"guest": 8 * MIB, "host": 8192 * ENTRY_BYTES}
+# Routine host entries wait this long for company. All others are written at once.
+LINGER_SECONDS: Final = 0.2
+_ROUTINE: Final = frozenset({"trace", "debug", "info"})
+
+
+@dataclass
+class _Allowance:
+    """A token bucket that may run into debt, so that one large entry is cut rather than lost."""
+
+    left: float
+    checked_at: float
+
+    def spend(self, size: int, now: float, rate: int) -> bool:
+        self.left = min(self.left + (now - self.checked_at) * rate, BURST_SECONDS * rate)
+        self.checked_at = now
+        if self.left <= 0:
+            return False
+        self.left -= size
+        return True
+
+
+class PluginLogs:
+    def __init__(self, folder: Path, settings: LogSettings, clock: Clock) -> None:
+        self._folder = folder
+        self._settings = settings
+        self._clock = clock
+        self._levels = frozenset(LEVELS[LEVELS.index(settings.level) :])
+        self._allowances: dict[str, _Allowance] = {}
+        self._recorder = Recorder(folder, settings.max_bytes, clock)
+
+        self._lock = threading.Lock()
+        self._queue: list[Pending | Callable[[], None]] = []
+        self._queued_bytes: defaultdict[tuple[str, LogSource], int] = defaultdict(int)
+        self._dropped: Counter[str] = Counter()
+        self._closed = False
+        self._thread: threading.Thread | None = None
+        self._has_work = threading.Event()
+        self._is_urgent = threading.Event()
+
+    def guest(
+        self,
+        plugin_id: str,
+        level: LogLevel,
+        message: str,
+        fields: msgspec.Raw,
+        *,
+        task_id: str | None = None,
+        invocation_id: str | None = None,
+    ) -> None:
+        if level not in self._levels:
+            return
+        size = ENTRY_BYTES + len(message) + len(fields)
+        now, rate = self._clock.monotonic(), self._settings.bytes_per_second
+        if plugin_id not in self._allowances:
+            self._allowances[plugin_id] = _Allowance(BURST_SECONDS * rate, now)
+        if not self._allowances[plugin_id].spend(size, now, rate):
+            with self._lock:
+                self._dropped[plugin_id] += 1
+                self._wake(urgent=False)
+            return
+        # A Raw is a view, which would keep the whole frame alive.
+        data, at = bytes(fields), self._clock.time()
+        entry = Pending(at, plugin_id, "guest", level, message, data, task_id, invocation_id)
+        self._offer(entry, size, urgent=True)
+
+    def host(
+        self,
+        plugin_id: str,
+        level: LogLevel,
+        message: str,
+        fields: dict[str, Any],
+        *,
+        task_id: str | None = None,
+        invocation_id: str | None = None,
+    ) -> None:
+        if level in self._levels:
+            at = self._clock.time()
+            entry = Pending(at, plugin_id, "host", level, message, fields, task_id, invocation_id)
+            self._offer(entry, ENTRY_BYTES, urgent=level not in _ROUTINE)
+
+    def flush(self) -> Future[None]:
+        """Settles once every entry accepted so far has been written."""
+        return self._in_order(lambda: None)
+
+    def set_verbose(self, plugin_id: str, enabled: bool) -> Future[None]:
+        """Capture the plugin's entries raw for an hour from now, or stop doing so."""
+        files, now = LogFiles(self._folder, plugin_id), unix_ms(self._clock)
+        return self._in_order((lambda: files.start_verbose(now)) if enabled else files.stop_verbose)
+
+    def forget(self, plugin_id: str) -> Future[None]:
+        """Delete the plugin's log."""
+        self._allowances.pop(plugin_id, None)
+        with self._lock:
+            self._dropped.pop(plugin_id, None)
+        return self._in_order(LogFiles(self._folder, plugin_id).remove)
+
+    def close(self) -> None:
+        """Write what is queued, and ignore whatever comes later."""
+        with self._lock:
+            self._closed = True
+            self._has_work.set()
+            self._is_urgent.set()
+        if self._thread:
+            self._thread.join()
+
+    def _offer(self, entry: Pending, size: int, *, urgent: bool) -> None:
+        share = entry.plugin_id, entry.source
+        with self._lock:
+            if self._closed:
+                return
+            if self._queued_bytes[share] >= QUEUE_BYTES[entry.source]:
+                self._dropped[entry.plugin_id] += 1
+                return
+            self._queued_bytes[share] += size
+            self._queue.append(entry)
+            self._wake(urgent=urgent)
+
+    def _in_order(self, action: Callable[[], None]) -> Future[None]:
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                done.set_result(action())
+            except OSError as error:
+                done.set_exception(error)
+
+        with self._lock:
+            if self._closed:
+                done.set_result(None)
+            else:
+                self._queue.append(run)
+                self._wake(urgent=True)
+        return done
+
+    def _wake(self, *, urgent: bool) -> None:
+        if urgent and not self._is_urgent.is_set():
+            self._is_urgent.set()
+        if not self._has_work.is_set():
+            self._has_work.set()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="hookrun-logs", daemon=True)
+                self._thread.start()
+
+    def _run(self) -> None:
+        closed = False
+        while not closed:
+            self._has_work.wait()
+            self._is_urgent.wait(LINGER_SECONDS)
+            with self._lock:
+                queue, self._queue = self._queue, []
+                dropped, self._dropped = self._dropped, Counter()
+                self._queued_bytes.clear()
+                closed = self._closed
+                if not closed:
+                    self._has_work.clear()
+                    self._is_urgent.clear()
+            batch: list[Pending] = []
+            for item in queue:
+                if isinstance(item, Pending):
+                    batch.append(item)
+                else:
+                    self._recorder.write(batch, dropped)
+                    batch, dropped = [], Counter()
+                    item()
+            self._recorder.write(batch, dropped)
