@@ -1,0 +1,51 @@
+"""What a folder must be to serve as a home: local, and private to its user."""
+
+import os
+import stat
+from pathlib import Path
+from typing import Final
+
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+
+MOUNTS = Path("/proc/self/mountinfo")
+
+# SQLite's WAL needs shared memory and working locks, which these do not give across machines.
+NETWORK_VOLUMES: Final = frozenset(
+    {"nfs", "nfs4", "cifs", "smb3", "smbfs", "9p", "afs", "ceph", "lustre", "vboxsf", "davfs"}
+    | {f"fuse.{name}" for name in ("sshfs", "rclone", "glusterfs", "ceph-fuse", "s3fs", "gcsfuse")}
+)
+
+
+def prepare_folder(root: Path) -> None:
+    nearest = next(path for path in (root, *root.parents) if path.exists())
+    if (volume := _volume_type(nearest)) in NETWORK_VOLUMES:
+        raise HookError(
+            HostCode.HOME_UNUSABLE,
+            f"{root} is on a network volume ({volume}), where a database is not safe. "
+            "Put the home on a local disk; downloads may stay where they are.",
+        )
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = root.stat()
+    # A folder that already holds other things keeps the access that its owner gave it.
+    unused = status.st_uid == os.geteuid() and set(os.listdir(root)) <= {"hookrun.toml"}
+    if unused and status.st_mode & 0o077:
+        root.chmod(0o700)
+    if root.stat().st_mode & stat.S_IWOTH:
+        raise HookError(
+            HostCode.HOME_UNUSABLE,
+            f"Every user can write to {root}, and so replace the plugins in it. "
+            "Run chmod 700 on it, or use another home.",
+        )
+
+
+def _volume_type(path: Path) -> str | None:
+    if not MOUNTS.exists():
+        return None
+    device = path.stat().st_dev
+    wanted = b"%d:%d" % (os.major(device), os.minor(device))
+    for mount in MOUNTS.read_bytes().splitlines():
+        fields = mount.split(b" ")
+        if fields[2] == wanted:
+            return os.fsdecode(fields[fields.index(b"-") + 1])
+    return None

@@ -1,0 +1,151 @@
+"""Tasks, and the metadata that plugins keep on them."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct
+
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Status, Task
+from hookrun.protocol.text import well_formed_json
+
+_PLAIN: Final = (
+    *("id", "status", "type", "kind", "category", "info_hash", "source_url", "proxy"),
+    *("connections", "created_by", "total_bytes", "file_count"),
+    *("created_at", "updated_at", "finished_at"),
+)
+_PATHS: Final = ("save_dir", "filename", "file_path")
+_JSON: Final = ("uris", "headers", "warnings", "error")
+_COLUMNS: Final = (*_PLAIN, *_PATHS, *_JSON, "files")
+
+# One statement, so that a task and its metadata come from the same commit.
+_SELECT: Final = f"""
+    SELECT {", ".join(_COLUMNS)}, (
+        SELECT json_group_object(plugin_id, entries) FROM task_metadata WHERE task_id = tasks.id
+    ) FROM tasks
+"""
+_UPSERT: Final = f"""
+    INSERT INTO tasks ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in _COLUMNS[1:])}
+"""
+
+
+def get_task(db: Database, task_id: str) -> Task | None:
+    row = db.execute(f"{_SELECT} WHERE id = ?", [task_id]).fetchone()
+    return _task(row) if row else None
+
+
+def require_task(db: Database, task_id: str) -> Task:
+    if task := get_task(db, task_id):
+        return task
+    raise unknown_task(task_id)
+
+
+def unknown_task(task_id: str, advice: str = "`hookctl tasks list` shows the ids.") -> HookError:
+    message = f"There is no task {task_id!r}. {advice}"
+    return HookError(HostCode.UNKNOWN_TASK, message, task_id=task_id)
+
+
+def list_tasks(
+    db: Database, *, status: Status | None = None, after: str | None = None, limit: int = -1
+) -> list[Task]:
+    """Oldest first, starting behind the task whose id is `after`."""
+    position = 0
+    if after is not None:
+        found = db.execute("SELECT position FROM tasks WHERE id = ?", [after]).fetchone()
+        if not found:
+            raise unknown_task(after, "`after` takes the id of the last task of a page.")
+        (position,) = found
+    rows = db.execute(
+        f"{_SELECT} WHERE position > :position {'AND status = :status' if status else ''} "
+        "ORDER BY position LIMIT :limit",
+        {"position": position, "status": status, "limit": limit},
+    )
+    return [_task(row) for row in rows.fetchall()]
+
+
+def count_tasks(db: Database) -> dict[Status, int]:
+    return dict(db.execute("SELECT status, count(*) FROM tasks GROUP BY status").fetchall())
+
+
+def plugin_metadata(db: Database, task_id: str, plugin_id: str) -> dict[str, Any]:
+    row = db.execute(
+        "SELECT entries FROM task_metadata WHERE task_id = ? AND plugin_id = ?",
+        [task_id, plugin_id],
+    ).fetchone()
+    return msgspec.json.decode(row[0], type=dict[str, Any]) if row else {}
+
+
+class SaveTask(Struct, frozen=True):
+    """Insert the task or overwrite it, metadata included."""
+
+    task: Task
+
+    def apply(self, db: Database) -> None:
+        task = self.task
+        db.execute(_UPSERT, _row(task))
+        db.execute("DELETE FROM task_metadata WHERE task_id = ?", [task.id])
+        for plugin_id, entries in task.metadata.items():
+            if entries:
+                db.execute(
+                    "INSERT INTO task_metadata (task_id, plugin_id, entries) VALUES (?, ?, ?)",
+                    [task.id, plugin_id, msgspec.json.encode(entries).decode()],
+                )
+
+
+class RemoveTask(Struct, frozen=True):
+    """Forget a task. Its occurrences and deliveries do not depend on it, and stay."""
+
+    task_id: str
+
+    def apply(self, db: Database) -> None:
+        db.execute("DELETE FROM tasks WHERE id = ?", [self.task_id])
+
+
+class ErasePluginMetadata(Struct, frozen=True):
+    plugin_id: str
+
+    def apply(self, db: Database) -> None:
+        db.execute("DELETE FROM task_metadata WHERE plugin_id = ?", [self.plugin_id])
+
+
+def _row(task: Task) -> list[object]:
+    paths = (getattr(task, name) for name in _PATHS)
+    documents = (getattr(task, name) for name in _JSON)
+    return [
+        *(getattr(task, name) for name in _PLAIN),
+        *(None if path is None else os.fsencode(path) for path in paths),
+        *(None if value is None else _json(value) for value in documents),
+        b"".join(os.fsencode(path) + b"\0" for path in task.files),
+    ]
+
+
+def _json(value: object) -> str:
+    # A warning or an error may quote a file name that is not UTF-8.
+    return msgspec.json.encode(well_formed_json(msgspec.to_builtins(value))).decode()
+
+
+def _task(row: Sequence[Any]) -> Task:
+    fields = dict(zip((*_COLUMNS, "metadata"), row, strict=True))
+    try:
+        for name in _PATHS:
+            fields[name] = None if fields[name] is None else os.fsdecode(fields[name])
+        for name in _JSON:
+            fields[name] = fields[name] and msgspec.json.decode(fields[name])
+        fields["files"] = os.fsdecode(fields["files"]).split("\0")[:-1]
+        fields["metadata"] = {
+            plugin_id: msgspec.json.decode(entries)
+            for plugin_id, entries in msgspec.json.decode(fields["metadata"]).items()
+        }
+        return msgspec.convert(fields, Task)
+    except (msgspec.DecodeError, TypeError) as error:
+        raise HookError(
+            StorageCode.CORRUPT,
+            f"The stored task {fields['id']!r} is damaged ({error}). Remove the task.",
+            task_id=fields["id"],
+        ) from error

@@ -1,0 +1,67 @@
+"""Connections to the database file.
+
+Nothing else may open the file, its `-wal` or its `-shm`: closing any descriptor of a file drops
+all the locks that the process holds on it, SQLite's included.
+"""
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import Final
+
+from hookrun.journal.writer.cells import Cell, CellStatus
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.errors import HookError
+
+BUSY_TIMEOUT: Final = 5.0
+
+_WRITING: Final = """
+PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+PRAGMA foreign_keys = ON;
+PRAGMA temp_store = MEMORY;
+PRAGMA journal_size_limit = 16777216;
+"""
+
+
+def connect(path: Path, *, writing: bool, busy_timeout: float = BUSY_TIMEOUT) -> Database:
+    """Open a file that exists. Transactions begin only where we say so."""
+    connection = sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode={'rw' if writing else 'ro'}",
+        uri=True,
+        timeout=busy_timeout,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=256,
+    )
+    try:
+        if writing:
+            connection.executescript(_WRITING)
+        return Database(connection, execute_plugins=False)
+    except BaseException:
+        connection.close()
+        raise
+
+
+class DatabaseFile:
+    """The file we opened, as opposed to whatever has its name now."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cell = Cell("the database file")
+        self._identity = os.stat(path)
+
+    def verify(self) -> None:
+        """Writes to a file that lost its name would be acknowledged, and never seen again."""
+        try:
+            if not os.path.samestat(self._identity, os.stat(self.path)):
+                self.cell.revoke_nowait()
+        except (FileNotFoundError, NotADirectoryError):
+            self.cell.revoke_nowait()
+        if self.cell.status is CellStatus.REVOKED:
+            raise HookError(
+                StorageCode.REPLACED,
+                f"{self.path} was moved, deleted or replaced while hookrun was running. "
+                "Nothing more is written to it; restart hookrun.",
+            )
