@@ -1,0 +1,126 @@
+"""Plugins and their packages, as the public API returns them."""
+
+from typing import Any, Literal
+
+from hookrun.protocol.records import Record
+from hookrun.protocol.tasks import Notice
+
+InstallState = Literal["queued", "staged", "activating", "active", "failed"]
+Outcome = Literal["settled", "retry", "superseded", "manual_required"]
+
+
+class Package(Record, frozen=True, kw_only=True):
+    """What a package is, where it came from, and what it asks for."""
+
+    id: str
+    name: str
+    version: str
+    description: str
+    # SHA-256 of the archive, and of the bundle inside it.
+    digest: str
+    bundle_digest: str
+    source: str
+    builtin: bool
+    # The fingerprint of the trusted key that signed the archive.
+    signed_by: str | None
+    # Each hook's role.
+    hooks: dict[str, str]
+    commands: list[str]
+    public_commands: list[str]
+    invokes_commands: list[str]
+    permissions: list[str]
+    optional_permissions: list[str]
+    host_permissions: list[str]
+    # Those of `host_permissions` that match every site.
+    broad_hosts: list[str]
+    heap_mb: int
+    engine_range: str
+
+
+class Plugin(Package, frozen=True, kw_only=True):
+    enabled: bool
+    quarantined: bool
+    quarantine_reason: str | None
+    # Set when the plugin cannot run on this host, whatever `enabled` says.
+    problem: Notice | None
+    granted: list[str]
+    # Defaults overlaid by stored values. Secrets are left out; `secrets` names those that are set.
+    config: dict[str, Any]
+    secrets: list[str]
+    generation: int
+    installed_at: int
+    updated_at: int
+
+
+class Change(Record, frozen=True, kw_only=True):
+    """Something that an upgrade asks for and the installed version did not."""
+
+    kind: Literal[
+        "permission",
+        "optional_permission",
+        "host",
+        "invoked_command",
+        "public_command",
+        "engine_range",
+        "source",
+        "signer",
+        "heap_mb",
+    ]
+    value: str
+    needs_consent: bool
+
+
+class Review(Package, frozen=True, kw_only=True):
+    """A verified package that is not installed yet. Pass it to `install` as `approve`."""
+
+    installed_version: str | None
+    # 0 when nothing is installed under this id.
+    installed_generation: int
+    already_installed: bool
+    changes: list[Change]
+    needs_consent: bool
+
+
+class Installation(Record, frozen=True, kw_only=True):
+    """The latest attempt to install a plugin."""
+
+    plugin_id: str
+    id: str
+    version: str
+    state: InstallState
+    updated_at: int
+
+
+class Recovered(Record, frozen=True, kw_only=True):
+    plugin_id: str
+    installation_id: str
+    outcome: Outcome
+
+
+class PackageRecovery(Record, frozen=True, kw_only=True):
+    """One cycle over the installs that a crash left unfinished."""
+
+    outcomes: list[Recovered]
+    # The cycle reached its bound with rows to spare.
+    truncated: bool
+    # The first plugin whose install is still unfinished.
+    remaining: str | None
+    safe_to_admit: bool
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    """A problem that `hookctl check` found. `path` is a manifest field or a file."""
+
+    severity: Literal["error", "warning"]
+    path: str
+    code: str
+    message: str
+
+
+class Packed(Record, frozen=True, kw_only=True):
+    id: str
+    version: str
+    path: str
+    size: int
+    digest: str
+    signature_path: str | None
