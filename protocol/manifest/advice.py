@@ -1,0 +1,96 @@
+"""Warnings: parts of a manifest that are legal, but cannot do what their author hopes."""
+
+import re
+from collections.abc import Iterator
+from typing import Final, get_args
+
+from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.dto import TaskType
+from hookrun.protocol.hosts import HostPattern
+from hookrun.protocol.manifest.document import member, misspelling_of
+from hookrun.protocol.manifest.draft import Draft
+from hookrun.protocol.manifest.engines import ffmpeg_minimum
+from hookrun.protocol.manifest.locales import PLACEHOLDER
+from hookrun.protocol.manifest.model import ALWAYS_GRANTED, Problem
+from hookrun.protocol.manifest.structure import CONTRIBUTIONS
+
+_PERMISSIONS: Final = ALWAYS_GRANTED | {
+    "http",
+    "http.cookies",
+    "storage",
+    "fs.storage",
+    "fs.task.read",
+    "fs.task.write",
+    "metadata",
+    "notify",
+    "ffmpeg",
+}
+_TASK_EVENTS: Final = frozenset({"*", *(f"onTaskType:{name}" for name in get_args(TaskType))})
+_CREATE_EVENTS: Final = frozenset({"*", "onTaskType:http", "onProtocol:http", "onProtocol:https"})
+_OTHER_EVENT = re.compile(r"onStartup|onProtocol:[a-z][a-z0-9+.-]*|onCommand:.+")
+
+
+def warnings_for(draft: Draft) -> Iterator[Problem]:
+    for advise in (_contributions, _activation, _permissions, _hosts, _commands, _other_fields):
+        for field, message in advise(draft):
+            code = ManifestCode.NO_EFFECT.value
+            yield Problem(code=code, field=field, message=message, severity="warning")
+
+
+def _contributions(draft: Draft) -> Iterator[tuple[str, str]]:
+    for key in draft.keys("contributes"):
+        if not misspelling_of(key, CONTRIBUTIONS):
+            yield member("contributes", key), "is not a known contribution, and is ignored"
+
+
+def _activation(draft: Draft) -> Iterator[tuple[str, str]]:
+    for event, field in draft.entries("activationEvents"):
+        if event not in _TASK_EVENTS and not _OTHER_EVENT.fullmatch(event):
+            yield field, "is not a known activation event, and never matches"
+    events = draft.get("activationEvents")
+    for hook, _, _ in draft.roles():
+        selecting = _CREATE_EVENTS if hook == "beforeCreate" else _TASK_EVENTS
+        if events and selecting.isdisjoint(events):
+            yield (
+                f"contributes.hooks.{hook}",
+                "can never run; add an event such as onTaskType:http to `activationEvents`",
+            )
+
+
+def _permissions(draft: Draft) -> Iterator[tuple[str, str]]:
+    for key in ("permissions", "optionalPermissions"):
+        for name, field in draft.entries(key):
+            if name == "http" and draft.is_sound("hostPermissions"):
+                if not draft.get("hostPermissions"):
+                    yield field, "reaches no host until `hostPermissions` lists some"
+            elif name not in _PERMISSIONS and (key, name) != ("permissions", "exec"):
+                meant = misspelling_of(name, _PERMISSIONS)
+                yield field, "unlocks nothing" + (f"; did you mean `{meant}`?" if meant else "")
+
+
+def _hosts(draft: Draft) -> Iterator[tuple[str, str]]:
+    for pattern, field in draft.entries("hostPermissions"):
+        if HostPattern.parse(pattern) is None:
+            yield field, "matches nothing; it needs a plain host and a path such as /*, without `#`"
+        elif not pattern.isascii():
+            yield field, "matches nothing; percent-encode its path"
+
+
+def _commands(draft: Draft) -> Iterator[tuple[str, str]]:
+    seen = set()
+    for command, field in draft.entries("contributes.commands"):
+        if command["id"] in seen:
+            yield f"{field}.id", "repeats an earlier command, and replaces it"
+        seen.add(command["id"])
+    for command_id, field in draft.entries("invokesCommands"):
+        if command_id.startswith(f"{draft.get('id')}."):
+            yield field, "is the plugin's own command, which it cannot call; call the function"
+
+
+def _other_fields(draft: Draft) -> Iterator[tuple[str, str]]:
+    if (wanted := draft.get("engines.ffmpeg")) and ffmpeg_minimum(wanted) is None:
+        yield "engines.ffmpeg", "is never satisfied; write a minimum such as >=6.0"
+    if draft.is_sound("l10n") and not draft.get("l10n"):
+        for text, field in draft.texts():
+            if PLACEHOLDER.fullmatch(text):
+                yield field, "is shown as written until `l10n` names a folder of locale files"

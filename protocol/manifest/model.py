@@ -1,0 +1,84 @@
+"""A plugin's manifest, once its structure is known to be right."""
+
+from typing import Any, Final, Literal, get_args
+
+from hookrun.protocol.dto import Hook
+from hookrun.protocol.records import Record
+
+MANIFEST_FILE: Final = "motrix-plugin.json"
+
+Role = Literal["pre-resolve", "resolve", "enrich", "post-process", "audit"]
+# In the order that a chain runs them.
+ROLES: Final[tuple[Role, ...]] = get_args(Role)
+ALWAYS_GRANTED: Final = frozenset(
+    {"log", "i18n", "config", "lifecycle", "commands", "app", "crypto"}
+)
+RESERVED_PUBLISHERS: Final = frozenset(
+    {"motrix", "verified", "official", "system", "hookrun", "app"}
+)
+DEFAULT_HEAP_MB: Final = 32
+
+Schema = dict[str, Any]
+
+
+class Engines(Record, frozen=True, kw_only=True):
+    motrix: str
+    ffmpeg: str | None = None
+
+
+class Command(Record, frozen=True, kw_only=True):
+    id: str
+    title: str
+    public: bool = False
+    args_schema: Schema | None = None
+    result_schema: Schema | None = None
+
+
+class Manifest(Record, frozen=True, kw_only=True):
+    """Texts still hold their `%key%` placeholders; see `locales.localized`."""
+
+    id: str
+    name: str
+    version: str
+    description: str
+    categories: tuple[str, ...]
+    engines: Engines
+    # Normalised, and relative to the plugin's folder. So is `l10n`.
+    main: str
+    activation_events: tuple[str, ...]
+    requested_heap_mb: int = DEFAULT_HEAP_MB
+    permissions: tuple[str, ...] = ()
+    optional_permissions: tuple[str, ...] = ()
+    host_permissions: tuple[str, ...] = ()
+    invokes_commands: tuple[str, ...] = ()
+    hooks: dict[Hook, Role] = {}
+    commands: dict[str, Command] = {}
+    config_schema: Schema | None = None
+    config_title: str | None = None
+    config_description: str | None = None
+    l10n: str | None = None
+    author: str | None = None
+    homepage: str | None = None
+    repository: str | None = None
+    license: str | None = None
+    icon: str | None = None
+    keywords: tuple[str, ...] = ()
+
+    @property
+    def settings(self) -> dict[str, Schema]:
+        """Each setting's schema, by key."""
+        properties: dict[str, Schema] = (self.config_schema or {}).get("properties", {})
+        return properties
+
+
+class Problem(Record, frozen=True, kw_only=True):
+    """One thing wrong with a manifest. An error refuses the plugin; a warning does not."""
+
+    code: str
+    # Such as `contributes.commands[0].id`; empty for the file as a whole.
+    field: str
+    message: str
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return f"`{self.field}` {self.message}" if self.field else self.message
