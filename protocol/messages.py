@@ -100,7 +100,7 @@ class RunCommand(Message, frozen=True):
     """The exit's output is the handler's result."""
 
     command: str
-    args: Raw
+    args: Raw = NULL
 
 
 class RunLifecycle(Message, frozen=True):
