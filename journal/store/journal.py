@@ -93,7 +93,7 @@ def read_only(root: Path) -> Database:
             return _empty()
         except OSError as error:
             raise _unusable(root, error) from error
-        db = undo.enter_context(connect(path, writing=False))
+        db = undo.enter_context(closing(connect(path, writing=False)))
         if schema.is_blank(db):
             return _empty()
         if not schema.is_current(db, path):
