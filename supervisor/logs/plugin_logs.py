@@ -4,16 +4,19 @@ The loop's share is one append to a queue. Decoding, masking and the disk all co
 caller must not change the fields it has handed over.
 """
 
+import asyncio
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgspec
 
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.logs import LEVELS, LogSource
 from hookrun.protocol.messages import LogLevel
@@ -21,6 +24,8 @@ from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.logs.files import LogFiles
 from hookrun.supervisor.logs.recorder import Pending, Recorder
 from hookrun.supervisor.settings.logs import LogSettings
+
+T = TypeVar("T")
 
 BURST_SECONDS: Final = 16
 # What an entry takes on disk beside its text, so that empty ones are not free.
@@ -107,21 +112,30 @@ class PluginLogs:
             entry = Pending(at, plugin_id, "host", level, message, fields, task_id, invocation_id)
             self._offer(entry, ENTRY_BYTES, urgent=level not in _ROUTINE)
 
-    def flush(self) -> Future[None]:
-        """Settles once every entry accepted so far has been written."""
-        return self._in_order(lambda: None)
+    async def flush(self) -> None:
+        """Return once every entry accepted so far has been written."""
+        await asyncio.wrap_future(self._in_order(lambda: None))
 
-    def set_verbose(self, plugin_id: str, enabled: bool) -> Future[None]:
-        """Capture the plugin's entries raw for an hour from now, or stop doing so."""
+    async def verbose(self, plugin_id: str, enabled: bool | None) -> int | None:
+        """Start or stop raw capture, or with None leave it. Returns when it ends, if it is on."""
         files, now = LogFiles(self._folder, plugin_id), unix_ms(self._clock)
-        return self._in_order((lambda: files.start_verbose(now)) if enabled else files.stop_verbose)
 
-    def forget(self, plugin_id: str) -> Future[None]:
+        def switch() -> int | None:
+            if enabled:
+                files.start_verbose(now)
+            elif enabled is not None:
+                files.stop_verbose()
+            period = files.verbose_period()
+            return period.stop if now in period else None
+
+        return await asyncio.wrap_future(self._in_order(switch))
+
+    def forget(self, plugin_id: str) -> None:
         """Delete the plugin's log."""
         self._allowances.pop(plugin_id, None)
         with self._lock:
             self._dropped.pop(plugin_id, None)
-        return self._in_order(LogFiles(self._folder, plugin_id).remove)
+        self._in_order(LogFiles(self._folder, plugin_id).remove)
 
     def close(self) -> None:
         """Write what is queued, and ignore whatever comes later."""
@@ -144,19 +158,20 @@ class PluginLogs:
             self._queue.append(entry)
             self._wake(urgent=urgent)
 
-    def _in_order(self, action: Callable[[], None]) -> Future[None]:
-        done: Future[None] = Future()
+    def _in_order(self, action: Callable[[], T]) -> Future[T]:
+        """Run `action` on the thread, after the entries before it and before those after."""
+        done: Future[T] = Future()
         done.set_running_or_notify_cancel()
 
         def run() -> None:
             try:
                 done.set_result(action())
             except OSError as error:
-                done.set_exception(error)
+                done.set_exception(HookError(HostCode.HOME_UNUSABLE, f"logs: {error}"))
 
         with self._lock:
             if self._closed:
-                done.set_result(None)
+                done.set_exception(HookError(HostCode.NOT_RUNNING, "the host has closed"))
             else:
                 self._queue.append(run)
                 self._wake(urgent=True)

@@ -1,0 +1,67 @@
+"""The `cookies` table."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from hookrun.journal.writer.operation import Database
+
+COOKIES_PER_PLUGIN: Final = 512
+
+_COLUMNS: Final = "domain, path, name, value, host_only, secure, expires_at"
+
+
+class Cookie(Struct, frozen=True):
+    domain: str
+    path: str
+    name: str
+    value: str
+    host_only: bool
+    secure: bool
+    expires_at: int | None
+
+
+def live_cookies(db: Database, plugin_id: str, host: str, now_ms: int) -> list[Cookie]:
+    """The cookies of this host and of the domains above it."""
+    rows = db.execute(
+        f"""SELECT {_COLUMNS} FROM cookies
+            WHERE plugin_id = :plugin AND (expires_at IS NULL OR expires_at > :now)
+              AND (domain = :host
+                   OR NOT host_only AND substr(:host, -length(domain) - 1) = '.' || domain)""",
+        {"plugin": plugin_id, "host": host, "now": now_ms},
+    )
+    return [
+        Cookie(domain, path, name, value, bool(host_only), bool(secure), expires_at)
+        for domain, path, name, value, host_only, secure, expires_at in rows
+    ]
+
+
+class StoreCookies(Struct, frozen=True):
+    """A cookie that has already expired deletes the one it replaces."""
+
+    plugin_id: str
+    cookies: Sequence[Cookie]
+    now_ms: int
+
+    def apply(self, db: Database) -> None:
+        (serial,) = db.execute(
+            "SELECT coalesce(max(serial), 0) FROM cookies WHERE plugin_id = ?", [self.plugin_id]
+        ).fetchone()
+        for number, cookie in enumerate(self.cookies, serial + 1):
+            db.execute(
+                f"""INSERT OR REPLACE INTO cookies (plugin_id, serial, {_COLUMNS})
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                [self.plugin_id, number, *astuple(cookie)],
+            )
+        db.execute(
+            "DELETE FROM cookies WHERE plugin_id = ? AND expires_at <= ?",
+            [self.plugin_id, self.now_ms],
+        )
+        db.execute(
+            """DELETE FROM cookies WHERE plugin_id = :plugin AND serial <= (
+                   SELECT serial FROM cookies WHERE plugin_id = :plugin
+                   ORDER BY serial DESC LIMIT 1 OFFSET :kept)""",
+            {"plugin": self.plugin_id, "kept": COOKIES_PER_PLUGIN},
+        )

@@ -1,0 +1,27 @@
+"""`http`: requests that the supervisor makes on a guest's behalf."""
+
+from typing import Any
+
+from hookrun.journal.store.journal import Journal
+from hookrun.protocol.calls.http import HttpRequest
+from hookrun.protocol.limits import MIB
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.net.cookies import Jar
+from hookrun.supervisor.net.fetcher import Caller, Fetcher
+from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.invocation import Invocation
+
+
+def http_capabilities(fetcher: Fetcher, journal: Journal, clock: Clock) -> list[Capability[Any]]:
+    async def request(invocation: Invocation, args: HttpRequest, body: bytes | None) -> Attached:
+        plugin = invocation.plugin
+        caller = Caller(
+            plugin_id=plugin.id,
+            may_reach=invocation.hosts.matches,
+            jar=Jar(journal, clock, plugin.id, invocation.claims),
+            heap_room=plugin.manifest.requested_heap_mb * MIB // 2,
+        )
+        response, data = await fetcher.fetch(caller, args, body)
+        return Attached(response, data, args.response_type or "bytes")
+
+    return [Capability("http.request", HttpRequest, request, permission="http")]

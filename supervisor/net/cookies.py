@@ -1,0 +1,89 @@
+"""The rules of a plugin's cookie jar."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Final
+
+from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.writer.cells import Claim
+from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.net.addresses import literal
+from hookrun.supervisor.net.route import Location
+
+COOKIE_BYTES: Final = 4096
+COOKIES_PER_RESPONSE: Final = 128
+
+_CONTROL: Final = re.compile("[\x00-\x1f\x7f]")
+_SECONDS: Final = re.compile("-?[0-9]+")
+_LONGEST_AGE: Final = 10**10
+
+
+@dataclass(frozen=True)
+class Jar:
+    """One plugin's cookies, with the authority of one invocation."""
+
+    journal: Journal
+    clock: Clock
+    plugin_id: str
+    claims: Callable[[], Sequence[Claim]]
+
+    def header_for(self, location: Location) -> str:
+        now = unix_ms(self.clock)
+        cookies = live_cookies(self.journal.db, self.plugin_id, location.origin.host, now)
+        return cookie_header(cookies, location)
+
+    async def remember(self, location: Location, set_cookies: list[str]) -> None:
+        now = unix_ms(self.clock)
+        lines = set_cookies[:COOKIES_PER_RESPONSE]
+        parsed = (parse_set_cookie(line, location.origin.host, now) for line in lines)
+        if cookies := [cookie for cookie in parsed if cookie]:
+            write = StoreCookies(self.plugin_id, cookies, now)
+            await self.journal.writer.write(write, self.claims())
+
+
+def parse_set_cookie(line: str, host: str, now_ms: int) -> Cookie | None:
+    """None for a line that a browser would ignore as well."""
+    pair, *rest = line.split(";")
+    name, equals, value = (part.strip(" \t") for part in pair.partition("="))
+    if not (name and equals) or len(line.encode()) > COOKIE_BYTES or _CONTROL.search(name + value):
+        return None
+    parts = (attribute.partition("=") for attribute in rest)
+    attributes = {key.strip().lower(): text.strip() for key, _, text in parts}
+
+    domain = attributes.get("domain", "").lower().removeprefix(".")
+    shared = bool(domain) and f".{host}".endswith(f".{domain}") and not literal(host)
+    path = attributes.get("path", "")
+    return Cookie(
+        domain=domain if shared else host,
+        path=path if path.startswith("/") else "/",
+        name=name,
+        value=value,
+        host_only=not shared,
+        secure="secure" in attributes,
+        expires_at=_expiry(attributes, now_ms),
+    )
+
+
+def cookie_header(cookies: Iterable[Cookie], location: Location) -> str:
+    path, encrypted = location.target.partition("?")[0], location.origin.scheme == "https"
+    sent = [c for c in cookies if _covers(c.path, path) and (encrypted or not c.secure)]
+    sent.sort(key=lambda cookie: (-len(cookie.path), cookie.name))
+    return "; ".join(f"{cookie.name}={cookie.value}" for cookie in sent)
+
+
+def _covers(prefix: str, path: str) -> bool:
+    return path == prefix or path.startswith(prefix if prefix.endswith("/") else f"{prefix}/")
+
+
+def _expiry(attributes: dict[str, str], now_ms: int) -> int | None:
+    if age := _SECONDS.fullmatch(attributes.get("max-age", "")):
+        return now_ms + max(0, min(int(age[0]), _LONGEST_AGE)) * 1000
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(attributes.get("expires", ""))
+        return int(date.replace(tzinfo=date.tzinfo or UTC).timestamp() * 1000)
+    return None

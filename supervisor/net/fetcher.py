@@ -1,0 +1,154 @@
+"""Carries out a guest's request, hop by hop, within its permissions and limits."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hookrun.protocol.calls.http import MAX_REDIRECTS, HttpRequest, HttpResponse, ResponseHeader
+from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.hosts import Target
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.net.cookies import Jar
+from hookrun.supervisor.net.hops import REDIRECTS, first_hop, next_hop, with_cookies
+from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.net.route import Hop, Incoming, Route
+from hookrun.supervisor.net.share import Share
+
+if TYPE_CHECKING:
+    import httpx
+
+
+@dataclass(frozen=True)
+class Caller:
+    plugin_id: str
+    may_reach: Callable[[Target], bool]
+    jar: Jar
+    # The largest body that its heap can take.
+    heap_room: int
+
+
+class Fetcher:
+    def __init__(
+        self, policy: NetworkPolicy, clock: Clock, transport: httpx.AsyncBaseTransport | None = None
+    ) -> None:
+        self._policy = policy
+        self._clock = clock
+        self._transport = transport
+        self._route: Route | None = None
+        self._opening = asyncio.Lock()
+        self._shares: defaultdict[str, Share] = defaultdict(
+            lambda: Share(policy.settings.max_buffered_bytes)
+        )
+
+    async def fetch(
+        self, caller: Caller, request: HttpRequest, body: bytes | None
+    ) -> tuple[HttpResponse, bytes]:
+        hop = first_hop(request, body)
+        _check_permission(caller, hop)
+        share, loop = self._shares[caller.plugin_id], asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(None) as deadline:
+                timer = self._clock.call_later(
+                    request.timeout, lambda: deadline.reschedule(loop.time())
+                )
+                try:
+                    with share.holding() as hold:
+                        hold(len(body or b""))
+                        async with share.connections:
+                            return await self._follow(caller, request, hop, hold)
+                finally:
+                    timer.cancel()
+        except TimeoutError:
+            late = f"{hop.location.authority} did not finish answering in {request.timeout:g} s"
+            raise HookError(HttpCode.TIMEOUT, late) from None
+
+    async def close(self) -> None:
+        if self._route:
+            await self._route.close()
+
+    async def _follow(
+        self, caller: Caller, request: HttpRequest, hop: Hop, hold: Callable[[int], None]
+    ) -> tuple[HttpResponse, bytes]:
+        route = self._route or await self._open_route()
+        jar = caller.jar if request.cookies == "jar" else None
+        for redirects in range(MAX_REDIRECTS + 1):
+            sent = with_cookies(hop, jar.header_for(hop.location)) if jar else hop
+            async with route.send(sent) as incoming:
+                if jar:
+                    await jar.remember(hop.location, incoming.values("set-cookie"))
+                onward = incoming.values("location") if incoming.status in REDIRECTS else []
+                if not onward or request.redirect == "manual":
+                    response = HttpResponse(
+                        status=incoming.status,
+                        headers=[ResponseHeader(*header) for header in incoming.headers],
+                        final_url=hop.location.href,
+                        redirected=redirects > 0,
+                    )
+                    limit = self._body_limit(caller, request)
+                    return response, await _read(hop, incoming, limit, hold)
+            if request.redirect == "error":
+                moved = f'{hop.location.authority} redirected, and `redirect` is "error"'
+                raise HookError(HttpCode.REDIRECT_NOT_ALLOWED, moved)
+            hop = next_hop(hop, onward[0])
+            _check_permission(caller, hop)
+        raise HookError(HttpCode.TOO_MANY_REDIRECTS, f"redirected more than {MAX_REDIRECTS} times")
+
+    def _body_limit(self, caller: Caller, request: HttpRequest) -> tuple[int, str]:
+        """The tightest limit, and what to do about it."""
+        return min(
+            (request.body_limit, "`maxBodyBytes` allows; raise it"),
+            (caller.heap_room, "the plugin's heap can take; raise `requestedHeapMB`"),
+            (self._policy.settings.max_buffered_bytes, "`network.max_buffered_bytes` allows"),
+        )
+
+    async def _open_route(self) -> Route:
+        async with self._opening:
+            self._route = self._route or await asyncio.to_thread(self._build_route)
+            return self._route
+
+    def _build_route(self) -> Route:
+        # Imported at the first request, and off the loop: most hosts never make one.
+        if self._transport is not None:
+            from hookrun.supervisor.net.adapter import AdapterRoute
+
+            return AdapterRoute(self._policy, self._transport)
+        from hookrun.supervisor.net.sockets import SocketRoute, preload
+
+        preload()
+        return SocketRoute(self._policy)
+
+
+def _check_permission(caller: Caller, hop: Hop) -> None:
+    target = Target.parse(hop.location.href)
+    if target is None or not caller.may_reach(target):
+        # No query: a redirect's may hold a credential that was not meant for this plugin.
+        place = hop.location.href.partition("?")[0][:512]
+        outside = f"{place} is outside the plugin's `hostPermissions`, or the operator's `hosts`"
+        raise HookError(HttpCode.HOST_NOT_PERMITTED, outside)
+
+
+async def _read(
+    hop: Hop, incoming: Incoming, limit: tuple[int, str], hold: Callable[[int], None]
+) -> bytes:
+    most, advice = limit
+
+    def check(size: int) -> None:
+        if size > most:
+            excess = f"the response is larger than the {most} bytes that {advice}, or use `range`"
+            raise HookError(HttpCode.RESPONSE_TOO_LARGE, excess)
+
+    if hop.method != "HEAD" and incoming.status not in (204, 304):
+        for length in incoming.values("content-length"):
+            check(int(length[:20]) if length.isdecimal() else 0)
+    body = io.BytesIO()
+    async for piece in incoming.body:
+        check(body.tell() + len(piece))
+        hold(len(piece))
+        body.write(piece)
+    return body.getvalue()

@@ -1,0 +1,72 @@
+"""From a guest's options to its first request, and from a redirect to the next."""
+
+import re
+from dataclasses import replace
+from typing import Final
+
+from msgspec import UNSET
+
+from hookrun.protocol.calls.http import HttpRequest
+from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.sources import SourceRefused, admit_headers
+from hookrun.supervisor.net.route import Hop, Location
+
+REDIRECTS: Final = frozenset({301, 302, 303, 307, 308})
+ORIGIN_BOUND_HEADERS: Final = frozenset({"authorization", "cookie"})
+# These frame the message or choose the site. With them a guest could pass a second request off as
+# a body, or reach another site behind a permitted address.
+TRANSPORT_HEADERS: Final = frozenset(
+    {
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+_METHOD: Final = re.compile("[A-Z][A-Z_-]*")
+# The first opens a tunnel, and the second would echo a proxy's credentials.
+_REFUSED_METHODS: Final = frozenset({"CONNECT", "TRACE"})
+
+
+def first_hop(request: HttpRequest, body: bytes | None) -> Hop:
+    if request.proxy is not UNSET:
+        advice = "a plugin cannot choose a proxy; the operator sets `network.proxy`"
+        raise HookError(HttpCode.GUEST_PROXY_NOT_ALLOWED, advice)
+    if request.response_type is None:
+        advice = 'set `responseType` to "text", "json" or "bytes"'
+        raise HookError(HttpCode.RESPONSE_TYPE_REQUIRED, advice)
+    if not _METHOD.fullmatch(request.method) or request.method in _REFUSED_METHODS:
+        raise HookError(CapabilityCode.BAD_ARGS, f"the method {request.method!r} cannot be sent")
+    try:
+        admit_headers(request.headers)
+    except SourceRefused as refusal:
+        raise HookError(CapabilityCode.BAD_ARGS, str(refusal)) from None
+
+    given = {header.name.lower(): header.value.strip(" \t") for header in request.headers}
+    headers = {name: value for name, value in given.items() if name not in TRANSPORT_HEADERS}
+    if request.range:
+        headers["range"] = f"bytes={request.range.start}-{request.range.end}"
+    return Hop(request.method, Location.parse(request.url), headers, body)
+
+
+def next_hop(hop: Hop, redirect_to: str) -> Hop:
+    """The method and the body stay whatever the status, as plugins see on Motrix."""
+    location = Location.parse(redirect_to, hop.location)
+    dropped = ORIGIN_BOUND_HEADERS if location.origin != hop.location.origin else ()
+    headers = {name: value for name, value in hop.headers.items() if name not in dropped}
+    return replace(hop, location=location, headers=headers)
+
+
+def with_cookies(hop: Hop, cookies: str) -> Hop:
+    headers = {name: value for name, value in hop.headers.items() if name != "cookie"}
+    return replace(hop, headers={**headers, "cookie": cookies} if cookies else headers)

@@ -1,0 +1,102 @@
+"""One request and its response: what every way of reaching a server has in common."""
+
+from collections.abc import AsyncIterable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+import ada_url
+
+from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import URL_BYTES
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Origin(NamedTuple):
+    scheme: str
+    # Without an IPv6 address's brackets, or a name's trailing dot.
+    host: str
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A normalised URL, in the pieces that a request needs. It has no fragment."""
+
+    href: str
+    origin: Origin
+    authority: str
+    # The path and the query.
+    target: str
+
+    @classmethod
+    def parse(cls, text: str, base: "Location | None" = None) -> "Location":
+        if len(text) > URL_BYTES:
+            raise HookError(HttpCode.INVALID_URL, f"the URL is longer than {URL_BYTES} bytes")
+        try:
+            url = ada_url.URL(text, base.href if base else None)
+        except ValueError:
+            raise HookError(HttpCode.INVALID_URL, "the URL is not valid and absolute") from None
+        scheme = url.protocol[:-1]
+        if scheme not in DEFAULT_PORTS:
+            raise HookError(HttpCode.SCHEME_NOT_ALLOWED, "only http and https URLs can be fetched")
+        if url.username or url.password or _has_userinfo(text):
+            advice = "a URL may not hold credentials; send an Authorization header"
+            raise HookError(HttpCode.HOST_NOT_PERMITTED, advice)
+        href, authority = url.href.partition("#")[0], url.host
+        host = url.hostname.strip("[]").removesuffix(".")
+        origin = Origin(scheme, host, int(url.port or DEFAULT_PORTS[scheme]))
+        return cls(href, origin, authority, href.removeprefix(f"{scheme}://{authority}"))
+
+
+def _has_userinfo(text: str) -> bool:
+    """Parsing drops an empty one without trace."""
+    try:
+        return "@" in urlsplit(text).netloc
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    method: str
+    location: Location
+    # Names are lower-case.
+    headers: dict[str, str]
+    body: bytes | None
+
+    def wire_headers(self) -> list[tuple[bytes, bytes]]:
+        headers = {"host": self.location.authority, **self.headers}
+        if self.body is not None or self.method in ("POST", "PUT", "PATCH"):
+            headers["content-length"] = str(len(self.body or b""))
+        return [(name.encode(), value.encode()) for name, value in headers.items()]
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    status: int
+    # Names are lower-case.
+    headers: list[tuple[str, str]]
+    body: AsyncIterable[bytes]
+
+    def values(self, name: str) -> list[str]:
+        return [value for key, value in self.headers if key == name]
+
+
+def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
+    return [(name.decode().lower(), value.decode(errors="replace")) for name, value in headers]
+
+
+def network_failure(hop: Hop, error: Exception) -> HookError:
+    cause = str(error) or type(error).__name__
+    return HookError(HttpCode.NETWORK, f"the request to {hop.location.authority} failed: {cause}")
+
+
+class Route(Protocol):
+    def send(self, hop: Hop) -> AbstractAsyncContextManager[Incoming]:
+        """Apply the network policy and send. Any failure, the body's too, is a HookError."""
+
+    async def close(self) -> None: ...

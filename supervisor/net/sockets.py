@@ -1,0 +1,162 @@
+"""The route that opens connections itself, to the server or to the operator's proxy."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Final
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import anyio
+import httpcore
+
+from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.sources import admit_proxy
+from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.net.route import Hop, Incoming, Origin, header_text, network_failure
+
+KEEP_ALIVE_SECONDS: Final = 4
+IDLE_LINES: Final = 16
+# How long an address has to answer when there is another to try.
+FALLBACK_SECONDS: Final = 2
+
+_FAILURES: Final = (
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpcore.TimeoutException,
+    OSError,
+)
+
+
+class _Line(httpcore.AsyncNetworkBackend):
+    """One connection to one origin, used by one request at a time.
+
+    It dials only addresses that the policy has just seen, so a second lookup cannot swap them.
+    It also keeps hold of its socket: a shared httpcore pool loses track of one when a request is
+    cancelled during a handshake or while it is being closed.
+    """
+
+    def __init__(
+        self,
+        origin: Origin,
+        policy: NetworkPolicy,
+        backend: httpcore.AsyncNetworkBackend,
+        tls: ssl.SSLContext | None,
+    ) -> None:
+        self.origin = origin
+        self._policy = policy
+        self._backend = backend
+        self._stream: httpcore.AsyncNetworkStream | None = None
+        proxy = _proxy(policy.settings.proxy, tls) if policy.settings.proxy else None
+        self.pool = httpcore.AsyncConnectionPool(tls, proxy, network_backend=self)
+
+    async def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore.AsyncNetworkStream:
+        if self._policy.settings.proxy:
+            await self._policy.admit_host(self.origin.host)
+            addresses = [host]  # The operator chose the proxy, wherever it is.
+        else:
+            addresses = [str(address) for address in await self._policy.addresses(host)]
+        for address in addresses[:-1]:
+            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
+                self._stream = await self._backend.connect_tcp(address, port, FALLBACK_SECONDS)
+                return self._stream
+        self._stream = await self._backend.connect_tcp(addresses[-1], port)
+        return self._stream
+
+    async def close(self) -> None:
+        if self._stream:
+            await self._stream.aclose()
+
+
+class SocketRoute:
+    def __init__(
+        self, policy: NetworkPolicy, backend: httpcore.AsyncNetworkBackend | None = None
+    ) -> None:
+        self._policy = policy
+        self._backend = backend or httpcore.AnyIOBackend()
+        self._tls: ssl.SSLContext | None = None
+        self._loading_tls = asyncio.Lock()
+        self._idle: dict[_Line, asyncio.TimerHandle] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def send(self, hop: Hop) -> AsyncIterator[Incoming]:
+        origin = hop.location.origin
+        url = httpcore.URL(
+            scheme=origin.scheme, host=origin.host, port=origin.port, target=hop.location.target
+        )
+        line = self._take_idle(origin) or await self._new_line(origin)
+        reusable = False
+        try:
+            headers = hop.wire_headers()
+            async with line.pool.stream(hop.method, url, headers=headers, content=hop.body) as got:
+                yield Incoming(got.status, header_text(got.headers), got.aiter_stream())
+            reusable = bool(line.pool.connections) and len(self._idle) < IDLE_LINES
+        except _FAILURES as error:
+            raise network_failure(hop, error) from None
+        finally:
+            if reusable:
+                loop = asyncio.get_running_loop()
+                self._idle[line] = loop.call_later(KEEP_ALIVE_SECONDS, self._discard, line)
+            else:
+                self._discard(line)
+
+    async def close(self) -> None:
+        for line in list(self._idle):
+            self._discard(line)
+        await asyncio.gather(*self._closing)
+
+    def _take_idle(self, origin: Origin) -> _Line | None:
+        line = next((line for line in reversed(self._idle) if line.origin == origin), None)
+        if line:
+            self._idle.pop(line).cancel()
+        return line
+
+    async def _new_line(self, origin: Origin) -> _Line:
+        settings = self._policy.settings
+        if origin.scheme == "https" or (settings.proxy or "").lower().startswith("https:"):
+            async with self._loading_tls:
+                self._tls = self._tls or await asyncio.to_thread(tls_context, settings.ca_file)
+        return _Line(origin, self._policy, self._backend, self._tls)
+
+    def _discard(self, line: _Line) -> None:
+        if expiry := self._idle.pop(line, None):
+            expiry.cancel()
+        # In a task of its own, out of reach of the request's cancellation.
+        task = asyncio.create_task(line.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+
+def tls_context(ca_file: str | None) -> ssl.SSLContext:
+    context = httpcore.default_ssl_context()
+    if ca_file:
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            problem = f"`network.ca_file` is not a readable file of PEM certificates: {error}"
+            raise HookError(HttpCode.NETWORK, problem) from None
+    return context
+
+
+def preload() -> None:
+    """anyio imports the rest of itself on first use, which would stall the caller's loop."""
+    anyio.run(anyio.sleep, 0)
+
+
+def _proxy(setting: str, tls: ssl.SSLContext | None) -> httpcore.Proxy:
+    url = urlsplit(admit_proxy(setting))
+    auth = None
+    if url.username is not None:
+        auth = unquote_to_bytes(url.username), unquote_to_bytes(url.password or "")
+    address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    return httpcore.Proxy(address, auth, ssl_context=tls if url.scheme == "https" else None)
