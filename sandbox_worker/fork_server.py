@@ -1,0 +1,157 @@
+"""The process that workers are forked from. It has one thread, and never sees guest code."""
+
+import gc
+import os
+import resource
+import select
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import msgspec
+import multiprocess
+
+from hookrun.protocol.confinement import Confinement
+from hookrun.protocol.forking import (
+    PACKET_BYTES,
+    ExitStatus,
+    Fork,
+    Forked,
+    ForkFailed,
+    Kill,
+    Order,
+    Ready,
+    Reaped,
+    Report,
+)
+from hookrun.sandbox_worker import kernel
+from hookrun.sandbox_worker.confine import confine, keep_only
+
+# What a confined worker does with its socket and its heap size in MiB.
+Work = Callable[[socket.socket, int], None]
+
+# If the application has forked, a copy of its socket can outlive it, and no EOF comes.
+_ORPHAN_CHECK_SECONDS = 1.0
+# Two for each worker. No more, because on an old kernel a worker closes them one by one.
+_OPEN_FILES = 8192
+
+_Process = multiprocess.get_context("fork").Process
+_decode_order = msgspec.json.Decoder(Order).decode
+
+
+class ForkServer:
+    def __init__(self, control: socket.socket, work: Work) -> None:
+        self._control = control
+        self._work = work
+        self._pid = os.getpid()
+        self._supervisor = os.getppid()
+        self._workers: dict[int, Any] = {}
+        self._confinement = _probe_confinement()
+
+    def run(self) -> None:
+        """Serve until the supervisor hangs up or dies, and leave no worker behind."""
+        _, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, ceiling), ceiling))
+        ordered, child_ended = self._control.fileno(), _pipe_for(signal.SIGCHLD)
+        # A collection in a worker would write to every inherited object, and so copy its page.
+        gc.freeze()
+        try:
+            self._report(Ready(self._confinement))
+            while os.getppid() == self._supervisor:
+                ready, _, _ = select.select([ordered, child_ended], [], [], _ORPHAN_CHECK_SECONDS)
+                if child_ended in ready:
+                    os.read(child_ended, PACKET_BYTES)
+                    self._reap()
+                if ordered in ready:
+                    self._obey()
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            for worker in self._workers.values():
+                worker.kill()
+            for worker in self._workers.values():
+                worker.join()
+
+    def _obey(self) -> None:
+        packet, descriptors, _, _ = socket.recv_fds(self._control, PACKET_BYTES, 1)
+        if not packet:
+            raise EOFError
+        match _decode_order(packet):
+            case Fork(heap_mb) if descriptors:
+                self._fork(descriptors[0], heap_mb)
+            case Fork():
+                self._report(ForkFailed("the fork server has too many open files"))
+            case Kill(pid) if pid in self._workers:
+                self._workers[pid].kill()
+
+    def _fork(self, connection: int, heap_mb: int) -> None:
+        worker = _Process(target=self._become_worker, args=(connection, heap_mb))
+        try:
+            worker.start()
+        except OSError as error:
+            self._report(ForkFailed(str(error)))
+            return
+        finally:
+            os.close(connection)
+        self._workers[worker.pid] = worker
+        try:
+            pidfd = os.pidfd_open(worker.pid)
+        except (AttributeError, OSError):  # Before Linux 5.3, or a Python built for older ones.
+            self._report(Forked(worker.pid))
+        else:
+            self._report(Forked(worker.pid), pidfd)
+            os.close(pidfd)
+
+    def _reap(self) -> None:
+        for pid, worker in list(self._workers.items()):
+            if (status := worker.exitcode) is not None:
+                self._workers.pop(pid).close()
+                self._report(Reaped(pid, status))
+
+    def _report(self, report: Report, *descriptors: int) -> None:
+        socket.send_fds(self._control, [msgspec.json.encode(report)], descriptors)
+
+    def _become_worker(self, descriptor: int, heap_mb: int) -> NoReturn:
+        status = ExitStatus.UNCONFINED
+        try:
+            kernel.die_with_parent()
+            signal.set_wakeup_fd(-1)
+            connection = keep_only(descriptor)
+            # The supervisor accepted what the probe found, and nothing less.
+            if os.getppid() == self._pid and confine(heap_mb) == self._confinement:
+                status = ExitStatus.INTERNAL_ERROR
+                self._work(connection, heap_mb)
+                status = ExitStatus.FINISHED
+        except MemoryError:
+            status = ExitStatus.OUT_OF_MEMORY
+        finally:
+            os._exit(status)
+
+
+def _probe_confinement() -> Confinement:
+    """Confine a child that does nothing else: only trying shows what a container allows."""
+    ours, theirs = socket.socketpair()
+
+    def confine_and_tell() -> NoReturn:
+        theirs.sendall(msgspec.json.encode(confine(heap_mb=0)))
+        os._exit(ExitStatus.FINISHED)
+
+    with ours:
+        with theirs:
+            probe = _Process(target=confine_and_tell)
+            probe.start()
+        answer = ours.recv(PACKET_BYTES)
+    probe.join()
+    if not answer:
+        raise SystemExit(f"a process that tried to confine itself ended with {probe.exitcode}")
+    probe.close()
+    return msgspec.json.decode(answer, type=Confinement)
+
+
+def _pipe_for(number: signal.Signals) -> int:
+    """A descriptor that becomes readable when the signal arrives."""
+    readable, writable = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    signal.signal(number, lambda *_: None)
+    return readable

@@ -1,0 +1,147 @@
+"""The supervisor's end of one worker's socket. Nothing the worker does can block or swamp it.
+
+Pacing follows the loop's own time and not the injected clock: what it shares out is real CPU.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Final, cast
+
+import msgspec
+
+from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
+from hookrun.protocol.limits import KIB, MESSAGE_BYTES, MIB
+from hookrun.protocol.messages import Abort, Chunk, HostMessage, Load, Reply, WorkerMessage
+from hookrun.supervisor.workers import pacing
+
+LOAD_BYTES: Final = 32 * MIB
+# The largest attachment, in base64, and half as much again.
+UNSENT_BYTES: Final = 128 * MIB
+MESSAGES_PER_TURN: Final = 4
+_READ_BYTES: Final = 32 * KIB
+_WRITE_BYTES: Final = 256 * KIB
+
+_decode = msgspec.json.Decoder(WorkerMessage).decode
+
+
+class Channel(asyncio.BufferedProtocol):
+    """Calls `on_end` at most once: with the rule the worker broke, or None if it hung up."""
+
+    _transport: asyncio.Transport
+
+    def __init__(
+        self, on_message: Callable[[WorkerMessage], None], on_end: Callable[[str | None], None]
+    ) -> None:
+        self._on_message = on_message
+        self._on_end = on_end
+        self._loop = asyncio.get_running_loop()
+        self._open = False
+        self._inbox = memoryview(bytearray(_READ_BYTES))
+        self._decoder: FrameDecoder[WorkerMessage] = FrameDecoder(_decode)
+        self._messages = pacing.Allowance(pacing.MESSAGES, self._loop.time())
+        self._bytes = pacing.Allowance(pacing.BYTES, self._loop.time())
+        # Held here because the transport's own queue takes linear time to measure itself.
+        self._unsent = bytearray()
+        self._congested = False
+
+    def send(self, message: HostMessage) -> None:
+        frame = encode_frame(message, LOAD_BYTES if isinstance(message, Load) else MESSAGE_BYTES)
+        if not self._open or self._transport.is_closing():
+            return
+        if not isinstance(message, (Reply, Chunk, Abort)):
+            self._messages.open_entry()
+            self._bytes.open_entry()
+        if not self._congested:
+            self._transport.write(frame)
+        elif len(self._unsent) + len(frame) <= UNSENT_BYTES:
+            self._unsent += frame
+        else:
+            # Ceasing to read instead would deadlock an honest worker that is busy writing.
+            self._end(f"it left more than {UNSENT_BYTES // MIB} MiB of messages unread")
+
+    def expect_no_more(self) -> None:
+        """End after what has already arrived, even if some process still holds the other end."""
+        if self._open:
+            with suppress(OSError):
+                self._transport.get_extra_info("socket").shutdown(socket.SHUT_RD)
+
+    def close(self) -> None:
+        """Drop whatever is unread or unsent. No callback follows."""
+        if self._open:
+            self._open = False
+            self._unsent.clear()
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._open = True
+
+    def eof_received(self) -> None:
+        self._end(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end(None)
+
+    def pause_writing(self) -> None:
+        self._congested = True
+
+    def resume_writing(self) -> None:
+        # Not from inside the transport's write callback, which mishandles a failure there.
+        self._loop.call_soon(self._flush)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._inbox
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._decoder.feed(self._inbox[:nbytes])
+        self._take_turn(nbytes)
+
+    def _take_turn(self, nbytes: int = 0) -> None:
+        """Deliver a few messages, and read no further until the rest are delivered and paid for."""
+        delivered = self._deliver()
+        if not self._open:
+            return
+        now = self._loop.time()
+        # A read that completes no message costs one too, or dribbling bytes would be free.
+        debt = max(self._messages.spend(delivered or 1, now), self._bytes.spend(nbytes, now))
+        if debt and (nbytes or delivered):
+            self._transport.pause_reading()
+            self._loop.call_later(debt, self._take_turn)
+        elif delivered == MESSAGES_PER_TURN and self._decoder.buffered:
+            self._transport.pause_reading()
+            self._loop.call_soon(self._take_turn)
+        elif not nbytes:
+            self._transport.resume_reading()
+
+    def _deliver(self) -> int:
+        delivered = 0
+        try:
+            for message in self._decoder:
+                if not self._open:
+                    break
+                self._on_message(message)
+                delivered += 1
+                if delivered == MESSAGES_PER_TURN:
+                    break
+        except FrameError as error:
+            self._end(f"it sent {error}")
+        except Exception as error:
+            self._end(f"it sent a message that could not be handled: {error!r}")
+            self._loop.call_exception_handler(
+                {"message": "hookrun failed to handle a worker's message", "exception": error}
+            )
+        return delivered
+
+    def _flush(self) -> None:
+        self._congested = False
+        while self._unsent and not self._congested and not self._transport.is_closing():
+            piece = self._unsent[:_WRITE_BYTES]
+            del self._unsent[:_WRITE_BYTES]
+            self._transport.write(piece)
+
+    def _end(self, violation: str | None) -> None:
+        if self._open:
+            self.close()
+            self._on_end(violation)
