@@ -31,7 +31,7 @@ _SUSPECT: Final = re.compile(
     """,
     re.VERBOSE,
 )
-_BARE_VALUE: Final = re.compile(r"""["']?[^\s&;,"']*["']?""")
+_BARE_VALUE: Final = re.compile(r""""[^"]*"|'[^']*'|[^\s&;,]*""")
 _QUOTED_VALUE: Final = re.compile(r'(?:[^"\\]|\\.)*')
 _USERINFO: Final = re.compile("://[^/?#]*@")
 _PARAMETER: Final = re.compile("(?<![^?&;])([^?&;=]*)=")
@@ -74,6 +74,9 @@ def _mask_url(url: str, every_value: bool) -> str:
     address, mark, query = url.partition("#")[0].partition("?")
     if "@" in address:
         address = _USERINFO.sub("://", address)
+    if ";" in address:
+        start, *parameters = address.split(";")
+        address = ";".join([start, *(_mask_parameter(pair, False) for pair in parameters)])
     if query:
         query = "&".join([_mask_parameter(pair, every_value) for pair in query.split("&")])
     return address + mark + query
@@ -99,3 +102,8 @@ def _wraps_credential(value: str) -> bool:
     if "@" in value and _USERINFO.search(value):
         return True
     return "=" in value and any(map(_is_secret_parameter, _PARAMETER.findall(value)))
+
+
+def without_userinfo(proxy: str) -> str:
+    """For a proxy, which may be written with no scheme and then does not look like a URL."""
+    return proxy if "://" in proxy else proxy.rpartition("@")[2]

@@ -8,7 +8,7 @@ import msgspec
 
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.text import well_formed
-from hookrun.supervisor.logs.credentials import MASK, is_credential, mask_text
+from hookrun.supervisor.logs.credentials import MASK, is_credential, mask_text, without_userinfo
 
 STRING_CHARACTERS: Final = 16_384
 DEPTH: Final = 8
@@ -92,11 +92,13 @@ class _Scrubber:
         if self.names_credential(members.get("name")) and "value" in members:
             members = {**members, "value": MASK}
         copy: dict[str, Any] = {}
-        for count, (key, value) in enumerate(members.items()):
+        for count, key in enumerate(members):
             if count == MEMBERS or self.room <= 0:
                 copy[TRUNCATED] = len(members) - count
                 break
-            name = self.text(str(key))
+            name, value = self.text(str(key)), members[key]
+            if name == "proxy" and isinstance(value, str) and self.strictness.masks:
+                value = without_userinfo(value)
             if name.lower().replace("_", "") not in self.strictness.omitted:
                 hidden = value is not None and self.names_credential(name)
                 copy[name] = self.value(MASK if hidden else value, depth)

@@ -14,7 +14,14 @@ from hookrun.protocol.codes.http import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import admit_proxy
 from hookrun.supervisor.net.policy import NetworkPolicy
-from hookrun.supervisor.net.route import Hop, Incoming, Origin, header_text, network_failure
+from hookrun.supervisor.net.route import (
+    DEFAULT_PORTS,
+    Hop,
+    Incoming,
+    Origin,
+    header_text,
+    network_failure,
+)
 
 KEEP_ALIVE_SECONDS: Final = 4
 IDLE_LINES: Final = 16
@@ -91,8 +98,9 @@ class SocketRoute:
     @asynccontextmanager
     async def send(self, hop: Hop) -> AsyncIterator[Incoming]:
         origin = hop.location.origin
+        port = None if origin.port == DEFAULT_PORTS[origin.scheme] else origin.port
         url = httpcore.URL(
-            scheme=origin.scheme, host=origin.host, port=origin.port, target=hop.location.target
+            scheme=origin.scheme, host=origin.host, port=port, target=hop.location.target
         )
         line = self._take_idle(origin) or await self._new_line(origin)
         reusable = False
