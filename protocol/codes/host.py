@@ -16,5 +16,6 @@ class HostCode(StrEnum):
     UNKNOWN_TASK = "host.unknown_task"
     TASK_CONFLICT = "host.task_conflict"
     TASK_CANCELLED = "host.task_cancelled"
+    TASK_INTERRUPTED = "host.task_interrupted"
     SOURCE_REFUSED = "host.source_refused"
     DOWNLOAD_FAILED = "host.download_failed"
