@@ -1,14 +1,21 @@
 """Requests and tasks, as the public API returns them."""
 
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
 
 from hookrun.protocol.dto import CreatedBy, ErrorDescriptor, TaskKind, TaskSnapshot, TaskType
+from hookrun.protocol.limits import ID_BYTES
 from hookrun.protocol.records import Record
 from hookrun.protocol.text import well_formed
 
 Status = Literal["queued", "finalizing", "completed", "error", "removed"]
 FinalizeMode = Literal["move", "link", "copy", "in_place"]
+# No control characters, and no lone surrogates, which neither SQLite nor a guest can take.
+TaskId = Annotated[
+    str, Meta(min_length=1, max_length=ID_BYTES, pattern=r"^[^\x00-\x1f\x7f\ud800-\udfff]*\Z")
+]
 # Plugin id, then key.
 Metadata = dict[str, dict[str, Any]]
 
@@ -27,7 +34,9 @@ class TaskError(Record, frozen=True, kw_only=True):
     plugin_id: str | None = None
 
     def descriptor(self) -> ErrorDescriptor:
-        return ErrorDescriptor(code=self.code, message=self.message)
+        """What guests are told, which includes nothing of another plugin."""
+        message = "A plugin failed." if self.plugin_id else self.message
+        return ErrorDescriptor(code=self.code, message=message)
 
 
 class Request(Record, frozen=True, kw_only=True):
@@ -91,3 +100,16 @@ class Task(Request, frozen=True, kw_only=True):
             info_hash=self.info_hash,
             error=self.error.descriptor() if self.error else None,
         )
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """What `finalize` and `fail` are told of a task. With `save_dir` it is enough to adopt one."""
+
+    save_dir: str | None = None
+    type: TaskType | None = None
+    source_url: str | None = None
+    filename: str | None = None
+    category: str | None = None
+    info_hash: str | None = None
+    files: list[str] | None = None
+    metadata: Metadata | None = None

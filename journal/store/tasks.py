@@ -69,6 +69,11 @@ def list_tasks(
     return [_task(row) for row in rows.fetchall()]
 
 
+def ids_with_status(db: Database, status: Status) -> list[str]:
+    rows = db.execute("SELECT id FROM tasks WHERE status = ? ORDER BY position", [status])
+    return [task_id for (task_id,) in rows.fetchall()]
+
+
 def count_tasks(db: Database) -> dict[Status, int]:
     return dict(db.execute("SELECT status, count(*) FROM tasks GROUP BY status").fetchall())
 
@@ -96,6 +101,17 @@ class SaveTask(Struct, frozen=True):
                     "INSERT INTO task_metadata (task_id, plugin_id, entries) VALUES (?, ?, ?)",
                     [task.id, plugin_id, msgspec.json.encode(entries).decode()],
                 )
+
+
+class SaveUnlessCompleted(Struct, frozen=True):
+    """For a sender that may not have heard of the task's completion, which is for ever."""
+
+    task: Task
+
+    def apply(self, db: Database) -> None:
+        completed = "SELECT 1 FROM tasks WHERE id = ? AND status = 'completed'"
+        if not db.execute(completed, [self.task.id]).fetchone():
+            SaveTask(self.task).apply(db)
 
 
 class RemoveTask(Struct, frozen=True):
