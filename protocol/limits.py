@@ -35,6 +35,7 @@ PATCHES: Final = 1024
 REQUEST_CONNECTIONS: Final = 128
 PATCH_CONNECTIONS: Final = 16
 
+CALLS_IN_FLIGHT: Final = 64
 COMMAND_BYTES: Final = 256 * KIB
 # Base64 makes a full chunk 1 MiB, which leaves room for the rest of the last message.
 CHUNK_BYTES: Final = 768 * KIB

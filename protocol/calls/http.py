@@ -38,7 +38,7 @@ class HttpRequest(Dto, frozen=True, kw_only=True):
     # Upper case, but not yet known to be a token.
     method: str = "GET"
     # Names are lower case and distinct. Neither names nor values are yet known to be safe to send.
-    headers: list[Header] = []  # noqa: RUF012
+    headers: list[Header] = []
     # None is refused with `plugin.http.response_type_required`.
     response_type: Literal["text", "json", "bytes"] | None = None
     timeout_ms: float | None = None

@@ -1,0 +1,68 @@
+"""The three functions through which the guest SDK reaches out of the engine.
+
+None of them may raise, which the binding would turn into a `SystemError`. Each returns None when
+memory ran out on either side; the binding also passes None for text it had no memory to convert.
+"""
+
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from hookrun.protocol import limits
+from hookrun.protocol.framing import frame
+from hookrun.protocol.messages import WorkerMessage
+from hookrun.sandbox_worker.services import SERVICES
+
+_check = msgspec.json.Decoder(WorkerMessage).decode
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Bridge:
+    # Set by the session: the fork server builds the bridge before there is a socket.
+    write: Callable[[bytes], object]
+    # The `Reply` being delivered, as JSON, and its attachment.
+    reply: bytes = b""
+    attachment: bytes | bytearray = b""
+
+    def send(self, message: str | None) -> str | None:
+        """Write at once, so that a log line outlives a hang. Returns why not, or "" once sent.
+
+        The supervisor kills a worker over one bad frame. Checking here makes that an error which
+        the plugin's author can read.
+        """
+        if message is None:
+            return None
+        try:
+            body = message.encode()
+            framed = frame(body)
+            _check(body)
+        except (ValueError, msgspec.DecodeError) as error:
+            return str(error)
+        except RecursionError:
+            return "it is nested too deeply"
+        except MemoryError:
+            return None
+        # If the supervisor is gone, the session's next read says so.
+        with suppress(OSError):
+            self.write(framed)
+        return ""
+
+    def ask(self, service: str, arguments: str | None) -> str | None:
+        try:
+            return arguments and _encode(SERVICES[service](*_decode(arguments))).decode()
+        except Exception:
+            return None
+
+    def take(self, part: str, offset: int = 0) -> str | None:
+        """The SDK pulls a reply in, because only then can it catch running out of heap."""
+        try:
+            if part == "reply":
+                return self.reply.decode()
+            if part == "text":
+                return self.attachment.decode(errors="replace").removeprefix("\ufeff")
+            return b64encode(self.attachment[offset : offset + limits.CHUNK_BYTES]).decode()
+        except MemoryError:
+            return None

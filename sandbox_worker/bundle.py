@@ -1,0 +1,60 @@
+"""Points a bundle's imports of the SDK at our module, and changes nothing else.
+
+The binding calls every module `<input>`, and importing that name finds the first one: the SDK. Text
+that merely looks like an import may sit in a string, a template, a comment or a regular expression.
+Only a parser can tell, so we ask the engine's: each candidate gets a suffix that is harmless after
+a real specifier and a syntax error anywhere else.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+SDK_SPECIFIER = "motrix:plugin-api"
+MODULE_NAME = "<input>"
+
+_QUOTED = len(SDK_SPECIFIER) + 2
+# As wide as what it replaces, so that columns in stack traces stay true.
+_REPLACEMENT = f'"{MODULE_NAME}"'.ljust(_QUOTED)
+_CANDIDATE = re.compile(
+    r"(?:from|import|(?<![\w$.])import[ \t]*\(|\*/|[\r\n])[ \t]*"
+    rf"(?P<specifier>\"{SDK_SPECIFIER}\"|'{SDK_SPECIFIER}')"
+)
+# A comment in code. Its line break, backtick or end closes anything else, just before an `@`.
+_ONLY_IN_CODE = "/*\n@`@*/"
+_ONLY_IN_AN_IMPORT = "with{}" + _ONLY_IN_CODE
+
+
+def find_imports(source: str, parses: Callable[[str], bool]) -> list[int]:
+    """Offsets of the real specifiers. It takes one parse unless some candidate is a decoy."""
+    suffixes = {
+        found.start("specifier"): _ONLY_IN_CODE if "(" in found[0] else _ONLY_IN_AN_IMPORT
+        for found in _CANDIDATE.finditer(source)
+    }
+
+    def all_real(offsets: Sequence[int]) -> bool:
+        return parses(_replace(source, offsets, lambda at: _REPLACEMENT + suffixes[at]))
+
+    def real(offsets: list[int]) -> list[int]:
+        return offsets if all_real(offsets) else without_decoys(offsets)
+
+    def without_decoys(offsets: list[int]) -> list[int]:
+        half = len(offsets) // 2
+        return real(offsets[:half]) + real(offsets[half:]) if half else []
+
+    candidates = list(suffixes)
+    if not candidates or all_real(candidates):
+        return candidates
+    # A syntax error of the bundle's own is best reported from its untouched text.
+    return without_decoys(candidates) if parses(source) else []
+
+
+def redirect_imports(source: str, offsets: Sequence[int]) -> str:
+    return _replace(source, offsets, lambda _: _REPLACEMENT)
+
+
+def _replace(source: str, offsets: Sequence[int], replacement: Callable[[int], str]) -> str:
+    pieces, kept_from = [], 0
+    for offset in offsets:
+        pieces += source[kept_from:offset], replacement(offset)
+        kept_from = offset + _QUOTED
+    return "".join([*pieces, source[kept_from:]])

@@ -1,0 +1,141 @@
+"""QuickJS with the guest SDK loaded. The fork server builds one, and each worker inherits it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+import quickjs
+
+from hookrun.protocol import limits
+from hookrun.protocol.calls.crypto import RANDOM_BYTES
+from hookrun.sandbox_worker.bridge import Bridge
+from hookrun.sandbox_worker.bundle import MODULE_NAME, SDK_SPECIFIER, find_imports, redirect_imports
+from hookrun.sandbox_worker.linker import link_sdk
+
+# Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.
+HEAP_HEADROOM = 32 * limits.MIB
+_STACK_BYTES = 4 * limits.MIB
+# With less than this left, the engine may have failed to allocate even the error.
+_NEARLY_FULL = 64 * limits.KIB
+# Every module has the same name, so stack traces tell the SDK's frames by their line numbers,
+# which start past the end of any bundle.
+_SDK_FIRST_LINE = limits.MIB
+# Exporting a name that does not exist fails after all parsing, and before anything is kept or run.
+_PARSED = "hookrun$parsed"
+
+_SDK_SETTINGS = {
+    "attachmentBytes": limits.ATTACHMENT_BYTES,
+    "callsInFlight": limits.CALLS_IN_FLIGHT,
+    "chunkBytes": limits.CHUNK_BYTES,
+    "messageBytes": limits.MESSAGE_BYTES,
+    "metadataKeyBytes": limits.METADATA_KEY_BYTES,
+    "metadataValueBytes": limits.METADATA_VALUE_BYTES,
+    "patches": limits.PATCHES,
+    "randomBytes": RANDOM_BYTES,
+    "sdkFirstLine": _SDK_FIRST_LINE,
+}
+
+# What the open entry needs next. A number is the milliseconds until its next timer.
+Need = Literal["drain", "reply", "stalled", "closed", "exhausted"] | float
+
+
+class HeapExhaustedError(Exception):
+    """The guest ran out of memory, and the SDK's own state can no longer be trusted."""
+
+
+class Engine:
+    """Calls into the SDK raise `quickjs.JSException` only when the heap is full."""
+
+    def __init__(self) -> None:
+        self.bridge = Bridge()
+        self._heap_bytes = 0
+        context = self._context = quickjs.Context()
+        # The SDK takes these off the global object before any guest code can see them.
+        context.add_callable("hostSend", self.bridge.send)
+        context.add_callable("hostAsk", self.bridge.ask)
+        context.add_callable("hostTake", self.bridge.take)
+        context.set("hostSettings", msgspec.json.encode(_SDK_SETTINGS).decode())
+        context.module("\n" * _SDK_FIRST_LINE + link_sdk())
+
+        self._open = context.eval("sdk.open")
+        self._abort = context.eval("sdk.abort")
+        self._reply = context.eval("sdk.reply")
+        self._evaluating = context.eval("sdk.evaluating")
+        self._unparsable = context.eval("sdk.unparsable")
+        self.advance: Callable[[], Need] = context.eval("sdk.advance")
+        self.fire_timer: Callable[[], None] = context.eval("sdk.fireTimer")
+        context.eval("delete globalThis.sdk")
+
+    def limit(self, heap_mb: int) -> None:
+        self._heap_bytes = heap_mb * limits.MIB + HEAP_HEADROOM
+        self._context.set_memory_limit(self._heap_bytes)
+        self._context.set_max_stack_size(_STACK_BYTES)
+
+    def open(self, entry: bytes) -> None:
+        self._open(self._context.parse_json(entry.decode()))
+
+    def abort(self, message: bytes) -> None:
+        self._abort(self._context.parse_json(message.decode()))
+
+    def reply(self, call: int, reply: bytes, attachment: bytes | bytearray | None) -> None:
+        bridge = self.bridge
+        bridge.reply, bridge.attachment = reply, attachment or b""
+        # A float, because the binding wraps integers at 2**31.
+        self._reply(float(call), None if attachment is None else len(attachment))
+        bridge.reply = bridge.attachment = b""
+
+    def evaluate(self, source: str, imports: list[int] | None) -> None:
+        """Run the bundle inside the open `Load`."""
+        source = source.removeprefix("\ufeff")
+        if "\0" in source:
+            line = source.count("\n", 0, source.index("\0")) + 1
+            self._unparsable(
+                "SyntaxError: the bundle holds a NUL character: save it as UTF-8, and write the "
+                "character as \\0",
+                f"    at {MODULE_NAME}:{line}",
+            )
+            return
+        if imports is None:
+            imports = find_imports(source, self._parses)
+        try:
+            evaluation = self._context.module(redirect_imports(source, imports))
+        except quickjs.JSException as error:
+            _raise_if_exhausted(error)
+            message, _, stack = str(error).partition("\n")
+            if "could not load module" in message:
+                message += f": only {SDK_SPECIFIER} can be imported, so bundle everything else"
+            self._unparsable(message.replace(MODULE_NAME, SDK_SPECIFIER), stack)
+        else:
+            self._evaluating(evaluation, msgspec.json.encode(imports).decode())
+
+    def drain(self) -> None:
+        """Run promise jobs until none is left."""
+        run_one = self._context.execute_pending_job
+        while True:
+            try:
+                while run_one():
+                    pass
+            except quickjs.JSException as error:
+                # Otherwise a finalization callback threw, which concerns nobody.
+                _raise_if_exhausted(error)
+            else:
+                return
+
+    def heap_is_full(self) -> bool:
+        """Slow: it walks the heap."""
+        used: int = self._context.memory()["malloc_size"]
+        return used > self._heap_bytes - _NEARLY_FULL
+
+    def _parses(self, source: str) -> bool:
+        try:
+            self._context.module(f"{source}\n;export{{{_PARSED}}}")
+        except quickjs.JSException as error:
+            _raise_if_exhausted(error)
+            return _PARSED in str(error)
+        return True
+
+
+def _raise_if_exhausted(error: Exception) -> None:
+    # With no room for an error the engine throws null, and the binding may fail to describe that.
+    if str(error).startswith(("InternalError: out of memory", "null\n", "(Failed obtaining")):
+        raise HeapExhaustedError from error

@@ -1,0 +1,34 @@
+// The module that plugins import as "motrix:plugin-api".
+
+import "./core/intrinsics.js";
+import "./core/dispatch.js";
+import "./globals/install.js";
+import { app } from "./sdk/app.js";
+import { commands } from "./sdk/commands.js";
+import { config } from "./sdk/config.js";
+import { crypto } from "./sdk/crypto.js";
+import { ffmpeg } from "./sdk/ffmpeg.js";
+import { fs } from "./sdk/fs.js";
+import { hooks } from "./sdk/hooks.js";
+import { http } from "./sdk/http.js";
+import { i18n } from "./sdk/i18n.js";
+import { lifecycle } from "./sdk/lifecycle.js";
+import { log } from "./sdk/log.js";
+import { notify } from "./sdk/notify.js";
+import { storage } from "./sdk/storage.js";
+
+export {
+  app,
+  commands,
+  config,
+  crypto,
+  ffmpeg,
+  fs,
+  hooks,
+  http,
+  i18n,
+  lifecycle,
+  log,
+  notify,
+  storage,
+};

@@ -1,0 +1,43 @@
+// The only way out of the engine. Nothing but JSON text and base64 crosses it.
+
+const { hostSend, hostAsk, hostTake, hostSettings } = globalThis;
+for (const name of ["hostSend", "hostAsk", "hostTake", "hostSettings"]) delete globalThis[name];
+
+// The engine would hand this hook every function on the stack, the SDK's private ones included.
+Object.defineProperty(Error, "prepareStackTrace", {
+  value: undefined,
+  writable: true,
+  configurable: true,
+});
+
+export const SETTINGS = JSON.parse(hostSettings);
+
+// An escaped backslash, so that it is skipped, or an escaped lone surrogate.
+const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g;
+
+/** `JSON.stringify`, with each lone surrogate as U+FFFD: UTF-8 cannot hold one. */
+export function toJson(value) {
+  const json = JSON.stringify(value);
+  if (!json?.includes("\\ud")) return json;
+  return json.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : "\ufffd"));
+}
+
+function allocated(text) {
+  if (text === null) throw new InternalError("out of memory");
+  return text;
+}
+
+/** Send a message, given its other members as JSON. Returns why it cannot go, or "". */
+export function send(kind, entry, members) {
+  return allocated(hostSend(`{"kind":"${kind}","invocationId":${entry.idJson}${members}}`));
+}
+
+/** Call one of the worker's synchronous services. */
+export function ask(service, ...args) {
+  return JSON.parse(allocated(hostAsk(service, `[${args.map(toJson).join()}]`)));
+}
+
+/** Read part of the reply that is being delivered: "reply", "text" or "base64". */
+export function take(part, offset = 0) {
+  return allocated(hostTake(part, offset));
+}

@@ -1,0 +1,165 @@
+// Capability calls: each is one `Call`, answered by one `Reply` unless it is cancelled first.
+
+import { SETTINGS, send, take, toJson } from "./bridge.js";
+import { openEntry } from "./entry.js";
+import { ABORTED, BAD_ARGS, coded, describeFailure, isOutOfMemory } from "./errors.js";
+
+const CHUNK_CHARACTERS = (SETTINGS.chunkBytes / 3) * 4;
+const DEFAULT_CODES = {
+  cancelled: ABORTED,
+  requestTooLarge: BAD_ARGS,
+  replyTooLarge: "host.reply_too_large",
+};
+
+let lastCallNumber = 0;
+
+/**
+ * Make an SDK method. It never throws: every failure is a rejection with a `code`.
+ *
+ * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` as base64.
+ * `result` turns the reply's value, its attachment and that request into what the plugin gets.
+ */
+export function capability(method, { request, result = (value) => value, codes }) {
+  const kind = { method, result, codes: { ...DEFAULT_CODES, ...codes } };
+  return (...args) => {
+    const { promise, resolve, reject } = Promise.withResolvers();
+    // Made now, while the plugin's line is on the stack.
+    const error = new Error();
+    const call = { kind, number: ++lastCallNumber, resolve, reject, error, stopListening: null };
+    try {
+      refuseAtTopLevel(method);
+      if (openEntry.refusal !== null) throw coded(ABORTED, openEntry.refusal, error);
+      startCall(openEntry, call, request(...args));
+    } catch (thrown) {
+      if (isOutOfMemory(thrown)) rejectCall(call, kind.codes.requestTooLarge, tooLarge(call));
+      else if (typeof thrown?.code === "string") reject(thrown);
+      else rejectCall(call, BAD_ARGS, `${method}: ${thrown?.message}`);
+    }
+    return promise;
+  };
+}
+
+/** Fail the `Load`, whatever the plugin does with the error. */
+export function refuseAtTopLevel(method) {
+  if (openEntry.kind !== "Load") return;
+  const message =
+    `${method} was called while the plugin was loading: ` +
+    "call it from a hook, a command or lifecycle.onActivate";
+  const error = coded("plugin.lifecycle.activation_capability_violation", message);
+  const failure = describeFailure(message, String(error.stack));
+  openEntry.fail({ ...failure, cause: "capability_at_top_level" });
+  throw error;
+}
+
+function startCall(entry, call, request) {
+  const { signal } = request;
+  call.request = request;
+  call.argsJson = toJson(request.args ?? {});
+  if (signal?.aborted) return rejectCancelled(call);
+  // The entry's own signal needs no listener: aborting the entry rejects all of its calls.
+  if (signal && signal !== entry.signal) {
+    const cancel = () => cancelCall(entry, call);
+    signal.addEventListener("abort", cancel);
+    call.stopListening = () => signal.removeEventListener("abort", cancel);
+  }
+  if (entry.sent.size < SETTINGS.callsInFlight) transmit(entry, call);
+  else entry.queued.set(call.number, call);
+}
+
+function transmit(entry, call) {
+  const { kind, number, argsJson, request } = call;
+  const { data } = request;
+  call.argsJson = request.data = undefined;
+  const head = `,"call":${number},"method":"${kind.method}","args":${argsJson}`;
+  const problem = data === undefined ? send("Call", entry, head) : sendWithData(entry, call, head, data);
+  if (problem) rejectCall(call, kind.codes.requestTooLarge, `${kind.method} cannot be sent: ${problem}`);
+  else entry.sent.set(number, call);
+}
+
+function sendWithData(entry, { number }, head, data) {
+  const size = (data.length / 4) * 3 - data.endsWith("=") - data.endsWith("==");
+  if (size > SETTINGS.attachmentBytes) return `its data is over ${SETTINGS.attachmentBytes} bytes`;
+  // Checked first, because chunks that no `Call` follows would break the protocol.
+  if (head.length * 3 > SETTINGS.messageBytes - CHUNK_CHARACTERS && data.length > CHUNK_CHARACTERS) {
+    return "its options are too large";
+  }
+  let offset = 0;
+  for (; data.length - offset > CHUNK_CHARACTERS; offset += CHUNK_CHARACTERS) {
+    send("Chunk", entry, `,"call":${number},"data":"${data.slice(offset, offset + CHUNK_CHARACTERS)}"`);
+  }
+  return send("Call", entry, `${head},"data":"${data.slice(offset)}"`);
+}
+
+function transmitQueued(entry) {
+  for (const call of entry.queued.values()) {
+    if (entry.sent.size >= SETTINGS.callsInFlight) return;
+    entry.queued.delete(call.number);
+    transmit(entry, call);
+  }
+}
+
+/** `size` is that of the reply's attachment, or null. */
+export function deliverReply(number, size) {
+  const entry = openEntry;
+  const call = entry.sent.get(number);
+  if (call === undefined) return;
+  entry.sent.delete(number);
+  try {
+    const { value, refusal, dataAs } = JSON.parse(take("reply"));
+    if (refusal) {
+      rejectCall(call, refusal.code, refusal.message);
+    } else {
+      const data = size === null ? undefined : takeAttachment(size, dataAs);
+      call.resolve(call.kind.result(value, data, call.request));
+      call.stopListening?.();
+    }
+  } catch (thrown) {
+    if (isOutOfMemory(thrown)) rejectCall(call, call.kind.codes.replyTooLarge, tooLarge(call, size));
+    else rejectCall(call, "host.reply_not_json", `${call.kind.method} did not get JSON: ${thrown.message}`);
+  }
+  if (entry.queued.size) transmitQueued(entry);
+}
+
+function takeAttachment(size, form) {
+  if (form === "text") return take("text");
+  if (form === "json") return JSON.parse(take("text"));
+  const bytes = new Uint8Array(size);
+  for (let offset = 0; offset < size; offset += SETTINGS.chunkBytes) {
+    bytes.subarray(offset).setFromBase64(take("base64", offset));
+  }
+  return bytes;
+}
+
+function cancelCall(entry, call) {
+  // The entry is being aborted, and will reject this call after its abort event.
+  if (entry.refusal !== null) return;
+  if (entry.sent.delete(call.number)) send("CancelCall", entry, `,"call":${call.number}`);
+  entry.queued.delete(call.number);
+  rejectCancelled(call);
+  transmitQueued(entry);
+}
+
+/** Reject every outstanding call with the entry's refusal. */
+export function rejectCalls(entry) {
+  const calls = [...entry.sent.values(), ...entry.queued.values()];
+  entry.sent.clear();
+  entry.queued.clear();
+  for (const call of calls) rejectCall(call, ABORTED, entry.refusal);
+}
+
+function rejectCall(call, code, message) {
+  call.reject(coded(code, message, call.error));
+  call.stopListening?.();
+}
+
+function rejectCancelled(call) {
+  rejectCall(call, call.kind.codes.cancelled, `${call.kind.method} was aborted`);
+}
+
+function tooLarge(call, size) {
+  const data = size ? `the reply of ${size} bytes` : "the data";
+  return (
+    `${call.kind.method}: ${data} does not fit in the plugin's heap; ` +
+    "work in smaller pieces, or raise `requestedHeapMB`"
+  );
+}

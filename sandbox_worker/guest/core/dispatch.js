@@ -1,0 +1,104 @@
+// What the worker calls: it opens an entry, then drains promise jobs and asks `advance` what the
+// entry needs, until that is "closed".
+
+import { send } from "./bridge.js";
+import { deliverReply, rejectCalls } from "./calls.js";
+import { Entry, openEntry } from "./entry.js";
+import { describeFailure } from "./errors.js";
+import { plugin } from "./plugin.js";
+import {
+  dueTimersOfOneKind,
+  fireTimer,
+  hasOverdueTimer,
+  nextTimerDelay,
+  ownTimerDelay,
+} from "./timers.js";
+import { abortSignal } from "../globals/abort.js";
+import { runCommand } from "../sdk/commands.js";
+import { announceConfig } from "../sdk/config.js";
+import { registeredHooks, runPostHook, runPreHook } from "../sdk/hooks.js";
+import { changeLocale } from "../sdk/i18n.js";
+import { hasActivateHandler, runLifecycle } from "../sdk/lifecycle.js";
+import { log } from "../sdk/log.js";
+
+const ENDED = "the hook or command that started this has ended: await the work before returning";
+
+const ENTRIES = {
+  Load: { background: true, start: startLoad },
+  RunBeforeCreate: { start: (entry, message) => runPreHook(entry, "beforeCreate", message) },
+  RunBeforeFinalize: { start: (entry, message) => runPreHook(entry, "beforeFinalize", message) },
+  RunPostHook: { start: runPostHook },
+  RunCommand: { start: runCommand },
+  RunLifecycle: { background: true, start: runLifecycle },
+  RunTimers: { lingers: true, start: runDueTimers },
+  ConfigChanged: { background: true, lingers: true, start: announceConfig },
+  LocaleChanged: { background: true, lingers: true, start: changeLocale },
+};
+
+function startLoad(_entry, { filename, app, locale, available, ffmpegVersion }) {
+  Object.assign(plugin, { filename, app, locale, available, ffmpegVersion });
+}
+
+function runDueTimers(entry) {
+  entry.dueTimers = dueTimersOfOneKind();
+  entry.background = entry.dueTimers[0]?.background === true;
+  if (!entry.background) entry.refusal = ENDED;
+  entry.succeed();
+}
+
+function advance() {
+  const entry = openEntry;
+  if (entry.exhausted) return "exhausted";
+  if (!entry.finished) return ownTimerDelay(entry) ?? (entry.sent.size ? "reply" : "stalled");
+  entry.refusal ??= ENDED;
+  if (entry.sent.size) {
+    // Whatever was waiting on these runs now, and not inside the next entry.
+    rejectCalls(entry);
+    return "drain";
+  }
+  const delay = nextTimerDelay();
+  const timerDue = delay === null ? "" : `,"timerDue":${delay}`;
+  const problem = send("Exit", entry, entry.outcome + timerDue);
+  if (problem) {
+    entry.fail({ cause: "output_too_large", message: `the result cannot be sent: ${problem}` });
+    send("Exit", entry, entry.outcome + timerDue);
+  }
+  entry.close();
+  return "closed";
+}
+
+function abortEntry({ reason }) {
+  const entry = openEntry;
+  if (entry.refusal !== null) return;
+  entry.refusal = `the call was aborted: ${reason}`;
+  if (entry.outcome === null && !entry.sent.size && ownTimerDelay(entry) === null && hasOverdueTimer()) {
+    log.warn(
+      "this handler was idle while a timer made outside it was due: such a timer cannot fire " +
+        "until the handler returns, so do not await one",
+    );
+  }
+  entry.dueTimers = null;
+  if (entry.signal !== null) abortSignal(entry.signal, reason);
+  rejectCalls(entry);
+}
+
+// The worker takes this off the global object before it loads a plugin.
+globalThis.sdk = {
+  open(message) {
+    const kind = ENTRIES[message.kind];
+    kind.start(new Entry(message, kind), message);
+  },
+  evaluating(evaluation, importsJson) {
+    openEntry.run(
+      () => evaluation,
+      () =>
+        `{"hooks":[${registeredHooks().map((hook) => `"${hook}"`)}],` +
+        `"hasActivateHandler":${hasActivateHandler()},"imports":${importsJson}}`,
+    );
+  },
+  unparsable: (message, stack) => openEntry.fail(describeFailure(message, stack)),
+  abort: abortEntry,
+  reply: deliverReply,
+  advance,
+  fireTimer,
+};

@@ -1,0 +1,18 @@
+// What the supervisor has said about this plugin and its host: the `Load` message, kept current.
+
+export const plugin = {
+  filename: "",
+  app: {},
+  locale: { language: "", dir: "ltr", messages: {} },
+  available: [],
+  ffmpegVersion: undefined,
+};
+
+/** Finish a namespace whose `available` flag the supervisor decides. */
+export function namespace(name, members) {
+  Object.defineProperty(members, "available", {
+    get: () => plugin.available.includes(name),
+    enumerable: true,
+  });
+  return Object.freeze(members);
+}

@@ -1,0 +1,34 @@
+import { toBase64 } from "../core/bytes.js";
+import { capability } from "../core/calls.js";
+import { namespace } from "../core/plugin.js";
+import { TextDecoder } from "../globals/text.js";
+
+const byPath = (path) => ({ args: { path } });
+
+export const storageFiles = namespace("fs.storage", {
+  read: capability("fs.storage.read", {
+    request: (path, options) => ({ args: { path }, asText: /^utf-?8$/i.test(options?.encoding) }),
+    result: (_value, bytes, { asText }) => (asText ? new TextDecoder().decode(bytes) : bytes),
+  }),
+  write: capability("fs.storage.write", {
+    request: (path, data, options) => ({
+      args: { path, overwrite: options?.overwrite },
+      data: toBase64(data, "`data` that is not a string"),
+    }),
+    result() {},
+  }),
+  delete: capability("fs.storage.delete", { request: byPath, result() {} }),
+  rename: capability("fs.storage.rename", {
+    request: (source, target, options) => ({ args: { source, target, overwrite: options?.overwrite } }),
+    result() {},
+  }),
+  exists: capability("fs.storage.exists", { request: byPath }),
+  stat: capability("fs.storage.stat", {
+    request: byPath,
+    result: (stat) => ({ ...stat, mtimeMs: stat.mtime }),
+  }),
+  mkdir: capability("fs.storage.mkdir", {
+    request: (path, options) => ({ args: { path, recursive: options?.recursive } }),
+    result() {},
+  }),
+});

@@ -1,0 +1,116 @@
+// Logging accepts anything: what is too large is cut, and what is not JSON is described.
+
+import { send, toJson } from "../core/bridge.js";
+import { openEntry } from "../core/entry.js";
+import { describeThrown, isOutOfMemory, pluginStack } from "../core/errors.js";
+
+const LOG_STRING = 16_384;
+const LOG_DEPTH = 8;
+const LOG_MEMBERS = 256;
+// Characters in one record's fields. Even escaped to six bytes each, they fit in a frame.
+const LOG_BUDGET = 256 * 1024;
+// What any value is charged, so that the budget also bounds a huge structure of tiny values.
+const LOG_VALUE_COST = 8;
+const CUT = "[truncated]";
+
+/** Copies one record's values into bounded JSON. */
+class LogCopier {
+  #budget = LOG_BUDGET;
+  #parents = [];
+
+  copy(value) {
+    this.#budget -= LOG_VALUE_COST;
+    if (typeof value === "string") return this.#text(value);
+    if (typeof value === "bigint" || typeof value === "symbol") return this.#text(String(value));
+    if (typeof value !== "object" || value === null) return value;
+    if (this.#parents.includes(value)) return "[circular]";
+    if (this.#parents.length >= LOG_DEPTH) return CUT;
+    this.#parents.push(value);
+    const copy = this.#container(value);
+    this.#parents.pop();
+    return copy;
+  }
+
+  #container(value) {
+    if (Array.isArray(value)) return this.#items(value);
+    if (value instanceof Error) {
+      const { name, message, cause, stack } = value;
+      return this.#members({ name, message, ...value, cause, stack: pluginStack(String(stack)) });
+    }
+    if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return `[${value.byteLength} bytes]`;
+    if (value instanceof Map || value instanceof Set) return this.#items(value);
+    if (typeof value.toJSON === "function") return this.copy(value.toJSON());
+    return this.#members(value);
+  }
+
+  #items(items) {
+    const copy = [];
+    for (const item of items) {
+      if (copy.length >= LOG_MEMBERS || this.#budget <= 0) break;
+      copy.push(this.copy(item));
+    }
+    return copy;
+  }
+
+  #members(object) {
+    const copy = Object.create(null);
+    for (const key of Object.keys(object).slice(0, LOG_MEMBERS)) {
+      if (this.#budget <= 0) break;
+      copy[this.#text(key)] = this.copy(object[key]);
+    }
+    return copy;
+  }
+
+  #text(text) {
+    this.#budget -= Math.min(text.length, LOG_STRING);
+    return text.slice(0, LOG_STRING);
+  }
+}
+
+function logJson(value) {
+  try {
+    return toJson(new LogCopier().copy(value));
+  } catch (thrown) {
+    if (isOutOfMemory(thrown)) throw thrown;
+    return toJson({ unreadable: describeThrown(thrown).message });
+  }
+}
+
+/** Any value as the text of a log message. */
+export function logText(value) {
+  if (typeof value === "string") return value;
+  if (value instanceof Error) return describeThrown(value).message;
+  return typeof value === "object" ? (logJson(value) ?? "undefined") : String(value);
+}
+
+function logger(level) {
+  return (message, fields) => {
+    let members = `,"level":"${level}","message":${toJson(logText(message).slice(0, LOG_STRING))}`;
+    const json = fields === undefined || fields === null ? undefined : logJson(fields);
+    if (json !== undefined) members += `,"fields":${json[0] === "{" ? json : `{"value":${json}}`}`;
+    send("Log", openEntry, members);
+  };
+}
+
+export const log = Object.freeze({
+  trace: logger("trace"),
+  debug: logger("debug"),
+  info: logger("info"),
+  warn: logger("warn"),
+  error: logger("error"),
+  fatal: logger("fatal"),
+});
+
+/** Call a callback whose failure has nobody to go to, and log that failure. */
+export async function guarded(name, callback, ...args) {
+  try {
+    await callback(...args);
+  } catch (thrown) {
+    if (isOutOfMemory(thrown)) {
+      openEntry.exhausted = true;
+    } else {
+      const { message, code, stack } = describeThrown(thrown);
+      log.error(`uncaught in ${name}: ${message}`, { code, stack });
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import { toJson } from "../core/bridge.js";
+import { toBase64 } from "../core/bytes.js";
+import { capability } from "../core/calls.js";
+import { coded, isOutOfMemory } from "../core/errors.js";
+import { namespace } from "../core/plugin.js";
+
+const OVER_QUOTA = { requestTooLarge: "plugin.storage.quota_exceeded" };
+
+function storageWrite(args, value) {
+  let json;
+  let reason = `it is ${typeof value}`;
+  try {
+    json = toJson(value);
+  } catch (thrown) {
+    if (isOutOfMemory(thrown)) throw thrown;
+    reason = thrown?.message;
+  }
+  if (json === undefined) {
+    throw coded("plugin.storage.value_not_serializable", `only JSON can be stored: ${reason}`);
+  }
+  return { args, data: toBase64(json), json };
+}
+
+export const storage = namespace("storage", {
+  get: capability("storage.get", {
+    request: (key) => ({ args: { key } }),
+    result: ({ version }, value) => ({ value, version }),
+  }),
+  set: capability("storage.set", {
+    request: (key, value) => storageWrite({ key }, value),
+    codes: OVER_QUOTA,
+  }),
+  compareAndSet: capability("storage.compareAndSet", {
+    request: (key, expectedVersion, value) => storageWrite({ key, expectedVersion }, value),
+    result: ({ version }, _data, { json }) => ({ value: JSON.parse(json), version }),
+    codes: OVER_QUOTA,
+  }),
+  delete: capability("storage.delete", { request: (key) => ({ args: { key } }), result() {} }),
+  keys: capability("storage.keys", {
+    request: (prefix) => ({ args: { prefix } }),
+    result: (_value, keys) => keys,
+  }),
+});

@@ -1,0 +1,146 @@
+"""A worker's life: read an entry, run it to its `Exit`, and repeat until the supervisor hangs up.
+
+This side waits on the socket and the clock. The guest SDK decides what the open entry needs.
+"""
+
+import select
+import socket
+import time
+
+import msgspec
+import quickjs
+from msgspec.structs import replace
+
+from hookrun.protocol import limits
+from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
+from hookrun.protocol.messages import (
+    Abort,
+    Chunk,
+    Exit,
+    GuestFailure,
+    HostMessage,
+    Load,
+    Reply,
+)
+from hookrun.sandbox_worker.engine import Engine, HeapExhaustedError
+
+_FRAME_BYTES = 32 * limits.MIB
+_READ_BYTES = 64 * limits.KIB
+_INSIDE_AN_ENTRY = (Reply, Chunk, Abort)
+
+_decode = msgspec.json.Decoder(HostMessage).decode
+_encode = msgspec.json.Encoder().encode
+
+# A message that passed validation, and its JSON: the engine parses that faster than any copy.
+Received = tuple[HostMessage, bytes]
+
+
+def serve(engine: Engine, connection: socket.socket, heap_mb: int) -> None:
+    engine.limit(heap_mb)
+    engine.bridge.write = connection.sendall
+    try:
+        _Session(engine, connection, heap_mb).run()
+    except (EOFError, ConnectionError):
+        return
+
+
+class _Inbox:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._frames = FrameDecoder(lambda body: (_decode(body), body), _FRAME_BYTES)
+        self._readable = select.poll()
+        self._readable.register(connection, select.POLLIN)
+
+    def next(self) -> Received:
+        while (received := self._buffered()) is None:
+            self._read()
+        return received
+
+    def next_within(self, milliseconds: float) -> Received | None:
+        deadline = time.monotonic() + milliseconds / 1000
+        while (received := self._buffered()) is None:
+            if not self._readable.poll(max(deadline - time.monotonic(), 0) * 1000):
+                return None
+            self._read()
+        return received
+
+    def _buffered(self) -> Received | None:
+        return next(iter(self._frames), None) if self._frames.buffered else None
+
+    def _read(self) -> None:
+        data = self._connection.recv(_READ_BYTES)
+        if not data:
+            raise EOFError
+        self._frames.feed(data)
+
+
+class _Session:
+    def __init__(self, engine: Engine, connection: socket.socket, heap_mb: int) -> None:
+        self._engine = engine
+        self._connection = connection
+        self._inbox = _Inbox(connection)
+        self._chunks = bytearray()
+        self._out_of_memory = GuestFailure(
+            cause="out_of_memory",
+            message=f"the plugin ran out of memory: its heap is {heap_mb} MiB (`requestedHeapMB`)",
+        )
+
+    def run(self) -> None:
+        try:
+            while True:
+                entry, body = self._next_entry()
+                self._run_entry(entry, body)
+        except (HeapExhaustedError, quickjs.JSException):
+            pass
+        # Any allocation may have failed, the SDK's included, so no guest code runs here again.
+        while True:
+            refusal = Exit(entry.invocation_id, failure=self._out_of_memory)
+            self._connection.sendall(encode_frame(refusal))
+            entry, _ = self._next_entry()
+
+    def _next_entry(self) -> Received:
+        self._chunks.clear()
+        # Anything else crossed its entry's `Exit` on the wire.
+        while isinstance((received := self._inbox.next())[0], _INSIDE_AN_ENTRY):
+            pass
+        return received
+
+    def _run_entry(self, entry: HostMessage, body: bytes) -> None:
+        engine = self._engine
+        if isinstance(entry, Load):
+            engine.open(_encode(replace(entry, source="")))
+            engine.evaluate(entry.source, entry.imports)
+        else:
+            engine.open(body)
+        while True:
+            engine.drain()
+            need = engine.advance()
+            if need == "closed":
+                return
+            if need == "drain":
+                continue
+            # A stall can be a rejection that the engine had no memory to deliver.
+            if need == "exhausted" or (need == "stalled" and engine.heap_is_full()):
+                raise HeapExhaustedError
+            if isinstance(need, str):
+                self._deliver(entry, *self._inbox.next())
+            elif received := self._inbox.next_within(need):
+                self._deliver(entry, *received)
+            else:
+                engine.fire_timer()
+
+    def _deliver(self, entry: HostMessage, message: HostMessage, body: bytes) -> None:
+        if not isinstance(message, _INSIDE_AN_ENTRY):
+            raise FrameError("an entry was opened inside another")
+        if message.invocation_id != entry.invocation_id:
+            return
+        if isinstance(message, Abort):
+            self._engine.abort(body)
+        elif isinstance(message, Chunk):
+            self._chunks += message.data
+        elif message.data is None:
+            self._engine.reply(message.call, body, None)
+        else:
+            attachment, self._chunks = self._chunks, bytearray()
+            attachment += message.data
+            self._engine.reply(message.call, _encode(replace(message, data=None)), attachment)
