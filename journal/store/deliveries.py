@@ -12,11 +12,11 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from msgspec import Struct
-from sqlite_utils import Database
 
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import trim_receipts
+from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.deliveries import DeliveryHook
 

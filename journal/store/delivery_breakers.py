@@ -3,9 +3,9 @@
 import json
 
 from msgspec import Struct
-from sqlite_utils import Database
 
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
+from hookrun.journal.writer.operation import Database
 
 
 class Breaker(Struct, frozen=True):

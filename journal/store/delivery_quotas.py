@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from msgspec import Struct
-from sqlite_utils import Database
 
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.journal.writer.operation import Database
 
 ROW_CHARGE: Final = 512
 _TOTALS_ROWS: Final = 8192
@@ -92,19 +92,25 @@ def _roll_up(db: Database, receipts: Sequence[int]) -> None:
         chosen,
     ).fetchall()
     for plugin_id, *counts in counted:
-        (has_room,) = db.execute(
-            """SELECT EXISTS (SELECT 1 FROM delivery_totals WHERE plugin_id = ?)
-                   OR (SELECT count(*) FROM delivery_totals) < ?""",
-            [plugin_id, _TOTALS_ROWS],
-        ).fetchone()
-        db.execute(
-            """INSERT INTO delivery_totals VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                   delivered = delivered + excluded.delivered,
-                   dead_lettered = dead_lettered + excluded.dead_lettered,
-                   attempts = attempts + excluded.attempts""",
-            [plugin_id if has_room else "", *counts],
-        )
+        add_to_totals(db, plugin_id, *counts)
     db.execute("DELETE FROM deliveries WHERE seq IN (SELECT value FROM json_each(?))", chosen)
+
+
+def add_to_totals(
+    db: Database, plugin_id: str, delivered: int, dead_lettered: int, attempts: int
+) -> None:
+    (has_room,) = db.execute(
+        """SELECT EXISTS (SELECT 1 FROM delivery_totals WHERE plugin_id = ?)
+               OR (SELECT count(*) FROM delivery_totals) < ?""",
+        [plugin_id, _TOTALS_ROWS],
+    ).fetchone()
+    db.execute(
+        """INSERT INTO delivery_totals VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+               delivered = delivered + excluded.delivered,
+               dead_lettered = dead_lettered + excluded.dead_lettered,
+               attempts = attempts + excluded.attempts""",
+        [plugin_id if has_room else "", delivered, dead_lettered, attempts],
+    )
 
 
 def _rebuild_ledger(db: Database) -> None:

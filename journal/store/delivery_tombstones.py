@@ -7,8 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Final
 
-from sqlite_utils import Database
-
+from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.deliveries import Rejection
 

@@ -1,0 +1,239 @@
+"""Claiming due deliveries, and settling them.
+
+A lease covers a few rows of one plugin. Every later statement matches the lease, so an attempt
+that outlives it, or that a policy change overtakes, settles nothing.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from hookrun.journal.store.deliveries import COMPACTED, bury, next_outcome
+from hookrun.journal.store.delivery_breakers import record_failure, record_success
+from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
+from hookrun.journal.store.delivery_quotas import trim_receipts
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol import limits
+from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.deliveries import DeliveryHook
+from hookrun.protocol.text import clipped
+
+# Also the most deliveries to one plugin that a crash can repeat.
+LEASE_ROWS: Final = 8
+# With the code and the row's charge, a receipt stays within 1 KiB.
+_MESSAGE_BYTES: Final = 384
+_RELEASE: Final = "UPDATE deliveries SET status = 'pending', lease = NULL, lease_expires_at = NULL"
+
+
+class Parcel(Struct, frozen=True):
+    """A claimed row, as stored: nothing in it has been validated."""
+
+    seq: int
+    id: str
+    hook: DeliveryHook
+    version: str
+    digest: str
+    required: str
+    permissions: str
+    attempts: int
+    command_id: str | None
+    payload: bytes
+
+
+class Lease(Struct, frozen=True):
+    token: str
+    plugin_id: str
+    parcels: list[Parcel]
+
+
+class Claimed(Struct, frozen=True):
+    leases: list[Lease]
+    # When to claim again, if nothing else happens before.
+    next_due: int | None
+    expired: int
+
+
+class ClaimDue(Struct, frozen=True, kw_only=True):
+    """Lease the due rows of up to `lanes` plugins, taking them in turn from behind `after`."""
+
+    lanes: int
+    after: str
+    # Plugins whose lane is running, and plugins to leave alone until some time.
+    busy: frozenset[str] = frozenset()
+    resting: Mapping[str, int] = {}
+    now_ms: int
+    policy: DeliveryPolicy
+
+    def apply(self, db: Database) -> Claimed:
+        now, policy = self.now_ms, self.policy
+        db.execute(f"{_RELEASE} WHERE lease IS NOT NULL AND lease_expires_at <= ?", [now])
+        too_old = {"oldest": now - ms(policy.max_age)}
+        expired = bury(
+            db, "admitted_at < :oldest AND lease IS NULL", too_old, Reason.EXPIRED, now, policy
+        )
+        leases: list[Lease] = []
+        later = [self._next_expiry(db)]
+        room = policy.claim_batch
+        # No plugin takes a whole batch.
+        share = max(1, min(LEASE_ROWS, room // 2))
+        for plugin_id, due, paused_until, leased_until in self._queues(db):
+            if plugin_id in self.busy:
+                continue
+            due = max(due or 0, paused_until or 0, self.resting.get(plugin_id, 0))
+            due = leased_until or due
+            if due > now:
+                later.append(due)
+            elif len(leases) < self.lanes:
+                if not room:
+                    later.append(now)
+                    break
+                probing = paused_until is not None
+                leases.append(self._lease(db, plugin_id, 1 if probing else min(share, room)))
+                room -= len(leases[-1].parcels)
+        return Claimed(leases, min(filter(None, later), default=None), expired)
+
+    def _queues(self, db: Database) -> list[tuple[str, int | None, int | None, int | None]]:
+        """A few index probes for each plugin, however many rows it has waiting."""
+        return db.execute(
+            """SELECT * FROM (
+                   SELECT plugin_id,
+                       (SELECT min(next_attempt_at) FROM deliveries
+                        WHERE plugin_id = ledger.plugin_id AND status = 'pending') AS due,
+                       (SELECT paused_until FROM delivery_breakers
+                        WHERE plugin_id = ledger.plugin_id),
+                       (SELECT lease_expires_at FROM deliveries
+                        WHERE plugin_id = ledger.plugin_id AND lease IS NOT NULL) AS leased
+                   FROM delivery_ledger AS ledger WHERE active AND row_count > 0)
+               WHERE due IS NOT NULL OR leased IS NOT NULL ORDER BY plugin_id <= ?, plugin_id""",
+            [self.after],
+        ).fetchall()
+
+    def _next_expiry(self, db: Database) -> int | None:
+        oldest = db.execute(
+            """SELECT admitted_at FROM deliveries WHERE finished_at IS NULL AND lease IS NULL
+               ORDER BY admitted_at LIMIT 1"""
+        ).fetchone()
+        return oldest[0] + ms(self.policy.max_age) + 1 if oldest else None
+
+    def _lease(self, db: Database, plugin_id: str, rows: int) -> Lease:
+        parcels = [
+            Parcel(*row)
+            for row in db.execute(
+                """SELECT d.seq, d.id, hook, version, digest, required, permissions, attempts,
+                       command_id, payload
+                   FROM deliveries AS d LEFT JOIN occurrences AS o ON o.seq = d.occurrence
+                   WHERE plugin_id = ? AND status = 'pending' AND next_attempt_at <= ?
+                   ORDER BY next_attempt_at, d.seq LIMIT ?""",
+                [plugin_id, self.now_ms, rows],
+            )
+        ]
+        token = os.urandom(8).hex()
+        db.execute(
+            f"""UPDATE deliveries SET status = 'delivering', lease = ?, lease_expires_at = ?
+                WHERE seq IN ({", ".join("?" * len(parcels))})""",
+            [token, self.now_ms + ms(self.policy.lease), *(parcel.seq for parcel in parcels)],
+        )
+        return Lease(token, plugin_id, parcels)
+
+
+class Settlement(Struct, frozen=True):
+    """What became of one parcel. `attempts` is its new total, so a repeat changes nothing.
+
+    `delivering` records that an attempt has begun, and `pending` without a `retry_at` takes that
+    back: it was cut short through no fault of the plugin's.
+    """
+
+    seq: int
+    status: Literal["delivering", "pending", "delivered", "dead_letter"]
+    attempts: int
+    at_ms: int
+    retry_at: int | None = None
+    reason: Reason | None = None
+    code: str | None = None
+    message: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.retry_at is not None or self.reason is Reason.ATTEMPTS_EXHAUSTED
+
+
+_ERROR: Final = """error_code = coalesce(:code, error_code),
+    error_message = iif(:code IS NULL, error_message, :message)"""
+_FINISH: Final = f"status = :status, reason = :reason, {COMPACTED}, {_ERROR}"
+_SETTLE: Final = {
+    status: f"""UPDATE deliveries SET attempts = :attempts, {changes}
+                WHERE seq = :seq AND lease = :lease"""
+    for status, changes in {
+        "delivering": "outcome = outcome",
+        "pending": f"""status = 'pending', lease = NULL, lease_expires_at = NULL, {_ERROR},
+            next_attempt_at = coalesce(:retry_at, next_attempt_at),
+            outcome = iif(:retry_at IS NULL, outcome, :outcome)""",
+        "delivered": _FINISH,
+        "dead_letter": _FINISH,
+    }.items()
+}
+
+
+class Settled(Struct, frozen=True):
+    # The settlements that still had their lease.
+    recorded: list[Settlement]
+    # Whether the lease has any rows left.
+    held: bool
+
+
+class SettleLease(Struct, frozen=True, kw_only=True):
+    """Record what a lane has done, then renew its lease or give back the rows it did not reach."""
+
+    token: str
+    plugin_id: str
+    settlements: tuple[Settlement, ...]
+    release: bool
+    now_ms: int
+    policy: DeliveryPolicy
+
+    def apply(self, db: Database) -> Settled:
+        outcome = next_outcome(db)
+        recorded = [each for each in self.settlements if self._record(db, each, outcome)]
+        if any(each.status == "delivered" for each in recorded):
+            record_success(db, self.plugin_id)
+        for each in recorded:
+            if each.failed:
+                record_failure(db, self.plugin_id, each.at_ms, self.policy)
+        trim_receipts(db, self.policy)
+        ours = [self.plugin_id, self.token]
+        if self.release:
+            db.execute(f"{_RELEASE} WHERE plugin_id = ? AND lease = ?", ours)
+            return Settled(recorded, held=False)
+        renewed = db.execute(
+            "UPDATE deliveries SET lease_expires_at = ? WHERE plugin_id = ? AND lease = ?",
+            [self.now_ms + ms(self.policy.lease), *ours],
+        )
+        return Settled(recorded, held=renewed.rowcount > 0)
+
+    def _record(self, db: Database, settlement: Settlement, outcome: int) -> bool:
+        code = settlement.code
+        changed = db.execute(
+            _SETTLE[settlement.status],
+            {
+                "seq": settlement.seq,
+                "lease": self.token,
+                "status": settlement.status,
+                "attempts": settlement.attempts,
+                "now": settlement.at_ms,
+                "retry_at": settlement.retry_at,
+                "reason": settlement.reason,
+                "outcome": outcome,
+                "code": code and clipped(code, limits.ERROR_CODE_BYTES),
+                "message": code and clipped(settlement.message, _MESSAGE_BYTES),
+            },
+        )
+        return changed.rowcount > 0
+
+
+class ReclaimLeases(Struct, frozen=True):
+    """Holding the home's lock proves that whoever took these leases is gone."""
+
+    def apply(self, db: Database) -> int:
+        return db.execute(f"{_RELEASE} WHERE lease IS NOT NULL").rowcount

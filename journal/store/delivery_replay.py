@@ -1,0 +1,157 @@
+"""Giving dead letters another life, rebuilt from their occurrences."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from hookrun.journal.store.deliveries import Recipient, delivery_id, insert_delivery, kept_bytes
+from hookrun.journal.store.delivery_admission import event_payload, read_snapshot
+from hookrun.journal.store.delivery_breakers import reset_breaker
+from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.journal.store.delivery_quotas import add_to_totals, exhausted_quota
+from hookrun.journal.store.delivery_reports import JOINED, DeliveryFilter, require_delivery
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.delivery import PostCode, Reason
+from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
+from hookrun.protocol.errors import HookError
+
+ADVICE: Final = {
+    Reason.UNINSTALLED: "it is not installed; install it first",
+    Reason.DISABLED: "it is disabled; enable it first",
+    Reason.QUARANTINED: "it is quarantined; release it first",
+    Reason.PERMISSION_REVOKED: "a permission that it requires is revoked; grant it first",
+    Reason.SUPERSEDED: "another version is installed now; replay with the upgrade option to use it",
+    Reason.IDENTITY_MISSING: "the version installed now does not handle this event or command",
+    Reason.MALFORMED: "the stored occurrence cannot be turned into a valid event",
+    Reason.QUEUE_CAPACITY: "its queue is full; replay the rest once it has drained",
+}
+
+
+class Addressee(Struct, frozen=True):
+    """An installed plugin that can run."""
+
+    recipient: Recipient
+    # Pairs of a hook and a task type, or of "command" and a command id.
+    handles: frozenset[tuple[str, str]]
+
+
+class _Letter(NamedTuple):
+    id: str
+    hook: DeliveryHook
+    plugin_id: str
+    occurrence: int
+    occurrence_id: str
+    occurred_at: int
+    command_id: str | None
+
+
+_LETTERS: Final = f"""
+    SELECT d.id, hook, plugin_id, o.seq, o.id, occurred_at, command_id FROM {JOINED}
+    WHERE status = 'dead_letter' AND replayed_as IS NULL"""
+
+
+class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
+    """The same executable gets the same row back: its id, its bytes and its permissions.
+
+    With `upgrade`, another version gets a new delivery, and the dead letter points to it.
+    """
+
+    ids: tuple[str, ...] | None
+    wanted: DeliveryFilter
+    upgrade: bool
+    # For each installed plugin, who would receive its deliveries, or why nobody can.
+    plugins: Mapping[str, Addressee | Reason]
+    now_ms: int
+    policy: DeliveryPolicy
+
+    def apply(self, db: Database) -> Replayed:
+        pending: list[str] = []
+        skipped: defaultdict[tuple[str, Reason], list[str]] = defaultdict(list)
+        for letter in self._letters(db):
+            result = self._replay(db, letter)
+            if isinstance(result, Reason):
+                skipped[letter.plugin_id, result].append(letter.id)
+            else:
+                pending.append(result)
+        return Replayed(
+            ids=pending,
+            skipped=[
+                SkippedReplay(plugin_id=plugin_id, reason=reason, message=ADVICE[reason], ids=ids)
+                for (plugin_id, reason), ids in skipped.items()
+            ],
+        )
+
+    def _letters(self, db: Database) -> list[_Letter]:
+        where, values = self.wanted.where()
+        if self.ids is None:
+            rows = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id", values).fetchall()
+            return [_Letter(*row) for row in rows]
+        rows = []
+        for id in sorted(set(self.ids)):
+            named = require_delivery(db, id)
+            if named.status != "dead_letter" or named.replayed_as:
+                state = f"was replayed as {named.replayed_as}" if named.replayed_as else None
+                raise HookError(
+                    PostCode.NOT_REPLAYABLE,
+                    f"Delivery {id} {state or f'is {named.status}, not a dead letter'}. "
+                    "Nothing was replayed.",
+                )
+            rows += db.execute(f"{_LETTERS} AND {where} AND d.id = :id", {**values, "id": id})
+        return [_Letter(*row) for row in rows]
+
+    def _replay(self, db: Database, letter: _Letter) -> str | Reason:
+        plugin = self.plugins.get(letter.plugin_id, Reason.UNINSTALLED)
+        if isinstance(plugin, Reason):
+            return plugin
+        id = delivery_id(letter.occurrence_id, letter.hook, plugin.recipient)
+        if id != letter.id and not self.upgrade:
+            return Reason.SUPERSEDED
+        try:
+            subject, payload = _rebuild(db, letter, id)
+        except ValueError:
+            return Reason.MALFORMED
+        if (letter.hook, subject) not in plugin.handles:
+            return Reason.IDENTITY_MISSING
+        if exhausted_quota(db, self.policy, letter.plugin_id, len(payload)):
+            return Reason.QUEUE_CAPACITY
+        db.execute(
+            "UPDATE deliveries SET replayed_as = ?, kept_bytes = 0 WHERE id = ?", [id, letter.id]
+        )
+        # After a downgrade, too, the executable has a row of its own already.
+        if earlier := db.execute("SELECT attempts FROM deliveries WHERE id = ?", [id]).fetchone():
+            add_to_totals(db, letter.plugin_id, 0, 0, attempts=earlier[0])
+            db.execute(
+                """UPDATE deliveries SET status = 'pending', attempts = 0, admitted_at = :now,
+                       next_attempt_at = :now, payload = :payload, kept_bytes = :kept,
+                       reason = NULL, finished_at = NULL, outcome = NULL, replayed_as = NULL,
+                       error_code = NULL, error_message = NULL
+                   WHERE id = :id""",
+                {
+                    "id": id,
+                    "now": self.now_ms,
+                    "payload": payload,
+                    "kept": kept_bytes(letter.hook, payload),
+                },
+            )
+        else:
+            insert_delivery(
+                db, id, letter.occurrence, letter.hook, plugin.recipient, payload, self.now_ms
+            )
+        # A replay says that the cause is mended, so it does not sit out the pause.
+        reset_breaker(db, letter.plugin_id)
+        return id
+
+
+def _rebuild(db: Database, letter: _Letter, id: str) -> tuple[str, bytes]:
+    """The task type or command that the letter is about, and its payload under `id`."""
+    (body,) = db.execute(
+        "SELECT body FROM occurrences WHERE seq = ?", [letter.occurrence]
+    ).fetchone()
+    if body is None:
+        raise ValueError("the occurrence has no body")
+    if letter.command_id is not None:
+        return letter.command_id, body
+    task = read_snapshot(body)
+    return task.type, event_payload(task, id, letter.occurrence_id, letter.occurred_at)

@@ -1,0 +1,98 @@
+"""Occurrences: the durable record that a task ended, or that a command was queued."""
+
+import os
+import re
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct
+
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.deliveries import Occurrence
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Task, TaskError
+
+_ID: Final = re.compile(r"([0-9]{10,18})-[0-9a-f]{16}")
+
+
+def position_of(id: str) -> int:
+    """Where the id of an occurrence, or of one of its deliveries, lies in commit order."""
+    if found := _ID.fullmatch(id):
+        return int(found[1])
+    raise HookError(
+        HostCode.INVALID_ARGUMENT, f"`after` takes the id of a listed row, and {id!r} is not one."
+    )
+
+
+def insert_ending(db: Database, task: Task, at_ms: int, snapshot: bytes | None) -> tuple[int, str]:
+    return _insert(
+        db,
+        kind=task.status,
+        occurred_at=at_ms,
+        task_id=task.id,
+        file_path=None if task.file_path is None else os.fsencode(task.file_path),
+        error=msgspec.json.encode(task.error.to_dict()) if task.error else None,
+        body=snapshot,
+    )
+
+
+def insert_command(
+    db: Database, command_id: str, key: str | None, args: bytes, at_ms: int
+) -> tuple[int, str]:
+    return _insert(db, kind="command", occurred_at=at_ms, command_id=command_id, key=key, body=args)
+
+
+def _insert(db: Database, **columns: Any) -> tuple[int, str]:
+    nonce = os.urandom(8).hex()
+    seq = db.execute(
+        f"INSERT INTO occurrences (nonce, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",
+        [nonce, *columns.values()],
+    ).lastrowid
+    assert seq
+    return seq, f"{seq:010}-{nonce}"
+
+
+def list_occurrences(
+    db: Database, *, task_id: str | None = None, after: str | None = None, limit: int = -1
+) -> list[Occurrence]:
+    rows = db.execute(
+        f"""SELECT id, task_id, kind, file_path, error, occurred_at FROM occurrences
+            WHERE seq > :after AND {"kind != 'command'" if task_id is None else "task_id = :task"}
+            ORDER BY seq LIMIT :limit""",
+        {"after": 0 if after is None else position_of(after), "task": task_id, "limit": limit},
+    ).fetchall()
+    return [
+        Occurrence(
+            id=id,
+            task_id=task,
+            status=kind,
+            file_path=None if path is None else os.fsdecode(path),
+            error=msgspec.json.decode(error, type=TaskError) if error else None,
+            occurred_at=occurred_at,
+        )
+        for id, task, kind, path, error, occurred_at in rows
+    ]
+
+
+class PruneOccurrences(Struct, frozen=True):
+    """An occurrence stays for as long as a delivery or a receipt refers to it."""
+
+    before_ms: int
+    limit: int
+
+    def apply(self, db: Database) -> int:
+        return db.execute(
+            """DELETE FROM occurrences WHERE seq IN (
+                   SELECT seq FROM occurrences AS old WHERE task_id IS NOT NULL AND occurred_at < ?
+                   AND NOT EXISTS (SELECT 1 FROM deliveries WHERE occurrence = old.seq) LIMIT ?)""",
+            [self.before_ms, self.limit],
+        ).rowcount
+
+
+def oldest_occurrence(db: Database, since_ms: int) -> int | None:
+    oldest: int | None = db.execute(
+        "SELECT min(occurred_at) FROM occurrences WHERE task_id IS NOT NULL AND occurred_at >= ?",
+        [since_ms],
+    ).fetchone()[0]
+    return oldest

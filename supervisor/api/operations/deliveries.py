@@ -1,0 +1,119 @@
+"""`host.deliveries`"""
+
+import builtins
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.deliveries import (
+    Delivery,
+    DeliveryHook,
+    DeliveryStatus,
+    DeliverySummary,
+    Drained,
+    Rejection,
+    Replayed,
+)
+from hookrun.protocol.dto import UnixMs
+from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report, stream
+from hookrun.supervisor.api.operations.signature import Limit
+
+
+class Deliveries(Namespace[Mode]):
+    @report
+    def list(
+        self,
+        *,
+        plugin_id: str | None = None,
+        task_id: str | None = None,
+        status: DeliveryStatus | None = None,
+        hook: DeliveryHook | None = None,
+        reason: Reason | None = None,
+        since: UnixMs | None = None,
+        until: UnixMs | None = None,
+        after: str | None = None,
+        limit: Limit | None = None,
+    ) -> builtins.list[Delivery]:
+        """Oldest first. `since` and `until` bound `created_at`; `after` is a delivery's id."""
+        from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries
+
+        wanted = DeliveryFilter(
+            plugin_id=plugin_id,
+            task_id=task_id,
+            status=status,
+            hook=hook,
+            reason=reason,
+            since=since,
+            until=until,
+        )
+        return list_deliveries(self._view.db, wanted, after=after, limit=limit or -1)
+
+    @report
+    def get(self, delivery_id: str) -> Delivery:
+        from hookrun.journal.store.delivery_reports import require_delivery
+
+        return require_delivery(self._view.db, delivery_id)
+
+    @report
+    def summary(self) -> DeliverySummary:
+        """Counts for the home and for each plugin, and what needs an operator."""
+        from hookrun.journal.store.delivery_reports import summarize
+
+        return summarize(self._view.db)
+
+    @report
+    def rejections(self, *, plugin_id: str | None = None) -> builtins.list[Rejection]:
+        """The post-hook calls that a full queue refused, counted by day."""
+        from hookrun.journal.store.delivery_tombstones import list_rejections
+
+        return list_rejections(self._view.db, plugin_id)
+
+    @operation
+    async def drain(self, timeout: Annotated[float, Meta(gt=0)] | None = None) -> Drained:
+        """Return once nothing is due or running. Retries that lie ahead are not waited for."""
+        return await self._host.deliveries.scheduler.drain(timeout)
+
+    @operation
+    async def replay(
+        self,
+        ids: str | builtins.list[str] | None = None,
+        *,
+        plugin_id: str | None = None,
+        task_id: str | None = None,
+        reason: Reason | None = None,
+        since: UnixMs | None = None,
+        until: UnixMs | None = None,
+        upgrade: bool = False,
+    ) -> Replayed:
+        """Make the dead letters that match pending again, under the same ids.
+
+        `upgrade` lets those of another version go to the one installed now, as new deliveries.
+        """
+        from hookrun.journal.store.delivery_reports import DeliveryFilter
+
+        wanted = DeliveryFilter(
+            plugin_id=plugin_id, task_id=task_id, reason=reason, since=since, until=until
+        )
+        named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
+        return await self._host.deliveries.replay(named, wanted, upgrade=upgrade)
+
+    @operation
+    async def enqueue(
+        self, command_id: str, args: Any = None, *, key: str | None = None
+    ) -> Delivery:
+        """Run a plugin's command at least once. Repeating a `key` returns the first delivery."""
+        return await self._host.deliveries.enqueue(command_id, args, key)
+
+    @stream
+    async def watch(
+        self, *, plugin_id: str | None = None, task_id: str | None = None, history: bool = False
+    ) -> AsyncIterator[Delivery]:
+        """Each delivery as it is delivered, fails an attempt or becomes a dead letter.
+
+        It starts at the first iteration, or with `history` at the oldest outcome still stored.
+        """
+        async for delivery in self._host.deliveries.outcomes(history=history):
+            if plugin_id in (None, delivery.plugin_id) and task_id in (None, delivery.task_id):
+                yield delivery
