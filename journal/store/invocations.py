@@ -1,0 +1,76 @@
+"""The `invocations` table."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.invocations import InvocationRecord, Outcome
+
+_COLUMNS = InvocationRecord.__struct_fields__
+_AT_THE_END = _COLUMNS[_COLUMNS.index("outcome") :]
+# One statement for the whole batch: each trip out of SQLite would take the GIL from the loop.
+_SAVE = f"""
+    INSERT INTO invocations ({", ".join(_COLUMNS)})
+    SELECT {", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(_COLUMNS)))}
+    FROM json_each(?) WHERE true
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _AT_THE_END)}
+"""
+
+
+class SaveInvocations(msgspec.Struct, frozen=True):
+    # Each holds the fields of an InvocationRecord, in order.
+    rows: Sequence[tuple[object, ...]]
+
+    def apply(self, db: Database) -> None:
+        db.execute(_SAVE, [msgspec.json.encode(self.rows).decode()])
+
+
+class InterruptInvocations(msgspec.Struct, frozen=True):
+    """At start-up, whatever is still running died with the previous owner."""
+
+    def apply(self, db: Database) -> None:
+        db.execute("UPDATE invocations SET outcome = 'interrupted' WHERE outcome = 'running'")
+
+
+class PruneInvocations(msgspec.Struct, frozen=True):
+    before_ms: int
+    limit: int
+
+    def apply(self, db: Database) -> int:
+        """Rows are in order of time, so only the oldest `limit` need a look."""
+        pruned: int = db.execute(
+            """DELETE FROM invocations WHERE started_at < ? AND outcome != 'running'
+               AND seq IN (SELECT seq FROM invocations ORDER BY seq LIMIT ?)""",
+            [self.before_ms, self.limit],
+        ).rowcount
+        return pruned
+
+
+def any_running(db: Database) -> bool:
+    return bool(db.execute("SELECT 1 FROM invocations WHERE outcome = 'running'").fetchone())
+
+
+def list_invocations(
+    db: Database,
+    *,
+    plugin_id: str | None = None,
+    task_id: str | None = None,
+    outcome: Outcome | None = None,
+    after: str | None = None,
+    limit: int,
+) -> list[InvocationRecord]:
+    filters = {
+        "plugin_id = ?": plugin_id,
+        "task_id = ?": task_id,
+        "outcome = ?": outcome,
+        # A cursor that has been pruned was older than all that is left.
+        "seq > coalesce((SELECT seq FROM invocations WHERE id = ?), 0)": after,
+    }
+    given = {clause: value for clause, value in filters.items() if value is not None}
+    rows = db.query(
+        f"SELECT {', '.join(_COLUMNS)} FROM invocations WHERE {' AND '.join(given) or 'true'} "
+        "ORDER BY seq LIMIT ?",
+        [*given.values(), limit],
+    )
+    return [InvocationRecord(**row) for row in rows]

@@ -1,0 +1,141 @@
+"""Declare a public operation once, and get it in every form of the API.
+
+    class Plugins(Namespace[Mode]):
+        @operation                      # runs on the owner's event loop
+        async def enable(self, plugin_id: str) -> Plugin:
+            return await self._host.packages.enable(plugin_id)
+
+        @report                         # only reads: runs in a thread, and needs no owner
+        def get(self, plugin_id: str) -> Plugin:
+            return find(self._view.db, plugin_id)
+
+        @stream                         # an iterator that may never end
+        async def watch(self) -> AsyncIterator[Plugin]: ...
+
+The signature is the contract. Arguments are checked against it, and results cross the control
+socket by it, so its types are ones that msgspec knows, `PathArg`, or a `Callable`. The blocking
+client imports these modules: they import asyncio and the runtime only inside a body.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from functools import cached_property, wraps
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    overload,
+)
+
+from hookrun.supervisor.api.operations.signature import Signature
+
+if TYPE_CHECKING:
+    from hookrun.supervisor.api.host import Host
+    from hookrun.supervisor.api.view import View
+
+
+class Async:
+    """The mode in which an operation returns an awaitable."""
+
+
+class Blocking:
+    """The mode in which an operation returns its result."""
+
+
+Mode = TypeVar("Mode", Async, Blocking)
+P = ParamSpec("P")
+R = TypeVar("R")
+Arguments = dict[str, Any]
+
+
+class Channel(Protocol):
+    """Carries a checked call to wherever it runs."""
+
+    def call(self, declared: Declared, arguments: Arguments) -> Any: ...
+
+    def iterate(self, declared: Declared, arguments: Arguments) -> Any: ...
+
+
+class Namespace(Generic[Mode]):
+    # A body sees one of these: `_view` in a report, `_host` otherwise.
+    _host: Host
+    _view: View
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+
+class Declared:
+    by_name: ClassVar[dict[str, Declared]] = {}
+
+    def __init__(self, body: Callable[..., Any]) -> None:
+        self.body = body
+        self.__doc__ = body.__doc__
+
+    def __set_name__(self, namespace: type[Namespace[Any]], attribute: str) -> None:
+        self._namespace = namespace
+        self._attribute = attribute
+        self.name = f"{namespace.__name__.lower()}.{attribute}"
+        self.by_name[self.name] = self
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.body)
+
+    def run(self, arguments: Arguments, **seen: Host | View) -> Any:
+        namespace = object.__new__(self._namespace)
+        namespace.__dict__ = seen
+        return self.body(namespace, **arguments)
+
+    def _bind(self, namespace: Namespace[Any] | None) -> Any:
+        if namespace is None:
+            return self
+        channel = namespace._channel
+        send = channel.iterate if isinstance(self, Stream) else channel.call
+
+        @wraps(self.body.__get__(namespace))
+        def bound(*args: Any, **keywords: Any) -> Any:
+            return send(self, self.signature.check(args, keywords))
+
+        vars(namespace)[self._attribute] = bound
+        return bound
+
+
+class Operation(Declared, Generic[P, R]):
+    @overload
+    def __get__(self, on: Namespace[Async], _: Any) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __get__(self, on: Namespace[Blocking], _: Any) -> Callable[P, R]: ...
+    def __get__(self, on: Namespace[Any] | None, _: Any) -> Any:
+        return self._bind(on)
+
+
+class Report(Operation[P, R]):
+    pass
+
+
+class Stream(Declared, Generic[P, R]):
+    @overload
+    def __get__(self, on: Namespace[Async], _: Any) -> Callable[P, AsyncIterator[R]]: ...
+    @overload
+    def __get__(self, on: Namespace[Blocking], _: Any) -> Callable[P, Iterator[R]]: ...
+    def __get__(self, on: Namespace[Any] | None, _: Any) -> Any:
+        return self._bind(on)
+
+
+def operation(body: Callable[Concatenate[Any, P], Awaitable[R]]) -> Operation[P, R]:
+    return Operation(body)
+
+
+def report(body: Callable[Concatenate[Any, P], R]) -> Report[P, R]:
+    return Report(body)
+
+
+def stream(body: Callable[Concatenate[Any, P], AsyncIterator[R]]) -> Stream[P, R]:
+    return Stream(body)

@@ -1,0 +1,36 @@
+"""What a report may look at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hookrun.supervisor.home import Home
+
+if TYPE_CHECKING:
+    from hookrun.journal.writer.operation import Database
+    from hookrun.supervisor.api.host import Host
+
+T = TypeVar("T")
+
+
+class View:
+    """A home as seen from any thread, with or without its owner."""
+
+    def __init__(self, home: Home, db: Callable[[], Database], host: Host | None = None) -> None:
+        self.home = home
+        self._db = db
+        self._host = host
+
+    @property
+    def db(self) -> Database:
+        """A read-only connection."""
+        return self._db()
+
+    def ask(self, question: Callable[[Host], Coroutine[Any, Any, T]]) -> T | None:
+        """Run `question` on the owner's loop. None when this process is not the owner."""
+        if self._host is None:
+            return None
+        import asyncio
+
+        return asyncio.run_coroutine_threadsafe(question(self._host), self._host.loop).result()

@@ -1,0 +1,126 @@
+"""`commands.execute`: a guest's call to another plugin, or to the application."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from hookrun.protocol.calls.commands import ExecuteCommand
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.capabilities import commands
+from hookrun.supervisor.capabilities.throttle import CALLS_PER_SECOND, Throttle
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+
+AppCommand = Callable[[Any], Any]
+
+# The caller's own doing, or the host's load. Of anything else it learns only that it failed.
+_TOLD_IN_FULL = {
+    *(set(CommandCode) - {CommandCode.NOT_FOUND, CommandCode.RESULT_INVALID}),
+    RuntimeCode.REENTRANT_CALL,
+    RuntimeCode.CAP_EXCEEDED,
+    RuntimeCode.QUEUE_FULL,
+    RuntimeCode.QUEUE_TIMEOUT,
+}
+_TOLD_AS: dict[str, str] = {
+    CommandCode.RESULT_INVALID: CommandCode.RESULT_INVALID,
+    RuntimeCode.ADMISSION_CLOSED: CommandCode.NOT_AVAILABLE,
+    RuntimeCode.SHUTTING_DOWN: CommandCode.NOT_AVAILABLE,
+}
+
+_logger = logging.getLogger("hookrun.commands")
+
+
+class Execute:
+    def __init__(
+        self,
+        plugins: commands.Commands,
+        registry: Registry,
+        application: Mapping[str, AppCommand],
+        clock: Clock,
+    ) -> None:
+        for command_id, function in application.items():
+            if not (command_id.startswith("app.") and _is_full(command_id) and callable(function)):
+                problem = f"commands: {command_id!r} must be a function named like app.orders.get"
+                raise HookError(HostCode.INVALID_ARGUMENT, problem)
+        self._plugins = plugins
+        self._registry = registry
+        self._application = dict(application)
+        self._throttle = Throttle(clock)
+
+    def rows(self) -> list[Capability[Any]]:
+        return [Capability("commands.execute", ExecuteCommand, self._execute)]
+
+    async def _execute(self, caller: Invocation, call: ExecuteCommand, _: bytes | None) -> Raw:
+        try:
+            if not _is_full(call.id):
+                raise HookError(CommandCode.ACCESS_DENIED, "an id reads publisher.plugin.command")
+            plugin = self._registry.get(commands.owner_of(call.id))
+            gate = partial(self._gate, caller, call.id, plugin)
+            if plugin and call.id in plugin.manifest.commands:
+                return await self._plugins.run(plugin, call.id, call.args, parent=caller, gate=gate)
+            gate()
+            return await self._call_application(caller, call)
+        except HookError as error:
+            if error.code == CommandCode.ARGS_INVALID:
+                self._throttle.note_mistake(caller.plugin.id)
+            raise _as_told(error) from None
+
+    def _gate(self, caller: Invocation, command_id: str, plugin: InstalledPlugin | None) -> None:
+        callee = commands.owner_of(command_id)
+        commands.check_nesting(caller, callee)
+        if command_id not in caller.plugin.manifest.invokes_commands:
+            raise HookError(CommandCode.ACCESS_DENIED, "list the command in `invokesCommands`")
+        if command_id in self._application:
+            return
+        if not (plugin and plugin.runnable):
+            raise HookError(CommandCode.NOT_AVAILABLE, f"{callee} is not installed and enabled")
+        command = plugin.manifest.commands.get(command_id)
+        if not (command and command.public):
+            raise HookError(CommandCode.NOT_PUBLIC, f"{command_id} is not a public command")
+        if self._throttle.is_blocked(caller.plugin.id):
+            raise HookError(CommandCode.CALLER_THROTTLED, "too many calls had invalid arguments")
+        if not self._throttle.allows(caller.plugin.id, callee):
+            rate = f"more than {CALLS_PER_SECOND} calls to {callee} in a second"
+            raise HookError(CommandCode.RATE_LIMITED, rate)
+
+    async def _call_application(self, caller: Invocation, call: ExecuteCommand) -> Raw:
+        function, args = self._application[call.id], commands.decoded("arguments", call.args)
+        CALLER.set(caller)
+        try:
+            # A plain function may block, so it gets a thread.
+            is_async = inspect.iscoroutinefunction(function)
+            result = function(args) if is_async else await asyncio.to_thread(function, args)
+            if inspect.isawaitable(result):
+                result = await result
+        except Exception as error:
+            if isinstance(error, HookError) and error.code == RuntimeCode.REENTRANT_CALL:
+                raise
+            _logger.exception("%s failed for %s", call.id, caller.plugin.id)
+            raise HookError(CommandCode.HANDLER_THREW, "the command failed") from None
+        payload = commands.encoded("result", result)
+        commands.decoded("result", payload)
+        return payload
+
+
+def _is_full(command_id: str) -> bool:
+    return command_id.count(".") >= 2
+
+
+def _as_told(error: HookError) -> HookError:
+    """Plugins look for the code in the message too."""
+    if error.code in _TOLD_IN_FULL:
+        return HookError(error.code, f"{error.code}: {error.message}")
+    if error.code == HookCode.TIMEOUT and error.details.get("activating"):
+        code: str = CommandCode.ACTIVATION_TIMEOUT
+    else:
+        code = _TOLD_AS.get(error.code, CommandCode.HANDLER_THREW)
+    return HookError(code, code)

@@ -1,0 +1,161 @@
+"""The serial chain of a pre-hook: each plugin in turn sees what the earlier ones left."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+import msgspec
+from msgspec import Raw
+
+from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.dto import CreateEffects, FinalizeEffects, PreHook
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.hosts import Target
+from hookrun.protocol.manifest.model import Role
+from hookrun.protocol.messages import Entry
+from hookrun.protocol.tasks import Notice, Request, Task
+from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.hooks.before_create import CreateChain
+from hookrun.supervisor.hooks.before_finalize import FinalizeChain, FinalizeVerdict
+from hookrun.supervisor.hooks.breaker import Breakers
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.runtime.invocation import CALLER, Artifact
+from hookrun.supervisor.runtime.recorder import Trace
+from hookrun.supervisor.runtime.runtime import Runtime
+
+# A failure in any other role is isolated: its effects are dropped, and the chain goes on.
+_ABORTS_CHAIN: set[Role] = {"pre-resolve", "resolve", "post-process"}
+
+
+class Chain(Protocol):
+    """The working context of one run of one hook."""
+
+    hook: PreHook
+    task_id: str
+    artifact: Artifact | None
+
+    def entry(self, trace: Trace) -> Entry: ...
+
+    def decode(self, output: Raw) -> CreateEffects | FinalizeEffects: ...
+
+    async def accept(self, trace: Trace, effects: Any) -> None:
+        """Take all of the effects, or raise and take none."""
+
+
+class Chains:
+    def __init__(
+        self,
+        runtime: Runtime,
+        registry: Registry,
+        breakers: Breakers,
+        logs: PluginLogs,
+        network: NetworkPolicy,
+        clock: Clock,
+        source_policy: Callable[[str], bool] | None,
+    ) -> None:
+        self._runtime = runtime
+        self._registry = registry
+        self._breakers = breakers
+        self._logs = logs
+        self._network = network
+        self._clock = clock
+        self._source_policy = source_policy
+
+    def resolvers(self, request: Request) -> list[InstalledPlugin]:
+        """The plugins that `beforeCreate` asks about this request."""
+        target = Target.parse(request.source_url)
+        if target is None:
+            return []
+        found = self._registry.snapshot().resolvers(target)
+        return [plugin for plugin in found if self._registry.reach(plugin).matches(target)]
+
+    async def before_create(self, task_id: str, request: Request) -> Request:
+        """The chain is chosen once, from the first URL: a rewrite does not choose again."""
+        plugins = self.resolvers(request)
+        if not plugins:
+            return request
+        now = unix_ms(self._clock)
+        chain = CreateChain(task_id, request, now, self._logs, self._network, self._source_policy)
+        warnings = await self._run(chain, plugins, lambda: self.resolvers(request))
+        return chain.result(warnings)
+
+    async def before_finalize(self, task: Task, source: str, target: str) -> FinalizeVerdict:
+        def select() -> list[InstalledPlugin]:
+            return self._registry.snapshot().candidates("beforeFinalize", task.type)
+
+        chain = FinalizeChain(task, source, target)
+        return chain.result(await self._run(chain, select(), select))
+
+    async def _run(
+        self,
+        chain: Chain,
+        plugins: Iterable[InstalledPlugin],
+        select: Callable[[], list[InstalledPlugin]],
+    ) -> list[Notice]:
+        warnings = []
+        for plugin in plugins:
+            while True:
+                try:
+                    await self._step(chain, plugin)
+                except HookError as error:
+                    if error.code == RuntimeCode.ADMISSION_CLOSED:
+                        # It never ran. Whatever the policy change leaves takes its turn.
+                        await self._runtime.settled(plugin.id)
+                        if successor := next((p for p in select() if p.id == plugin.id), None):
+                            plugin = successor
+                            continue
+                    else:
+                        warnings.append(self._isolate(chain, plugin, error))
+                break
+        return warnings
+
+    async def _step(self, chain: Chain, plugin: InstalledPlugin) -> None:
+        with self._runtime.trace(plugin, chain.hook, chain.task_id, CALLER.get()) as trace:
+            self._breakers.check(plugin, chain.hook)
+            try:
+                entry = chain.entry(trace)
+            except ValueError as error:
+                problem = f"{chain.hook} cannot be given this task: {error}"
+                raise HookError(HookCode.INPUT_INVALID, problem) from None
+            output = await self._runtime.run(trace, chain.hook, entry, artifact=chain.artifact)
+            try:
+                effects = chain.decode(output)
+                trace.patches, trace.metadata_ops = len(effects.patches), len(effects.metadata)
+                _check_allowed(plugin, chain.hook, effects)
+                await chain.accept(trace, effects)
+            except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                problem = f"{chain.hook} made an invalid change: {str(error).replace('`$.', '`')}"
+                details = {"reason": error.reason} if hasattr(error, "reason") else {}
+                raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
+        self._breakers.succeeded(plugin, chain.hook)
+
+    def _isolate(self, chain: Chain, plugin: InstalledPlugin, error: HookError) -> Notice:
+        """Note a plugin's failure, and raise it unless its role lets the chain go on."""
+        error.plugin_id, error.task_id = plugin.id, chain.task_id
+        self._breakers.failed(plugin, chain.hook, error)
+        fields = {"code": error.code, "error": error.message, **error.details}
+        self._logs.host(plugin.id, "error", f"{chain.hook}.error", fields, task_id=chain.task_id)
+        required = (
+            plugin.manifest.hooks[chain.hook] in _ABORTS_CHAIN
+            and chain.hook not in plugin.optional_hooks
+            and error.code != HookCode.CIRCUIT_OPEN
+        )
+        if required or error.code == RuntimeCode.SHUTTING_DOWN:
+            raise error
+        return Notice(code=error.code, message=error.message, plugin_id=plugin.id)
+
+
+def _check_allowed(
+    plugin: InstalledPlugin, hook: PreHook, effects: CreateEffects | FinalizeEffects
+) -> None:
+    renames = isinstance(effects, CreateEffects) and any(p.filename for p in effects.patches)
+    if plugin.manifest.hooks[hook] == "audit" and (effects.patches or effects.metadata):
+        problem = "has the role `audit`, which may not call ctx.update or write metadata"
+    elif effects.metadata and "metadata" not in plugin.permissions:
+        problem = "wrote ctx.metadata, which needs the permission `metadata`"
+    elif renames and "fs.task.write" not in plugin.permissions:
+        problem = "set `filename`, which needs the permission `fs.task.write`"
+    else:
+        return
+    raise HookError(HookCode.PERMISSION_DENIED, f"{hook} {problem}")

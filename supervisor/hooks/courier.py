@@ -1,0 +1,68 @@
+"""Makes one attempt at a delivery."""
+
+from typing import Any
+
+import msgspec
+
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.tasks import get_task, plugin_metadata
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.dto import PostHook, PostHookEvent
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import RunPostHook
+from hookrun.supervisor.capabilities.commands import Commands
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.invocation import Artifact
+from hookrun.supervisor.runtime.runtime import Runtime
+
+
+class Courier:
+    def __init__(
+        self, runtime: Runtime, commands: Commands, journal: Journal, logs: PluginLogs
+    ) -> None:
+        self._runtime = runtime
+        self._commands = commands
+        self._journal = journal
+        self._logs = logs
+
+    async def post_hook(
+        self,
+        plugin: InstalledPlugin,
+        hook: PostHook,
+        event: PostHookEvent,
+        permissions: frozenset[str],
+    ) -> None:
+        task_id = event.task.id
+        with storage_errors():
+            metadata = plugin_metadata(self._journal.db, task_id, plugin.id)
+            artifact = self._artifact(event, permissions)
+        try:
+            with self._runtime.trace(plugin, hook, task_id) as trace:
+                try:
+                    entry = RunPostHook(trace.id, metadata, hook, event)
+                except ValueError as error:
+                    problem = f"{hook} cannot be given this task: {error}"
+                    raise HookError(HookCode.INPUT_INVALID, problem, plugin_id=plugin.id) from None
+                await self._runtime.run(trace, hook, entry, artifact=artifact, ceiling=permissions)
+        except HookError as error:
+            fields = {"code": error.code, "error": error.message, "delivery": event.delivery.id}
+            self._logs.host(plugin.id, "error", f"{hook}.error", fields | error.details, task_id=task_id)
+            raise
+
+    async def command(
+        self, plugin: InstalledPlugin, command_id: str, args: Any, permissions: frozenset[str]
+    ) -> None:
+        await self._commands.run(
+            plugin, command_id, msgspec.Raw(msgspec.json.encode(args)), ceiling=permissions
+        )
+
+    def _artifact(self, event: PostHookEvent, permissions: frozenset[str]) -> Artifact | None:
+        if permissions.isdisjoint(("fs.task.read", "fs.task.write", "ffmpeg")):
+            return None
+        # The task's row has the path's exact bytes, and follows a rename. It may be gone.
+        task = get_task(self._journal.db, event.task.id)
+        if task and task.file_path:
+            return Artifact(task.file_path, task.save_dir)
+        return Artifact(event.file_path, event.task.save_dir) if event.file_path else None

@@ -1,0 +1,80 @@
+"""From an installed plugin to a worker that has loaded its bundle."""
+
+import asyncio
+import hashlib
+
+import msgspec
+from msgspec import Raw
+
+from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import Entry, Load, Loaded, Locale
+from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.invocation import Invocation, Phase
+from hookrun.supervisor.runtime.locale import read_locale
+from hookrun.supervisor.runtime.services import Services
+from hookrun.supervisor.runtime.vm import Vm
+
+_decode_loaded = msgspec.json.Decoder(Loaded).decode
+
+
+async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> Loaded:
+    """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
+    plugin = vm.standing.plugin
+    source, locale = await asyncio.to_thread(_read, plugin, services.locale)
+    await vm.spawn()
+    message = Load(
+        services.next_id(),
+        source=source,
+        filename=plugin.manifest.main,
+        app=services.app,
+        locale=locale,
+        available=services.capabilities.available(plugin.permissions),
+        imports=imports,
+    )
+    output = await run_alone(vm, "load", message)
+    try:
+        loaded = _decode_loaded(output)
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = f"its worker gave a malformed account of its bundle: {error}"
+        raise HookError(HookCode.PROTOCOL_VIOLATION, problem, plugin_id=plugin.id) from None
+    for hook in plugin.manifest.hooks:
+        if hook not in loaded.hooks:
+            raise HookError(
+                HookCode.NOT_REGISTERED,
+                f"`contributes.hooks.{hook}` is declared, but {plugin.manifest.main} never calls "
+                f"hooks.{hook}(); register it at the top level, or drop the declaration",
+                plugin_id=plugin.id,
+                details={"hook": hook},
+            )
+    return loaded
+
+
+async def run_alone(vm: Vm, phase: Phase, message: Entry) -> Raw:
+    """Run an entry of the lifecycle itself, while the lane's queue is held back."""
+    invocation = Invocation(message.invocation_id, vm.standing, phase, message)
+    vm.enter(invocation)
+    outcome = await invocation.outcome
+    if isinstance(outcome, HookError):
+        raise outcome
+    return outcome
+
+
+def _read(plugin: InstalledPlugin, language: str) -> tuple[str, Locale]:
+    main = plugin.manifest.main
+    try:
+        bundle = (plugin.directory / main).read_bytes()
+    except OSError as error:
+        problem = f"{main} cannot be read ({error.strerror}); install the plugin again"
+        missing = isinstance(error, FileNotFoundError)
+        code = RuntimeCode.IDENTITY_CHANGED if missing else RuntimeCode.BOOT_FAILED
+        raise HookError(code, problem, plugin_id=plugin.id, retryable=not missing) from None
+    if hashlib.sha256(bundle).hexdigest() != plugin.digest:
+        problem = f"{main} has changed since it was installed; install the plugin again"
+        raise HookError(RuntimeCode.IDENTITY_CHANGED, problem, plugin_id=plugin.id)
+    try:
+        return bundle.decode("utf-8-sig"), read_locale(plugin, language)
+    except UnicodeDecodeError as error:
+        line = bundle.count(b"\n", 0, error.start) + 1
+        problem = f"{main}:{line} is not UTF-8; save the file as UTF-8"
+        raise HookError(RuntimeCode.PARSE_ERROR, problem, plugin_id=plugin.id) from None

@@ -1,0 +1,81 @@
+"""The capability table: a row per method that a guest may call. No row, no call."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+
+import msgspec
+
+from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import Call
+from hookrun.supervisor.runtime.invocation import Invocation, Phase
+
+A = TypeVar("A")
+
+# Evaluating the bundle is the one phase in which nothing may be called.
+RUNNING: frozenset[Phase] = frozenset(get_args(Phase)) - {"load"}
+
+
+class Attached(NamedTuple):
+    """A reply with data too large or too raw for JSON."""
+
+    value: Any
+    data: bytes
+    data_as: Literal["bytes", "text", "json"] = "bytes"
+
+
+@dataclass(frozen=True)
+class Capability(Generic[A]):
+    method: str
+    args: type[A]
+    # Returns, or awaits, a JSON value or `Attached`. A HookError becomes the guest's rejection.
+    handler: Callable[[Invocation, A, bytes | None], Any]
+    permission: str | None = None
+    phases: frozenset[Phase] = RUNNING
+    # False for a short call, such as a write, that finishes even if the guest did not await it.
+    cancellable: bool = True
+    # False when the host lacks what the method needs, such as a program.
+    backed: bool = True
+    # The code of a refusal where there is no task at all, if it has one of its own.
+    outside_hook: str | None = None
+
+
+class CapabilityTable:
+    def __init__(self) -> None:
+        self._rows: dict[str, tuple[Capability[Any], msgspec.json.Decoder[Any]]] = {}
+
+    def add(self, rows: Iterable[Capability[Any]]) -> None:
+        for row in rows:
+            self._rows[row.method] = row, msgspec.json.Decoder(row.args)
+
+    def available(self, permissions: frozenset[str]) -> list[str]:
+        """The namespaces in which these permissions can call something."""
+        usable = (row for row, _ in self._rows.values() if _permitted(row, permissions))
+        return sorted({row.method.rpartition(".")[0] for row in usable if row.backed})
+
+    def admit(self, invocation: Invocation, call: Call) -> tuple[Capability[Any], Any]:
+        """Gate a call by permission, phase and invocation. Its handler gates any path."""
+        if call.method not in self._rows:
+            raise HookError(CapabilityCode.UNKNOWN, f"{call.method} is not a capability")
+        row, decoder = self._rows[call.method]
+        if not _permitted(row, invocation.permissions):
+            needs = f"{row.method} needs the permission `{row.permission}`"
+            raise HookError(CapabilityCode.UNAVAILABLE, needs)
+        if not row.backed:
+            raise HookError(CapabilityCode.UNAVAILABLE, f"this host cannot offer {row.method}")
+        if invocation.phase not in row.phases:
+            code = row.outside_hook if invocation.task_id is None else None
+            when = f"{row.method} cannot be called during {invocation.phase}"
+            raise HookError(code or CapabilityCode.DISALLOWED_IN_PHASE, when)
+        invocation.check_live()
+        try:
+            return row, decoder.decode(call.args)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise HookError(CapabilityCode.BAD_ARGS, f"{row.method}: {error}") from None
+
+
+def _permitted(row: Capability[Any], permissions: frozenset[str]) -> bool:
+    if row.permission is None or row.permission in permissions:
+        return True
+    return row.permission == "fs.task.read" and "fs.task.write" in permissions

@@ -1,0 +1,59 @@
+"""An entry's time budget. Waiting on a host job that makes progress is charged elsewhere."""
+
+import time
+from collections.abc import Callable
+
+from hookrun.supervisor.clock import Clock
+
+
+def _cpu_time(pid: int) -> float:
+    """What `clock_getcpuclockid` would give: the kernel's word, not the worker's."""
+    try:
+        return time.clock_gettime((~pid << 3) | 2)
+    except OSError:
+        return 0.0  # It is dead, and its entry is about to hear so.
+
+
+class Deadline:
+    def __init__(
+        self, clock: Clock, budget: float, allowance: float, pid: int, expire: Callable[[], None]
+    ) -> None:
+        self._clock = clock
+        self._allowance = allowance
+        self._pid = pid
+        self._expire = expire
+        self._due = clock.monotonic() + budget
+        self._earned = self._granted = 0.0
+        self._mark = (0.0, 0.0)
+        self._timer = clock.call_later(budget, self._ring)
+
+    @property
+    def allowance_spent(self) -> bool:
+        return self._granted >= self._allowance
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def meter(self) -> Callable[[], None]:
+        began = self._now()
+
+        def progress() -> None:
+            # Jobs share one mark, so two that overlap do not earn the same second twice.
+            since, now = max(began, self._mark), self._now()
+            self._mark = now
+            self._earned += max(0.0, (now[0] - since[0]) - max(0.0, now[1] - since[1]))
+
+        return progress
+
+    def _now(self) -> tuple[float, float]:
+        return self._clock.monotonic(), _cpu_time(self._pid)
+
+    def _ring(self) -> None:
+        extension = min(self._earned, self._allowance) - self._granted
+        self._granted += extension
+        self._due += extension
+        left = self._due - self._clock.monotonic()
+        if extension > 0 and left > 0:
+            self._timer = self._clock.call_later(left, self._ring)
+        else:
+            self._expire()

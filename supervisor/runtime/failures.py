@@ -1,0 +1,63 @@
+"""Our category and wording for each way that an entry fails."""
+
+import re
+
+from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import GuestFailure, RunCommand
+from hookrun.supervisor.runtime.invocation import Invocation
+
+_TITLES = {
+    "load": "loading its bundle",
+    "activate": "onActivate",
+    "deactivate": "onDeactivate",
+    "timers": "a timer",
+    "configChanged": "config.onChange",
+}
+
+
+def title(invocation: Invocation) -> str:
+    if isinstance(invocation.message, RunCommand):
+        return invocation.message.command
+    return _TITLES.get(invocation.phase, invocation.phase)
+
+
+def timeout_error(invocation: Invocation) -> HookError:
+    setting, seconds = invocation.budget
+    if invocation.deadline and invocation.deadline.allowance_spent:
+        setting, seconds = "timeouts.long_operation", invocation.standing.timeouts.long_operation
+    code = RuntimeCode.DEACTIVATE_TIMEOUT if invocation.phase == "deactivate" else HookCode.TIMEOUT
+    return invocation.error(code, f"{title(invocation)} took over {seconds:g} s ({setting})")
+
+
+def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
+    what, is_command = title(invocation), invocation.phase == "command"
+    code: str
+    match failure.cause:
+        case "threw":
+            code = RuntimeCode.PARSE_ERROR if invocation.phase == "load" else RuntimeCode.FAULT
+            message = f"{what} failed{_place(invocation, failure)}: {failure.message}"
+        case "out_of_memory":
+            heap_mb = invocation.plugin.manifest.requested_heap_mb
+            code = HookCode.WORKER_CRASHED
+            message = f"{what} ran out of memory; its heap is {heap_mb} MB (requestedHeapMB)"
+        case "output_too_large":
+            code = CommandCode.RESULT_TOO_LARGE if is_command else HookCode.OUTPUT_INVALID
+            message = f"{what}: {failure.message}"
+        case "not_registered":
+            code = CommandCode.NOT_FOUND if is_command else HookCode.NOT_REGISTERED
+            message = f"{what} is declared, but the bundle never registers it"
+        case "capability_at_top_level":
+            code, message = RuntimeCode.CAPABILITY_AT_TOP_LEVEL, failure.message
+    said = {"guest_code": failure.code, "stack": failure.stack}
+    retryable = code in (RuntimeCode.FAULT, HookCode.WORKER_CRASHED)
+    return invocation.error(
+        code, message, retryable=retryable, **{key: text for key, text in said.items() if text}
+    )
+
+
+def _place(invocation: Invocation, failure: GuestFailure) -> str:
+    """The innermost frame of the stack that lies in the plugin's own bundle."""
+    main = re.escape(invocation.plugin.manifest.main)
+    found = re.search(rf"{main}:\d+(:\d+)?", failure.stack or "")
+    return f" at {found[0]}" if found and found[0] not in failure.message else ""

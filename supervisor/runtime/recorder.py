@@ -1,0 +1,140 @@
+"""Start and finish records of invocations, written in batches that no caller awaits."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from types import TracebackType
+from typing import Any
+
+from hookrun.journal.store.invocations import SaveInvocations
+from hookrun.journal.writer.writer import Writer
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.invocations import Outcome
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.invocation import Invocation
+
+_BATCH_SECONDS = 0.1
+# While the writer is stalled, records past this many are dropped rather than held.
+_BACKLOG = 50_000
+
+_logger = logging.getLogger("hookrun.invocations")
+
+
+class Trace:
+    """A record in the making. Leaving its `with` block finishes it."""
+
+    outcome: Outcome = "running"
+    error_code: str | None = None
+    queue_time = activation_time = run_time = duration = 0.0
+    patches = metadata_ops = args_bytes = result_bytes = 0
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        plugin: InstalledPlugin,
+        entry: str,
+        task_id: str | None,
+        parent: Invocation | None,
+    ) -> None:
+        self.id = recorder.next_id()
+        self.plugin = plugin
+        self.task_id = task_id
+        # A task that an application's command left behind starts a chain of its own.
+        self.parent = None if parent is None or parent.ended else parent
+        self._entry = entry
+        self._recorder = recorder
+        self._started_at = recorder.clock.time()
+        self._began = recorder.clock.monotonic()
+
+    def __enter__(self) -> Trace:
+        self._recorder.note(self)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        self.duration = self._recorder.clock.monotonic() - self._began
+        if error is None:
+            self.outcome = "ok"
+        elif isinstance(error, asyncio.CancelledError):
+            self.outcome = "cancelled"
+        else:
+            self.error_code = error.code if isinstance(error, HookError) else HostCode.INTERNAL
+            self.outcome = "skipped" if self.error_code == HookCode.CIRCUIT_OPEN else "failed"
+        self._recorder.note(self)
+
+    def time(self, invocation: Invocation) -> None:
+        now = self._recorder.clock.monotonic()
+        entered = now if invocation.started is None else invocation.started
+        self.queue_time = entered - self._began
+        self.activation_time = min(invocation.activation_time, self.queue_time)
+        self.run_time = now - entered
+
+    def row(self) -> tuple[object, ...]:
+        manifest, chain = self.plugin.manifest, self.parent.chain if self.parent else ()
+        roles: dict[Any, Any] = manifest.hooks
+        return (
+            *(self.id, manifest.id, manifest.version, self._entry, roles.get(self._entry)),
+            *(self.task_id, chain[-1] if chain else None, len(chain)),
+            *(int(self._started_at * 1000), self.outcome, self.error_code),
+            *(self.queue_time * 1e3, self.activation_time * 1e3),
+            *(self.run_time * 1e3, self.duration * 1e3),
+            *(self.patches, self.metadata_ops, self.args_bytes, self.result_bytes),
+        )
+
+
+class Recorder:
+    def __init__(self, writer: Writer, clock: Clock, next_id: Callable[[], str]) -> None:
+        self.clock = clock
+        self.next_id = next_id
+        self._writer = writer
+        self._unwritten: dict[Trace, None] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._writing: Future[Any] | None = None
+
+    def trace(
+        self,
+        plugin: InstalledPlugin,
+        entry: str,
+        task_id: str | None = None,
+        parent: Invocation | None = None,
+    ) -> Trace:
+        return Trace(self, plugin, entry, task_id, parent)
+
+    def note(self, trace: Trace) -> None:
+        if len(self._unwritten) < _BACKLOG:
+            self._unwritten[trace] = None
+        if self._timer is None:
+            self._schedule()
+
+    async def flush(self) -> None:
+        self._write()
+        if self._writing:
+            await asyncio.wait([asyncio.wrap_future(self._writing)])
+
+    def _schedule(self) -> None:
+        # Real time: batching is no decision that a test's clock should be able to hold up.
+        self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._ring)
+
+    def _ring(self) -> None:
+        if self._writing and not self._writing.done():
+            self._schedule()
+        else:
+            self._write()
+
+    def _write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        traces, self._unwritten, self._timer = self._unwritten, {}, None
+        if traces:
+            self._writing = self._writer.submit(SaveInvocations([each.row() for each in traces]))
+            self._writing.add_done_callback(_warn_if_lost)
+
+
+def _warn_if_lost(written: Future[Any]) -> None:
+    if error := written.result().error:
+        _logger.warning("a batch of invocation records was not saved: %s", error)

@@ -1,0 +1,29 @@
+"""What every worker of one runtime is served by."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hookrun.protocol.messages import AppInfo
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.invocation import invocation_ids
+from hookrun.supervisor.settings.runtime import WorkerSettings
+from hookrun.supervisor.workers.factory import WorkerFactory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    workers: WorkerFactory
+    capabilities: CapabilityTable
+    # None for a worker that is not an installed plugin's, and so has no log.
+    logs: PluginLogs | None
+    clock: Clock
+    settings: WorkerSettings
+    app: AppInfo
+    locale: str
+    next_id: Callable[[], str] = field(default_factory=invocation_ids)
+    # Capability calls at work, those still ending after their entry included.
+    calls: set[asyncio.Future[Any]] = field(default_factory=set)

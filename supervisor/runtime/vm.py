@@ -1,0 +1,171 @@
+"""One worker and its open entry. Nothing the worker says is believed beyond that entry."""
+
+from collections.abc import Callable
+
+from msgspec import Raw
+
+from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.framing import FrameError
+from hookrun.protocol.messages import Abort, Exit, Log, WorkerMessage
+from hookrun.supervisor.clock import Timer
+from hookrun.supervisor.runtime.calls import Calls, Violation
+from hookrun.supervisor.runtime.deadline import Deadline
+from hookrun.supervisor.runtime.failures import guest_error, timeout_error
+from hookrun.supervisor.runtime.invocation import Invocation, Standing
+from hookrun.supervisor.runtime.services import Services
+from hookrun.supervisor.workers.worker import Death, Worker
+
+
+class Vm:
+    """Replaced after a fault, never repaired."""
+
+    _worker: Worker
+
+    def __init__(self, services: Services, standing: Standing, changed: Callable[[], None]) -> None:
+        self.standing = standing
+        self.invocation: Invocation | None = None
+        self.pid: int | None = None
+        # The code and the reason of its end, once it has ended.
+        self.fault: tuple[str, str] | None = None
+        # Seconds from the last exit until a guest timer is due.
+        self.timer_due: float | None = None
+        self._services = services
+        self._changed = changed
+        self._calls: Calls | None = None
+        self._exit: Exit | None = None
+        self._grace: Timer | None = None
+
+    async def spawn(self) -> None:
+        heap_mb = self.standing.plugin.manifest.requested_heap_mb
+        self._worker = await self._services.workers.spawn(heap_mb, self)
+        self.pid = self._worker.pid
+
+    def kill(self) -> None:
+        self._fail(HookCode.WORKER_CRASHED, "its worker was stopped")
+
+    async def destroy(self) -> None:
+        """Kill the worker, and wait for proof of its death."""
+        self.kill()
+        if self.pid is not None:
+            await self._worker.wait()
+
+    def enter(self, invocation: Invocation) -> None:
+        assert self.invocation is None
+        if self.fault:
+            invocation.settle(invocation.error(*self.fault))
+            return
+        clock = self._services.clock
+        invocation.started = clock.monotonic()
+        try:
+            self._worker.send(invocation.message)
+        except (FrameError, UnicodeError) as error:
+            problem = f"cannot be given its input: {error}"
+            invocation.settle(invocation.error(HookCode.INPUT_INVALID, problem, retryable=False))
+            return
+        self.invocation = invocation
+        invocation.on_abort = self._abort
+        allowance = self.standing.timeouts.long_operation
+        invocation.deadline = Deadline(
+            clock, invocation.budget[1], allowance, self._worker.pid, self._expire
+        )
+
+    def on_message(self, message: WorkerMessage) -> None:
+        invocation = self.invocation
+        try:
+            if invocation is None or self._exit or message.invocation_id != invocation.id:
+                raise Violation("spoke for an invocation that is not running")
+            if isinstance(message, Exit):
+                self._exited(message)
+            elif isinstance(message, Log):
+                self._log(invocation, message)
+            else:
+                self._calls = self._calls or self._open_calls(invocation)
+                self._calls.receive(message)
+        except Violation as violation:
+            self._fail(HookCode.PROTOCOL_VIOLATION, f"its worker {violation}, and was killed")
+
+    def on_death(self, death: Death) -> None:
+        code = HookCode.PROTOCOL_VIOLATION if death.cause == "protocol" else HookCode.WORKER_CRASHED
+        self._fail(code, f"its worker died: {death.description}")
+
+    def _open_calls(self, invocation: Invocation) -> Calls:
+        table, running = self._services.capabilities, self._services.calls
+        return Calls(invocation, table, self._worker.send, running, self._settle_if_done)
+
+    def _log(self, invocation: Invocation, line: Log) -> None:
+        if logs := self._services.logs:
+            logs.guest(
+                invocation.plugin.id,
+                line.level,
+                line.message,
+                line.fields,
+                task_id=invocation.task_id,
+                invocation_id=invocation.id,
+            )
+
+    def _exited(self, message: Exit) -> None:
+        self._exit = message
+        self.timer_due = None if message.timer_due is None else message.timer_due / 1000
+        if self._calls:
+            self._calls.close()
+        if message.failure and message.failure.cause == "out_of_memory":
+            self._fail(HookCode.WORKER_CRASHED, "it ran out of memory")
+        else:
+            self._settle_if_done()
+
+    def _settle_if_done(self) -> None:
+        # A write that the guest did not await is still ahead of whatever the next entry reads.
+        if self._exit and not (self._calls and self._calls.must_wait):
+            self._settle()
+            self._changed()
+
+    def _expire(self) -> None:
+        assert self.invocation is not None
+        self.invocation.abort(timeout_error(self.invocation))
+
+    def _abort(self, why: HookError) -> None:
+        assert self.invocation is not None
+        if not self._exit:
+            self._worker.send(Abort(self.invocation.id, why.code))
+        if self._calls:
+            self._calls.close()
+        self._grace = self._services.clock.call_later(self.standing.timeouts.abort_grace, self._end_grace)
+
+    def _end_grace(self) -> None:
+        assert self.invocation is not None
+        if why := self.invocation.aborted:
+            why.details["killed"] = True
+            why.message += "; its worker did not stop, and was killed"
+        self._fail(HookCode.WORKER_CRASHED, "its worker ignored an abort, and was killed")
+
+    def _fail(self, code: str, reason: str) -> None:
+        if self.pid is not None:
+            self._worker.kill()
+        if self.fault is None:
+            self.fault = code, reason
+            if self.invocation:
+                self._settle()
+            self._changed()
+
+    def _settle(self) -> None:
+        invocation, left = self.invocation, self._exit
+        assert invocation is not None
+        assert invocation.deadline is not None
+        invocation.deadline.cancel()
+        if self._grace:
+            self._grace.cancel()
+        if self._calls:
+            self._calls.close()
+        outcome: Raw | HookError
+        if invocation.aborted:
+            outcome = invocation.aborted
+        elif left and left.failure:
+            outcome = guest_error(invocation, left.failure)
+        elif self.fault:
+            outcome = invocation.error(*self.fault)
+        else:
+            assert left is not None
+            outcome = left.output
+        self.invocation = self._calls = self._exit = self._grace = None
+        invocation.settle(outcome)
