@@ -1,9 +1,10 @@
-"""Checks that msgspec cannot express: it counts characters, and has no notion of depth.
+"""Checks that msgspec cannot make.
 
+It counts characters, has no notion of depth, and checks nothing in a value that we build.
 Each raises ValueError naming the field, which msgspec extends with a path while decoding.
 """
 
-import math
+import sys
 from collections.abc import Mapping, Sized
 from typing import Any
 
@@ -37,12 +38,20 @@ def check_count(field: str, items: Sized, most: int) -> None:
         raise ValueError(f"`{field}` has more than {most} entries")
 
 
+def check_number(
+    field: str, number: float | None, least: int = 0, most: int = limits.SAFE_INTEGER
+) -> None:
+    if number is not None and not least <= number <= most:
+        raise ValueError(f"`{field}` is not between {least} and {most}")
+
+
 def check_json(field: str, value: Any, depth: int = 1) -> None:
     """Accept only JSON values within the limits. The outermost container is at depth 1."""
     if isinstance(value, str):
         check_text(field, value)
-    elif isinstance(value, float):
-        if not math.isfinite(value):
+    elif isinstance(value, int | float):
+        # A Python integer can be so large that JavaScript reads it as Infinity.
+        if not abs(value) <= sys.float_info.max:
             raise ValueError(f"`{field}` holds a number that is not finite")
     elif isinstance(value, dict | list | tuple):
         if depth > limits.JSON_DEPTH:
@@ -57,7 +66,7 @@ def check_json(field: str, value: Any, depth: int = 1) -> None:
             value = value.values()
         for item in value:
             check_json(field, item, depth + 1)
-    elif value is not None and not isinstance(value, int):
+    elif value is not None:
         raise ValueError(f"`{field}` holds a {type(value).__name__}, which is not JSON")
 
 

@@ -13,6 +13,7 @@ from hookrun.protocol.bounds import (
     check_count,
     check_filled,
     check_metadata_entry,
+    check_number,
     check_text,
     utf8_size,
 )
@@ -91,7 +92,7 @@ class TaskSnapshot(Dto, frozen=True, kw_only=True):
     file_path: str
     save_dir: str
     filename: str
-    progress: Annotated[float, Meta(ge=0, le=100)]
+    progress: float
     total_bytes: Count
     downloaded_bytes: Count
     uploaded_bytes: Count
@@ -112,6 +113,15 @@ class TaskSnapshot(Dto, frozen=True, kw_only=True):
         check_text("filename", self.filename, limits.PATH_BYTES)
         check_text("category", self.category)
         check_text("infoHash", self.info_hash)
+        check_number("progress", self.progress, most=100)
+        check_number("totalBytes", self.total_bytes)
+        check_number("downloadedBytes", self.downloaded_bytes)
+        check_number("uploadedBytes", self.uploaded_bytes)
+        check_number("sizeWhenDone", self.size_when_done)
+        check_number("fileCount", self.file_count)
+        check_number("createdAt", self.created_at)
+        check_number("updatedAt", self.updated_at)
+        check_number("finishedAt", self.finished_at)
 
 
 class DeliveryEnvelope(Dto, frozen=True, kw_only=True):
@@ -123,6 +133,7 @@ class DeliveryEnvelope(Dto, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_filled("id", self.id, limits.ID_BYTES)
         check_filled("occurrenceId", self.occurrence_id, limits.ID_BYTES)
+        check_number("occurredAt", self.occurred_at)
 
 
 class PreHookContext(Dto, frozen=True, kw_only=True, omit_defaults=True):
@@ -136,6 +147,7 @@ class PreHookContext(Dto, frozen=True, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         check_filled("taskId", self.task_id, limits.ID_BYTES)
         check_filled("sourceUrl", self.source_url, limits.URL_BYTES)
+        check_number("requestedAt", self.requested_at)
 
 
 class BeforeCreateContext(PreHookContext, frozen=True, kw_only=True):
@@ -144,7 +156,7 @@ class BeforeCreateContext(PreHookContext, frozen=True, kw_only=True):
     save_dir: str
     headers: list[Header]
     filename: str | None = None
-    connections: Annotated[int, Meta(ge=1, le=limits.REQUEST_CONNECTIONS)] | None = None
+    connections: int | None = None
     proxy: str | None = None
 
     def __post_init__(self) -> None:
@@ -153,6 +165,7 @@ class BeforeCreateContext(PreHookContext, frozen=True, kw_only=True):
             raise ValueError("`uris` is empty")
         check_uris(self.uris)
         check_filled("saveDir", self.save_dir, limits.PATH_BYTES)
+        check_number("connections", self.connections, 1, limits.REQUEST_CONNECTIONS)
         if self.headers:
             check_headers(self.headers)
         check_text("filename", self.filename, limits.PATH_BYTES)
