@@ -18,8 +18,8 @@ _PATTERN = re.compile(
     r"(?P<path>/[^\s#]*)"
 )
 _SERIALIZED = re.compile(r"(https?)://(\[[^\]]*\]|[^:/]*)(?::[0-9]+)?([^?#]*)(\?[^#]+)?")
-# The parser drops an empty user name, so look for one in the text as it was given.
-_USERINFO = re.compile(r"[^:]*+:[/\\\t\n\r]*+[^/\\?#@]*+@")
+# Looked for before parsing, which drops an empty user name and is quadratic in a Unicode host.
+_USERINFO_OR_LONG_HOST = re.compile(r"[^:]*+:[/\\\t\n\r]*+(?:[^/\\?#@]*+@|[^/\\?#]{512})")
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 _IPV4 = re.compile(r"[0-9]+(?:\.[0-9]+){3}")
 
@@ -35,7 +35,7 @@ class Target(NamedTuple):
     @classmethod
     def parse(cls, url: str) -> "Target | None":
         """None unless `url` is a valid HTTP or HTTPS URL without credentials."""
-        if "@" in url and _USERINFO.match(url):
+        if _USERINFO_OR_LONG_HOST.match(url):
             return None
         try:
             parts = _SERIALIZED.match(normalize_url(url))

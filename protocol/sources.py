@@ -21,18 +21,21 @@ from hookrun.protocol.text import well_formed
 _HOOK_SCHEMES: Final = ("http", "https")
 _USER_SCHEMES: Final = (*_HOOK_SCHEMES, "ftp", "magnet")
 _DEFAULT_PORTS: Final = {"http": 80, "https": 443, "ftp": 21}
+_HOST_CHARACTERS: Final = 254
 
+_STRAY_PERCENT: Final = "%(?![0-9A-Fa-f]{2})"
 # What to look for, the reason it is refused under, and the explanation.
 _FORBIDDEN: Final = (
     (r"[\x00-\x1f\x7f]", "controlCharacter", "holds a control character; remove it"),
     (r"[\ud800-\udfff]", "invalidUnicode", "is not valid Unicode; percent-encode its bytes"),
-    (r"%(?![0-9A-Fa-f]{2})", "invalidPercentEncoding", "has a stray `%`; write it as %25"),
+    (_STRAY_PERCENT, "invalidPercentEncoding", "has a stray `%`; write it as %25"),
     (
         r'[ <>"`{}|^]',
         "unescapedCharacter",
         'holds a space or one of <>"`{}|^; percent-encode it (a space is %20)',
     ),
 )
+# One pass that clears most URLs of all of the above.
 _SUSPECT = re.compile(r'[\x00-\x20\x7f\ud800-\udfff%<>"`{}|^]')
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*+):(//)?([^/?#]*+)([^?#]*+)(\?[^#]*+)?")
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(?::(.*))?")
@@ -132,6 +135,9 @@ def _origin(scheme: str, authority: str) -> str:
 def _host_and_port(authority: str) -> tuple[str, int | None]:
     parts = _HOST_AND_PORT.fullmatch(authority)
     written, port = parts.groups() if parts else ("", None)
+    # No name server takes a longer one, and converting it to punycode takes quadratic time.
+    if len(written) > _HOST_CHARACTERS:
+        raise SourceRefused("invalidHost", f"has a host of over {_HOST_CHARACTERS} characters")
     try:
         url = URL(f"http://{written}/")
     except ValueError:
@@ -176,7 +182,7 @@ def _check_credentials(credentials: str) -> None:
         decoded = unquote(credentials, errors="strict")
     except UnicodeDecodeError:
         raise ValueError("has credentials that are not percent-encoded UTF-8") from None
-    if re.search("%(?![0-9A-Fa-f]{2})", credentials):
+    if re.search(_STRAY_PERCENT, credentials):
         raise ValueError("has a stray `%` in its credentials; write it as %25")
     if _CONTROL.search(decoded):
         raise ValueError("has a control character in its credentials")

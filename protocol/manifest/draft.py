@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, get_args
 
 from hookrun.protocol.dto import Hook
@@ -9,6 +10,8 @@ from hookrun.protocol.manifest.document import member
 from hookrun.protocol.manifest.model import Problem, Schema
 
 _STEP = re.compile(r"(?=[.\[])|\Z")
+# Keys are searched for misspellings, which is too slow for an object with thousands.
+_MOST_KEYS = 128
 
 
 class Draft:
@@ -31,7 +34,7 @@ class Draft:
 
     def keys(self, path: str) -> list[str]:
         found = self._find(path)
-        return list(found) if isinstance(found, dict) else []
+        return list(islice(found, _MOST_KEYS)) if isinstance(found, dict) else []
 
     def entries(self, path: str) -> Iterator[tuple[Any, str]]:
         """The sound entries of a list, each with its field path."""

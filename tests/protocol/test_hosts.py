@@ -44,6 +44,11 @@ def test_text_that_cannot_be_encoded_is_no_target():
     assert Target.parse("https://a.test/\ud800") is None
 
 
+def test_a_host_far_longer_than_dns_allows_is_no_target():
+    assert Target.parse(f"https://{'a' * 253}:8443/{'a' * 1000}") is not None
+    assert Target.parse(f"https://{'名' * 512}/") is None
+
+
 def test_many_stars_do_not_backtrack():
     matcher = HostMatcher(["https://a.test/" + "*a" * 100 + "*b*"])
     assert not matcher.matches(Target.parse("https://a.test/" + "a" * 16_000))

@@ -1,5 +1,6 @@
 import codecs
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -330,3 +331,9 @@ def test_any_value_anywhere_gives_a_manifest_or_a_coded_error(path, value):
         assert refusal(data).code == found[0].code
     else:
         assert parse(data) == load_manifest(data)
+
+
+def test_the_example_in_the_manual_is_clean():
+    page = (Path(__file__).parents[2] / "docs/manifest.md").read_bytes()
+    example = page.split(b"```json")[1].split(b"```")[0]
+    assert manifest_problems(example, host_version=HOST_VERSION, builtin=False) == []

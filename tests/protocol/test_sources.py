@@ -88,6 +88,11 @@ def test_the_count_and_length_of_urls():
     assert reason(admit_uris, [longest[:-5] + "é"], from_hook=True) == "urlTooLong"
 
 
+def test_a_host_is_no_longer_than_dns_allows():
+    assert admit_uris([f"https://{'a' * 253}./"], from_hook=True)
+    assert reason(admit_uris, [f"https://{'a' * 254}./"], from_hook=True) == "invalidHost"
+
+
 def test_a_refusal_names_the_entry_and_quotes_no_secret():
     with pytest.raises(SourceRefused, match=r"^`uris\[1\]` holds credentials") as caught:
         admit_uris(["https://a.test/", "https://u:hunter2@a.test/"], from_hook=False)
