@@ -10,7 +10,7 @@ from hookrun.protocol.limits import ID_BYTES
 from hookrun.protocol.records import Record
 from hookrun.protocol.text import well_formed
 
-Status = Literal["queued", "finalizing", "completed", "error", "removed"]
+Status = Literal["queued", "finalizing", "completed", "error"]
 FinalizeMode = Literal["move", "link", "copy", "in_place"]
 # No control characters, and no lone surrogates, which neither SQLite nor a guest can take.
 TaskId = Annotated[

@@ -119,8 +119,8 @@ class RemoveTask(Struct, frozen=True):
 
     task_id: str
 
-    def apply(self, db: Database) -> None:
-        db.execute("DELETE FROM tasks WHERE id = ?", [self.task_id])
+    def apply(self, db: Database) -> bool:
+        return db.execute("DELETE FROM tasks WHERE id = ?", [self.task_id]).rowcount > 0
 
 
 class ErasePluginMetadata(Struct, frozen=True):
