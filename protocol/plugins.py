@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from hookrun.protocol.dto import Hook
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
@@ -24,7 +25,7 @@ class Package(Record, frozen=True, kw_only=True):
     # The fingerprint of the trusted key that signed the archive.
     signed_by: str | None
     # Each hook's role.
-    hooks: dict[str, str]
+    hooks: dict[Hook, str]
     commands: list[str]
     public_commands: list[str]
     invokes_commands: list[str]
@@ -44,6 +45,7 @@ class Plugin(Package, frozen=True, kw_only=True):
     # Set when the plugin cannot run on this host, whatever `enabled` says.
     problem: Notice | None
     granted: list[str]
+    config_schema: dict[str, Any] | None
     # Defaults overlaid by stored values. Secrets are left out; `secrets` names those that are set.
     config: dict[str, Any]
     secrets: list[str]
@@ -106,15 +108,6 @@ class PackageRecovery(Record, frozen=True, kw_only=True):
     # The first plugin whose install is still unfinished.
     remaining: str | None
     safe_to_admit: bool
-
-
-class Finding(Record, frozen=True, kw_only=True):
-    """A problem that `hookctl check` found. `path` is a manifest field or a file."""
-
-    severity: Literal["error", "warning"]
-    path: str
-    code: str
-    message: str
 
 
 class Packed(Record, frozen=True, kw_only=True):

@@ -30,7 +30,7 @@ CREATE TABLE plugin_config (
 
 -- The head: each plugin's latest installation. A new one replaces it only once it has settled.
 CREATE TABLE installations (
-    plugin_id TEXT PRIMARY KEY,
+    plugin_id TEXT PRIMARY KEY CHECK (plugin_id GLOB '[a-z0-9]*' AND plugin_id NOT GLOB '*/*'),
     id TEXT NOT NULL,
     version TEXT NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('queued', 'staged', 'activating', 'active', 'failed')),
@@ -43,4 +43,7 @@ CREATE TABLE installations (
 );
 
 -- Plugins that are uninstalled, but whose files may not be erased yet.
-CREATE TABLE plugin_removals (plugin_id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE plugin_removals (
+    -- It names folders to delete.
+    plugin_id TEXT PRIMARY KEY CHECK (plugin_id GLOB '[a-z0-9]*' AND plugin_id NOT GLOB '*/*')
+) WITHOUT ROWID;

@@ -12,8 +12,6 @@ class InstallCode(StrEnum):
     BUNDLE_MISSING = "plugin.install.bundle_missing"
     SHA256_MISMATCH = "plugin.install.sha256_mismatch"
     CHANGED_SINCE_STAGING = "plugin.install.changed_since_staging"
-    TOO_LARGE = "plugin.manifest.bundle_too_large"
-    RESERVED = "plugin.manifest.id_reserved_publisher"
     UNSIGNED = "plugin.lifecycle.unsigned_not_allowed"
     BUILTIN_NO_SIGNATURE = "plugin.update.builtin_no_signature"
     BUILTIN_BAD_SIGNATURE = "plugin.update.builtin_bad_signature"
@@ -26,6 +24,8 @@ class InstallCode(StrEnum):
     FAILED = "host.install_failed"
     UNFINISHED = "host.install_unfinished"
     GATE_SHUT = "host.packages_need_recovery"
+    # Only ever a warning.
+    NOT_PORTABLE = "host.not_portable"
 
 
 class GrantCode(StrEnum):

@@ -1,0 +1,176 @@
+"""Installed plugins, and the writes that change what they may do."""
+
+import msgspec
+from msgspec import Struct
+from sqlite_utils import Database
+
+from hookrun.journal.store.deliveries import RetireDeliveries
+from hookrun.journal.store.installations import (
+    DeleteInstallation,
+    Head,
+    Moved,
+    MoveInstallation,
+    PackageLock,
+)
+from hookrun.journal.store.tasks import ErasePluginMetadata
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
+
+_COLUMNS = "id, lock, granted, generation, enabled, quarantine_reason, installed_at, updated_at"
+
+
+class Policy(Struct, frozen=True):
+    """What the operator allows a plugin."""
+
+    granted: frozenset[str] = frozenset()
+    enabled: bool = True
+    quarantine_reason: str | None = None
+
+
+class PluginRow(Struct, frozen=True):
+    lock: PackageLock
+    policy: Policy
+    generation: int
+    installed_at: int
+    updated_at: int
+
+
+def plugin_ids(
+    db: Database, *, enabled: bool | None = None, after: str = "", limit: int = -1
+) -> list[str]:
+    rows = db.execute(
+        "SELECT id FROM plugins WHERE id > ? AND enabled = coalesce(?, enabled)"
+        " ORDER BY id LIMIT ?",
+        [after, enabled, limit],
+    )
+    return [plugin_id for (plugin_id,) in rows.fetchall()]
+
+
+def is_known(db: Database, plugin_id: str) -> bool:
+    """Whether there is anything to uninstall. Reads nothing that could be damaged."""
+    (found,) = db.execute(
+        "SELECT :id IN (SELECT id FROM plugins UNION SELECT plugin_id FROM installations"
+        " UNION SELECT plugin_id FROM plugin_removals)",
+        {"id": plugin_id},
+    ).fetchone()
+    return bool(found)
+
+
+def get_plugin(db: Database, plugin_id: str) -> PluginRow | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM plugins WHERE id = ?", [plugin_id]).fetchone()
+    if row is None:
+        return None
+    _, encoded, granted, generation, enabled, reason, installed_at, updated_at = row
+    try:
+        lock = PackageLock.decode(encoded)
+        policy = Policy(msgspec.json.decode(granted, type=frozenset[str]), bool(enabled), reason)
+    except msgspec.DecodeError as error:
+        raise damaged(plugin_id, str(error)) from None
+    if lock.plugin_id != plugin_id:
+        raise damaged(plugin_id, "it holds another plugin's lock")
+    return PluginRow(lock, policy, generation, installed_at, updated_at)
+
+
+def damaged(plugin_id: str, fault: str) -> HookError:
+    return HookError(
+        InstallCode.GATE_SHUT,
+        f"Its record is damaged ({fault}). Run `hookctl plugins uninstall {plugin_id}`, then"
+        " install it again.",
+        plugin_id=plugin_id,
+    )
+
+
+def pending_removals(db: Database) -> list[str]:
+    rows = db.execute("SELECT plugin_id FROM plugin_removals").fetchall()
+    return [plugin_id for (plugin_id,) in rows]
+
+
+class ActivatePlugin(Struct, frozen=True):
+    """An upgrade keeps the operator's policy, less the permissions that are no longer declared."""
+
+    seen: Head
+    lock: PackageLock
+    declared: frozenset[str]
+    superseded: RetireDeliveries
+    now_ms: int
+
+    def apply(self, db: Database) -> Moved:
+        moved = MoveInstallation(self.seen, "active", self.now_ms).apply(db)
+        if moved != "applied":
+            return moved
+        lock = self.lock
+        before = get_plugin(db, lock.plugin_id)
+        granted = self.declared & {*lock.grants, *(before.policy.granted if before else ())}
+        db.execute(
+            """INSERT INTO plugins (
+                   id, version, bundle_digest, lock, generation, granted, installed_at, updated_at)
+               VALUES (:id, :version, :digest, :lock, :generation, :granted, :now, :now)
+               ON CONFLICT (id) DO UPDATE SET
+                   version = :version, bundle_digest = :digest, lock = :lock,
+                   generation = :generation, granted = :granted, updated_at = :now""",
+            {
+                "id": lock.plugin_id,
+                "version": lock.version,
+                "digest": lock.bundle_digest,
+                "lock": lock.encode(),
+                "generation": _next_generation(db),
+                "granted": _encoded(granted),
+                "now": self.now_ms,
+            },
+        )
+        self.superseded.apply(db)
+        return moved
+
+
+class SetPolicy(Struct, frozen=True):
+    plugin_id: str
+    policy: Policy
+    retire: RetireDeliveries | None
+    now_ms: int
+
+    def apply(self, db: Database) -> None:
+        policy = self.policy
+        db.execute(
+            "UPDATE plugins SET granted = ?, enabled = ?, quarantine_reason = ?, generation = ?,"
+            " updated_at = ? WHERE id = ?",
+            [
+                _encoded(policy.granted),
+                policy.enabled,
+                policy.quarantine_reason,
+                _next_generation(db),
+                self.now_ms,
+                self.plugin_id,
+            ],
+        )
+        if self.retire:
+            self.retire.apply(db)
+
+
+class RemovePlugin(Struct, frozen=True):
+    """Erase the plugin's rows, and record that its files must follow."""
+
+    plugin_id: str
+    retire: RetireDeliveries
+
+    def apply(self, db: Database) -> None:
+        self.retire.apply(db)
+        ErasePluginMetadata(self.plugin_id).apply(db)
+        DeleteInstallation(self.plugin_id).apply(db)
+        db.execute("DELETE FROM plugins WHERE id = ?", [self.plugin_id])
+        db.execute("INSERT OR IGNORE INTO plugin_removals VALUES (?)", [self.plugin_id])
+
+
+class FinishRemoval(Struct, frozen=True):
+    plugin_id: str
+
+    def apply(self, db: Database) -> None:
+        db.execute("DELETE FROM plugin_removals WHERE plugin_id = ?", [self.plugin_id])
+
+
+def _next_generation(db: Database) -> int:
+    db.execute("UPDATE plugin_generation SET last = last + 1")
+    return int(db.execute("SELECT last FROM plugin_generation").fetchone()[0])
+
+
+def _encoded(permissions: frozenset[str]) -> str:
+    return msgspec.json.encode(sorted(permissions)).decode()

@@ -1,0 +1,126 @@
+"""`host.plugins`"""
+
+import builtins
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from hookrun.protocol.manifest.model import Problem
+from hookrun.protocol.plugins import Installation, PackageRecovery, Plugin, Review
+from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
+from hookrun.supervisor.api.operations.signature import Limit, PathArg
+
+Names = str | list[str]
+Reason = Annotated[str, Meta(min_length=1, max_length=1024)]
+
+
+def _listed(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+class Plugins(Namespace[Mode]):
+    @report
+    def list(
+        self, *, enabled: bool | None = None, after: str | None = None, limit: Limit = 1000
+    ) -> builtins.list[Plugin]:
+        """Installed plugins in order of id, starting after the id `after`."""
+        from hookrun.journal.store.plugins import plugin_ids
+        from hookrun.supervisor.packages import catalog
+
+        view = self._view
+        ids = plugin_ids(view.db, enabled=enabled, after=after or "", limit=limit)
+        found = (catalog.find(view.db, view.home, plugin_id) for plugin_id in ids)
+        version = view.settings.packages.motrix_version
+        return [catalog.describe(stored, version) for stored in found if stored]
+
+    @report
+    def get(self, plugin_id: str) -> Plugin:
+        from hookrun.supervisor.packages import catalog
+
+        stored = catalog.require(self._view.db, self._view.home, plugin_id)
+        return catalog.describe(stored, self._view.settings.packages.motrix_version)
+
+    @operation
+    async def inspect(self, source: PathArg, *, sha256: str | None = None) -> Review:
+        """Fetch and verify a package, and say what it asks for. Stores nothing and runs nothing."""
+        return await self._host.packages.inspect(str(source), sha256)
+
+    @operation
+    async def install(
+        self,
+        source: PathArg,
+        *,
+        approve: bool | str | Review = False,
+        grants: Names | None = None,
+        sha256: str | None = None,
+    ) -> Plugin:
+        """Install or upgrade from a folder, a `.moext`, an HTTPS URL or an OCI registry.
+
+        Approval grants the required permissions, and `grants` adds optional ones. A digest, or a
+        review from `inspect`, approves exactly that package. The same package again changes
+        nothing.
+        """
+        return await self._host.packages.install(str(source), sha256, approve, _listed(grants))
+
+    @operation
+    async def uninstall(self, plugin_id: str) -> None:
+        """Remove a plugin with its settings, storage, cookies, task metadata and log."""
+        await self._host.packages.uninstall(plugin_id)
+
+    @operation
+    async def configure(
+        self, plugin_id: str, values: dict[str, Any] | None = None, *, unset: Names | None = None
+    ) -> Plugin:
+        """Merge `values` into the stored settings. Keys in `unset` go back to their defaults."""
+        configuration = self._host.packages.configuration
+        return await configuration.configure(plugin_id, values or {}, _listed(unset))
+
+    @operation
+    async def enable(self, plugin_id: str) -> Plugin:
+        return await self._host.packages.policies.set_enabled(plugin_id, True)
+
+    @operation
+    async def disable(self, plugin_id: str) -> Plugin:
+        """Stop running a plugin. Its unfinished deliveries become dead letters."""
+        return await self._host.packages.policies.set_enabled(plugin_id, False)
+
+    @operation
+    async def grant(self, plugin_id: str, permissions: Names) -> Plugin:
+        return await self._host.packages.policies.set_granted(plugin_id, _listed(permissions), True)
+
+    @operation
+    async def revoke(self, plugin_id: str, permissions: Names) -> Plugin:
+        """Without a permission that it requires, a plugin does not run."""
+        policies = self._host.packages.policies
+        return await policies.set_granted(plugin_id, _listed(permissions), False)
+
+    @operation
+    async def quarantine(self, plugin_id: str, reason: Reason = "by the operator") -> Plugin:
+        """Stop a plugin at once, without `onDeactivate`. Enabling or upgrading does not lift it."""
+        return await self._host.packages.policies.set_quarantine(plugin_id, reason)
+
+    @operation
+    async def release(self, plugin_id: str) -> Plugin:
+        return await self._host.packages.policies.set_quarantine(plugin_id, None)
+
+    @operation
+    async def check(self, path: PathArg, *, builtin: bool = False) -> builtins.list[Problem]:
+        """Every problem of a folder or a `.moext`. Its bundle is loaded in a scratch worker."""
+        return await self._host.packages.check(str(path), builtin)
+
+    @report
+    def unfinished(self) -> builtins.list[Installation]:
+        """Installs that are under way, or that a crash interrupted."""
+        from hookrun.journal.store.installations import unfinished_installations
+
+        return unfinished_installations(self._view.db)
+
+    @operation
+    async def recover(self) -> PackageRecovery:
+        """Run one cycle over the unfinished installs."""
+        return await self._host.packages.recover()
+
+    @operation
+    async def abandon(self, plugin_id: str) -> bool:
+        """Give up an unfinished install, keeping any earlier version. False if there is none."""
+        return await self._host.packages.abandon(plugin_id)

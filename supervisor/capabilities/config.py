@@ -1,0 +1,43 @@
+"""`config`: a plugin reads its own settings."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from hookrun.journal.store.plugin_config import Sealed
+from hookrun.protocol.calls.common import NoArgs
+from hookrun.protocol.calls.config import ConfigKey, ConfigValue
+from hookrun.supervisor.capabilities.config_values import defaults
+from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.invocation import Invocation
+
+
+def effective_value(plugin: InstalledPlugin, key: str, secrets: Secrets) -> Any:
+    """The stored value, else the default, else UNSET."""
+    if key in plugin.config:
+        return secrets.reveal(plugin.id, key, plugin.config[key])
+    return plugin.manifest.settings.get(key, {}).get("default", UNSET)
+
+
+def config_capabilities(registry: Registry, secrets: Secrets) -> list[Capability[Any]]:
+    # Settings change within a generation, so they are read from the registry each time.
+    def get(invocation: Invocation, args: ConfigKey, _: bytes | None) -> ConfigValue:
+        plugin = registry.require(invocation.plugin.id)
+        return ConfigValue(effective_value(plugin, args.key, secrets))
+
+    def get_raw(invocation: Invocation, args: ConfigKey, _: bytes | None) -> ConfigValue:
+        stored = registry.require(invocation.plugin.id).config.get(args.key, UNSET)
+        return ConfigValue(stored.ciphertext if isinstance(stored, Sealed) else stored)
+
+    def get_all(invocation: Invocation, args: NoArgs, _: bytes | None) -> ConfigValue:
+        plugin = registry.require(invocation.plugin.id)
+        stored = {key: effective_value(plugin, key, secrets) for key in plugin.config}
+        return ConfigValue(defaults(plugin.manifest) | stored)
+
+    return [
+        Capability("config.get", ConfigKey, get),
+        Capability("config.getRaw", ConfigKey, get_raw),
+        Capability("config.getAll", NoArgs, get_all),
+    ]

@@ -1,0 +1,150 @@
+"""The `.moext` format: a plain ZIP, read and written in memory."""
+
+import io
+import stat
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Final
+
+from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import MIB
+from hookrun.protocol.manifest.model import MANIFEST_FILE
+
+BUNDLE: Final = "dist/plugin.js"
+
+ARCHIVE_BYTES: Final = 5 * MIB
+UNPACKED_BYTES: Final = 5 * MIB
+BUNDLE_BYTES: Final = MIB
+ENTRIES: Final = 4096
+NAME_BYTES: Final = 255
+DEPTH: Final = 16
+
+# Python inflates the other methods with no bound on the output.
+_METHODS: Final = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DAMAGE: Final = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError)
+
+Files = Mapping[str, bytes]
+
+
+def too_large(what: str, limit: int) -> HookError:
+    return HookError(ManifestCode.TOO_LARGE, f"{what} is larger than the limit of {limit:,} bytes.")
+
+
+def read_archive(data: bytes) -> Files:
+    """Every file in the archive, by a name that is safe to create beneath a folder."""
+    if len(data) > ARCHIVE_BYTES:
+        raise too_large("The archive", ARCHIVE_BYTES)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entries = archive.infolist()
+            _check_entries(entries)
+            return {
+                entry.filename: _inflate(archive, entry) for entry in entries if not _is_dir(entry)
+            }
+    except _DAMAGE as error:
+        raise HookError(
+            InstallCode.ZIP_INVALID,
+            f"This is not a readable ZIP archive ({error}). Download it again, or rebuild it with"
+            " `hookctl pack`.",
+        ) from None
+
+
+def write_archive(files: Files) -> bytes:
+    """The same files give the same bytes anywhere. Nothing is deflated, since zlibs differ."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            archive.writestr(entry, files[name])
+    return buffer.getvalue()
+
+
+def _is_dir(entry: zipfile.ZipInfo) -> bool:
+    return entry.filename.endswith("/")
+
+
+def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
+    _check_root([entry.filename for entry in entries])
+    if len(entries) > ENTRIES:
+        raise _too_many()
+    if sum(entry.file_size for entry in entries) > UNPACKED_BYTES:
+        raise too_large("The unpacked archive", UNPACKED_BYTES)
+    for entry in entries:
+        name = entry.orig_filename
+        check_name(name.removesuffix("/"))
+        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            raise HookError(
+                InstallCode.ZIP_SYMLINK, f"{name!r} is a link or a device. Pack a plain file."
+            )
+        if entry.compress_type not in _METHODS or entry.flag_bits & 1:
+            raise HookError(
+                InstallCode.ZIP_INVALID,
+                f"{name!r} is encrypted, or compressed by a method other than deflate.",
+            )
+    _check_collisions(entry.filename for entry in entries)
+
+
+def _check_root(names: list[str]) -> None:
+    if MANIFEST_FILE in names:
+        return
+    nested = [name for name in names if name.replace("\\", "/").endswith(f"/{MANIFEST_FILE}")]
+    found = f"It is at {min(nested, key=len)[:NAME_BYTES]!r}. Zip" if nested else "Zip"
+    raise HookError(
+        InstallCode.MANIFEST_NOT_AT_ROOT,
+        f"The archive has no {MANIFEST_FILE} at its top level. {found} what is inside the plugin's"
+        " folder rather than the folder itself, or run `hookctl pack` on it.",
+    )
+
+
+def check_name(name: str) -> None:
+    parts = name.split("/")
+    if len(name.encode(errors="replace")) > NAME_BYTES or len(parts) > DEPTH:
+        fault = f"is longer than {NAME_BYTES} bytes or deeper than {DEPTH} levels"
+    elif "\\" in name:
+        fault = "has a backslash, where a ZIP needs `/`"
+    elif not {"", ".", ".."}.isdisjoint(parts) or name[1:2] == ":":
+        fault = "is not a plain relative path"
+    elif any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        fault = "has a control character, or is not UTF-8"
+    else:
+        return
+    raise HookError(
+        InstallCode.ZIP_SLIP,
+        f"The name {name[:NAME_BYTES]!r} {fault}. Build the archive with `hookctl pack`.",
+    )
+
+
+def _check_collisions(names: Iterable[str]) -> None:
+    """Names must differ even on a volume that ignores case and Unicode form."""
+    seen: dict[str, str] = {}
+    for name in names:
+        folders = [name[: at + 1] for at, letter in enumerate(name) if letter == "/"]
+        for path in dict.fromkeys([*folders, name]):
+            key = unicodedata.normalize("NFC", path.removesuffix("/")).casefold()
+            if key in seen and (seen[key] != path or not path.endswith("/")):
+                raise HookError(
+                    InstallCode.PATH_COLLISION,
+                    f"{seen[key]!r} and {path!r} would be the same file. Rename or remove one.",
+                )
+            seen[key] = path
+        if len(seen) > ENTRIES:
+            raise _too_many()
+
+
+def _too_many() -> HookError:
+    return HookError(ManifestCode.TOO_LARGE, f"The package has more than {ENTRIES:,} entries.")
+
+
+def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    # A sized read bounds the inflater, so an entry that understates its size fails its CRC cheaply.
+    with archive.open(entry) as stream:
+        data = stream.read(entry.file_size + 1)
+    if len(data) != entry.file_size:
+        raise zipfile.BadZipFile(f"{entry.filename!r} is not the size it declares")
+    return data

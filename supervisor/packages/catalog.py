@@ -1,0 +1,124 @@
+"""Reading plugins from the tables: for the registry, and for people."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from hookrun.journal.store.installations import PackageLock
+from hookrun.journal.store.plugin_config import Sealed, stored_config
+from hookrun.journal.store.plugins import PluginRow, damaged, get_plugin
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.hosts import is_broad
+from hookrun.protocol.manifest.engines import parse_version, satisfies
+from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, read_messages, substitute
+from hookrun.protocol.manifest.model import Manifest
+from hookrun.protocol.manifest.parse import load_manifest
+from hookrun.protocol.plugins import Package, Plugin
+from hookrun.protocol.tasks import Notice
+from hookrun.supervisor.capabilities.config_values import defaults, secret_keys
+from hookrun.supervisor.home import Home
+
+
+@dataclass(frozen=True)
+class Stored:
+    row: PluginRow
+    manifest: Manifest
+    directory: Path
+    config: dict[str, Any]
+
+    def incompatibility(self, host_version: str) -> Notice | None:
+        wanted = self.manifest.engines.motrix
+        if satisfies(parse_version(host_version) or (), wanted):
+            return None
+        return Notice(
+            code=ManifestCode.ENGINE_TOO_OLD.value,
+            message=f"It needs Motrix {wanted}, and `packages.motrix_version` is {host_version}.",
+            plugin_id=self.manifest.id,
+        )
+
+
+def find(db: Database, home: Home, plugin_id: str) -> Stored | None:
+    if (row := get_plugin(db, plugin_id)) is None:
+        return None
+    try:
+        manifest = load_manifest(row.lock.manifest.encode())
+    except HookError as error:
+        raise damaged(plugin_id, error.message) from None
+    directory = home.packages / plugin_id / row.lock.digest
+    return Stored(row, manifest, directory, stored_config(db, plugin_id))
+
+
+def require(db: Database, home: Home, plugin_id: str) -> Stored:
+    if stored := find(db, home, plugin_id):
+        return stored
+    raise unknown_plugin(plugin_id)
+
+
+def unknown_plugin(plugin_id: str) -> HookError:
+    advice = "It is not installed. `hookctl plugins list` shows what is."
+    return HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=plugin_id)
+
+
+def fallback_locale(manifest: Manifest) -> str | None:
+    """The name, inside the package, of the file that fills the manifest's placeholders."""
+    return manifest.l10n and Path(manifest.l10n, f"{FALLBACK_LANGUAGE}.json").as_posix()
+
+
+def describe_package(lock: PackageLock, manifest: Manifest, locale: bytes) -> Package:
+    messages = read_messages(locale)
+    return Package(
+        id=manifest.id,
+        name=substitute(manifest.name, messages),
+        version=manifest.version,
+        description=substitute(manifest.description, messages),
+        digest=lock.digest,
+        bundle_digest=lock.bundle_digest,
+        source=lock.source,
+        builtin=lock.builtin,
+        signed_by=lock.signed_by,
+        hooks=dict(manifest.hooks),
+        commands=list(manifest.commands),
+        public_commands=[command.id for command in manifest.commands.values() if command.public],
+        invokes_commands=list(manifest.invokes_commands),
+        permissions=list(manifest.permissions),
+        optional_permissions=list(manifest.optional_permissions),
+        host_permissions=list(manifest.host_permissions),
+        broad_hosts=list(filter(is_broad, manifest.host_permissions)),
+        heap_mb=manifest.requested_heap_mb,
+        engine_range=manifest.engines.motrix,
+    )
+
+
+def describe(stored: Stored, host_version: str) -> Plugin:
+    """Blocks: it reads a locale file."""
+    row, manifest = stored.row, stored.manifest
+    try:
+        name = fallback_locale(manifest)
+        locale = (stored.directory / name).read_bytes() if name else b""
+    except OSError:
+        locale = b""
+    secrets = [
+        key
+        for key, value in stored.config.items()
+        if isinstance(value, Sealed) or key in secret_keys(manifest)
+    ]
+    config = defaults(manifest) | stored.config
+    return Plugin(
+        **asdict(describe_package(row.lock, manifest, locale)),
+        enabled=row.policy.enabled,
+        quarantined=row.policy.quarantine_reason is not None,
+        quarantine_reason=row.policy.quarantine_reason,
+        problem=stored.incompatibility(host_version),
+        granted=sorted(row.policy.granted),
+        config_schema=manifest.config_schema,
+        config={key: value for key, value in config.items() if key not in secrets},
+        secrets=secrets,
+        generation=row.generation,
+        installed_at=row.installed_at,
+        updated_at=row.updated_at,
+    )

@@ -1,0 +1,70 @@
+"""From what the operator named to an archive in memory. A folder is packed on the way."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.parse import parse_manifest
+from hookrun.protocol.text import well_formed
+from hookrun.supervisor.packages.archive import ARCHIVE_BYTES, write_archive
+from hookrun.supervisor.packages.fetched import SIGNATURE_BYTES, Fetched, check_digest
+from hookrun.supervisor.packages.folder import read_folder, read_limited, read_manifest
+from hookrun.supervisor.settings.network import NetworkSettings
+from hookrun.supervisor.settings.packages import PackageSettings
+
+
+async def fetch(
+    source: str, sha256: str | None, settings: PackageSettings, network: NetworkSettings
+) -> Fetched:
+    """`source` is an absolute path or a URL. `sha256` pins the archive, whatever its source."""
+    scheme = "" if source.startswith("/") else source.partition("://")[0].lower()
+    pins = [sha256] if sha256 is not None else []
+    if scheme == "https" and "#sha256=" in source:
+        pins.append(source.partition("#sha256=")[2])
+    pins = [_checked_pin(pin) for pin in pins]
+
+    if not scheme:
+        fetched = await asyncio.to_thread(read_local, Path(source), settings.motrix_version)
+    elif scheme == "oci":
+        from hookrun.supervisor.packages.oci import fetch_oci
+
+        fetched = await fetch_oci(source, settings, network)
+    elif scheme == "https" and pins:
+        from hookrun.supervisor.packages.https import fetch_https
+
+        fetched = await fetch_https(source, settings, network)
+    else:
+        raise HookError(
+            InstallCode.SOURCE_INVALID,
+            "A URL must be https://...#sha256=DIGEST or oci://REGISTRY/NAME@sha256:DIGEST, so that"
+            " it can only ever mean one package.",
+        )
+    for pin in pins:
+        check_digest("The package", fetched.archive, pin)
+    return fetched
+
+
+def read_local(path: Path, host_version: str) -> Fetched:
+    source = well_formed(str(path))
+    if path.is_dir():
+        data = read_manifest(path)
+        manifest = parse_manifest(data, host_version=host_version, builtin=False)
+        archive = write_archive(read_folder(path, data, manifest))
+        return Fetched(archive=archive, source=source, from_folder=True)
+    found = read_limited(path, ARCHIVE_BYTES)
+    if found is None:
+        raise HookError(
+            InstallCode.SOURCE_UNAVAILABLE,
+            f"There is no plugin at {path}. Name a plugin's folder or a .moext file.",
+        )
+    signature = read_limited(Path(f"{path}.sig"), SIGNATURE_BYTES)
+    return Fetched(archive=found, source=source, signatures=(signature,) if signature else ())
+
+
+def _checked_pin(pin: str) -> str:
+    pin = pin.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{64}", pin):
+        raise HookError(InstallCode.SOURCE_INVALID, "A SHA-256 is 64 hexadecimal digits.")
+    return pin
