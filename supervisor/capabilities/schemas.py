@@ -21,7 +21,9 @@ class Schemas:
         """What is wrong with `value`, each with its path. `owner` is the schema's plugin."""
         problems, texts = await asyncio.to_thread(_validate, schema, value)
         if texts and not problems:
-            found = await self._patterns.test(owner, [(pattern, text) for _, pattern, text in texts])
+            found = await self._patterns.test(
+                owner, [(pattern, text) for _, pattern, text in texts]
+            )
             problems = [
                 clipped(f"`{path}` does not match {pattern}", _PROBLEM_BYTES)
                 for (path, pattern, _), matched in zip(texts, found, strict=True)
@@ -41,7 +43,9 @@ def _validate(schema: Schema, value: Any) -> tuple[list[str], list[tuple[str, st
         # The library quotes the value, which may be a secret, unless the fault is a name.
         by_name = error.validator in ("required", "additionalProperties")
         rule = f"must satisfy {error.validator}: {error.validator_value}"
-        problem = f"`{error.json_path}`: {error.message}" if by_name else f"`{error.json_path}` {rule}"
+        problem = (
+            f"`{error.json_path}`: {error.message}" if by_name else f"`{error.json_path}` {rule}"
+        )
         problems.append(clipped(problem, _PROBLEM_BYTES))
         if len(problems) == _REPORTED:
             break

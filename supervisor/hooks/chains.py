@@ -70,9 +70,10 @@ class Chains:
         found = self._registry.snapshot().resolvers(target)
         return [plugin for plugin in found if self._registry.reach(plugin).matches(target)]
 
-    async def before_create(self, task_id: str, request: Request) -> Request:
-        """The chain is chosen once, from the first URL: a rewrite does not choose again."""
-        plugins = self.resolvers(request)
+    async def before_create(
+        self, task_id: str, request: Request, plugins: list[InstalledPlugin]
+    ) -> Request:
+        """`plugins` are chosen once, by `resolvers`: a rewrite does not choose again."""
         if not plugins:
             return request
         now = unix_ms(self._clock)

@@ -48,7 +48,9 @@ class Courier:
                 await self._runtime.run(trace, hook, entry, artifact=artifact, ceiling=permissions)
         except HookError as error:
             fields = {"code": error.code, "error": error.message, "delivery": event.delivery.id}
-            self._logs.host(plugin.id, "error", f"{hook}.error", fields | error.details, task_id=task_id)
+            self._logs.host(
+                plugin.id, "error", f"{hook}.error", fields | error.details, task_id=task_id
+            )
             raise
 
     async def command(

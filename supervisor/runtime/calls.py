@@ -142,7 +142,9 @@ class Calls:
                 self._send(Chunk(invocation_id, number, data[start : start + step]))
             self._send(Reply(invocation_id, number, value, None, data[last:], result.data_as))
         except (FrameError, TypeError, UnicodeError, RecursionError) as error:
-            self._refuse(number, HookError(HostCode.INTERNAL, f"the result cannot be sent: {error}"))
+            self._refuse(
+                number, HookError(HostCode.INTERNAL, f"the result cannot be sent: {error}")
+            )
 
     def _refuse(self, number: int, error: BaseException) -> None:
         if not isinstance(error, HookError):

@@ -111,7 +111,9 @@ class Invocation:
         name = _BUDGETS[self.phase]
         return f"timeouts.{name}", getattr(self.standing.timeouts, name)
 
-    def error(self, code: str, message: str, *, retryable: bool = True, **details: object) -> HookError:
+    def error(
+        self, code: str, message: str, *, retryable: bool = True, **details: object
+    ) -> HookError:
         return HookError(
             code,
             message,

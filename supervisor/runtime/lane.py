@@ -235,7 +235,9 @@ class Lane:
     def _rest(self) -> None:
         self._idle_since = self._clock.monotonic()
         if not self._idle_timer:
-            self._idle_timer = self._clock.call_later(self._services.settings.idle, self._check_idle)
+            self._idle_timer = self._clock.call_later(
+                self._services.settings.idle, self._check_idle
+            )
         if self._slots.waiting:
             self._slots.rebalance()
 

@@ -109,8 +109,9 @@ class Runtime:
                 lane.evacuate(RuntimeCode.GENERATION_STALE, RuntimeCode.ADMISSION_CLOSED, reason)
                 lane.dismiss(farewell=not forced)
                 await lane.gone()
-            async with self._registry.changing, _pending(
-                self._registry.cell_of(plugin_id), self._registry.cell
+            async with (
+                self._registry.changing,
+                _pending(self._registry.cell_of(plugin_id), self._registry.cell),
             ):
                 self._lanes.pop(plugin_id, None)
                 yield PolicyChange(lambda plugin: self._registry.publish(plugin_id, plugin))
@@ -211,7 +212,9 @@ class Runtime:
         }
         if callee in parent.chain or deadlock.closes_cycle(waits, caller, callee):
             cycle = f"{callee} is itself waiting for {caller}"
-            raise call.error(RuntimeCode.REENTRANT_CALL, cycle, retryable=callee not in parent.chain)
+            raise call.error(
+                RuntimeCode.REENTRANT_CALL, cycle, retryable=callee not in parent.chain
+            )
         waits.setdefault(caller, set()).add(callee)
         if not self._slots.free and deadlock.starves(waits, holders):
             full = f"all {self._slots.cap} workers await a nested call (workers.max_active)"

@@ -130,7 +130,9 @@ class Vm:
             self._worker.send(Abort(self.invocation.id, why.code))
         if self._calls:
             self._calls.close()
-        self._grace = self._services.clock.call_later(self.standing.timeouts.abort_grace, self._end_grace)
+        self._grace = self._services.clock.call_later(
+            self.standing.timeouts.abort_grace, self._end_grace
+        )
 
     def _end_grace(self) -> None:
         assert self.invocation is not None

@@ -35,7 +35,9 @@ class Signature:
             elif os.PathLike in origins:
                 self._paths.add(name)
                 hint = str | None if type(None) in members else str
-            fields.append((name, hint) if parameter.default is parameter.empty else (name, hint, None))
+            fields.append(
+                (name, hint) if parameter.default is parameter.empty else (name, hint, None)
+            )
         self._arguments = msgspec.defstruct(
             "Arguments", fields, kw_only=True, forbid_unknown_fields=True
         )

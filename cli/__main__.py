@@ -1,0 +1,3 @@
+from hookrun.cli.main import main
+
+main(prog_name="hookctl")

@@ -1,0 +1,37 @@
+"""hookctl's entry point. A command's module loads only when that command runs."""
+
+import click
+
+from hookrun.cli.lazy import LazyGroup
+
+# Name: the module in `commands` that defines a click command of that name, and its help.
+COMMANDS = {
+    "demo": ("demo", "Show plugins at work, a kill and a crash, offline."),
+    "get": ("get", "Download a URL, with every hook on the way."),
+    "create": ("create", "Record a task, after the beforeCreate hooks."),
+    "finalize": ("finalize", "Move a finished download to its final place."),
+    "fail": ("fail", "End a task in error."),
+    "call": ("call", "Run a plugin's command."),
+    "install": ("install", "Install or upgrade a plugin."),
+    "plugins": ("plugins", "List, configure and control the installed plugins."),
+    "status": ("status", "Show the owner, workers, confinement and deliveries."),
+    "tasks": ("tasks", "List and show tasks."),
+    "deliveries": ("deliveries", "List, drain and replay deliveries."),
+    "logs": ("logs", "Show what plugins have logged."),
+    "drill": ("drill", "Crash a real supervisor on purpose, and check the promises."),
+}
+
+
+@click.group(cls=LazyGroup, package="hookrun.cli.commands", table=COMMANDS)
+@click.option(
+    "--home",
+    envvar="HOOKCTL_HOME",
+    metavar="DIR",
+    help="The folder of plugins, database and logs.  [default: $HOOKCTL_HOME, else the user's"
+    " data folder]",
+)
+@click.version_option(package_name="hookrun", prog_name="hookctl")
+@click.pass_context
+def main(context: click.Context, home: str | None) -> None:
+    """Run untrusted JavaScript plugins beside a downloader."""
+    context.obj = home

@@ -1,0 +1,121 @@
+"""How a command reaches the home.
+
+with reading() as host:                 # reports: never becomes the owner
+with writing() as host:                 # through the owner's socket, or else as the owner
+with writing(Purpose.TASKS) as host:    # the same, and as the owner it delivers before leaving
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hookrun.cli.output import say
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.blocking_client import BlockingSocket
+from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Channel, Declared
+from hookrun.supervisor.api.purpose import Purpose as Purpose
+from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.home import Home
+
+if TYPE_CHECKING:
+    from hookrun.supervisor.api.blocking import OwnerThread
+
+_RETRY_SECONDS = 0.05
+
+
+def current_home() -> Home:
+    if chosen := click.get_current_context().find_root().obj:
+        return Home(chosen)
+    from platformdirs import user_data_path
+
+    return Home(user_data_path("hookrun"))
+
+
+@contextmanager
+def reading() -> Iterator[Api[Blocking]]:
+    from hookrun.supervisor.api.reader import Reader
+
+    yield Api(Reader(current_home()))
+
+
+@contextmanager
+def writing(purpose: Purpose = Purpose.ADMINISTER) -> Iterator[Api[Blocking]]:
+    channel = _ClientOrOwner(current_home(), purpose)
+    host: Api[Blocking] = Api(channel)
+    try:
+        try:
+            yield host
+        except HookError:
+            # A task that failed has an onError to deliver.
+            _deliver(host, channel)
+            raise
+        _deliver(host, channel)
+    finally:
+        if channel.owner:
+            channel.owner.close()
+
+
+def _deliver(host: Api[Blocking], channel: _ClientOrOwner) -> None:
+    if channel.owner and channel.purpose is Purpose.TASKS:
+        if remaining := host.deliveries.drain().remaining:
+            say(f"Deliveries awaiting a retry: {remaining}. Run `hookctl deliveries drain` later.")
+
+
+class _ClientOrOwner:
+    """Decides at each call, since an owner that is only another command may leave at any time."""
+
+    def __init__(self, home: Home, purpose: Purpose) -> None:
+        self.purpose = purpose
+        self.owner: OwnerThread | None = None
+        self._home = home
+        self._socket = BlockingSocket(home)
+
+    def call(self, declared: Declared, arguments: Arguments) -> Any:
+        def send(channel: Channel) -> Any:
+            # A command's callbacks only draw progress, which it can do without.
+            unsendable = () if channel is self.owner else declared.signature.callbacks
+            return channel.call(
+                declared, {k: v for k, v in arguments.items() if k not in unsendable}
+            )
+
+        return self._through_either(send)
+
+    def iterate(self, declared: Declared, arguments: Arguments) -> Any:
+        return (self.owner or self._socket).iterate(declared, arguments)
+
+    def _through_either(self, send: Callable[[Channel], Any]) -> Any:
+        began = time.monotonic()
+        while self.owner is None:
+            try:
+                return send(self._socket)
+            except HookError as error:
+                if error.code != HostCode.NOT_RUNNING:
+                    raise
+            self._try_to_own(began)
+        return send(self.owner)
+
+    def _try_to_own(self, waiting_since: float) -> None:
+        from hookrun.supervisor.api.blocking import OwnerThread
+        from hookrun.supervisor.api.supervisor import Owner
+        from hookrun.supervisor.settings.tree import load_settings
+
+        # No waiting on the lock: whoever holds it may be about to listen.
+        owner = OwnerThread(
+            Owner(self._home, {"lock_timeout": 0}, {}, listen=True, purpose=self.purpose)
+        )
+        try:
+            owner.start()
+            self.owner = owner
+        except HookError as error:
+            waited = time.monotonic() - waiting_since
+            patience = load_settings(self._home.settings_file).lock_timeout
+            if error.code != StorageCode.HOME_LOCKED or waited >= patience:
+                raise
+            time.sleep(_RETRY_SECONDS)

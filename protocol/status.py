@@ -1,0 +1,27 @@
+"""What a home and its owner are doing."""
+
+from hookrun.protocol.confinement import Confinement
+from hookrun.protocol.deliveries import DeliverySummary
+from hookrun.protocol.records import Record
+from hookrun.protocol.tasks import Notice
+
+
+class WorkerStatus(Record, frozen=True, kw_only=True):
+    plugin_id: str
+    # waiting, activating, active, quiescing or faulted
+    state: str
+    pid: int | None
+    # The hook, or other kind of entry, that is running now.
+    running: str | None
+    queued: int
+
+
+class HomeStatus(Record, frozen=True, kw_only=True):
+    home: str
+    owner_pid: int | None
+    # None when no worker can be started; a warning says why.
+    confinement: Confinement | None
+    # Empty unless the owner itself answered.
+    workers: list[WorkerStatus]
+    deliveries: DeliverySummary
+    warnings: list[Notice]

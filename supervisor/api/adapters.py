@@ -1,0 +1,27 @@
+"""What an embedder may put in place of the defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict
+
+if TYPE_CHECKING:
+    import httpx
+
+    from hookrun.journal.effects.seam import Effects
+    from hookrun.supervisor.clock import Clock
+    from hookrun.supervisor.net.policy import Resolver
+
+
+class Adapters(TypedDict, total=False):
+    # Python functions that guests may call, by ids such as "app.orders.get".
+    commands: Mapping[str, Callable[[Any], Any]]
+    # Whether a URL may be downloaded, be it the user's or a plugin's.
+    source_policy: Callable[[str], bool]
+    http_transport: httpx.AsyncBaseTransport
+    resolver: Resolver
+    clock: Clock
+    # The factor, from 0.75 to 1.25, by which a retry's delay is multiplied.
+    jitter: Callable[[], float]
+    # Every file action and commit. Crash drills wrap it.
+    effects: Effects

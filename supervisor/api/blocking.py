@@ -1,0 +1,141 @@
+"""The embedded supervisor, for synchronous code on any thread."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Any, Self, TypeVar, Unpack
+
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
+from hookrun.supervisor.api.supervisor import Owner
+from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.home import Home
+from hookrun.supervisor.settings.tree import Overrides
+
+T = TypeVar("T")
+
+
+class BlockingSupervisor(Api[Blocking]):
+    """`Supervisor` on a thread of its own. Its methods block, and may be called from any thread."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str],
+        *,
+        settings: Overrides | None = None,
+        listen: bool = False,
+        **adapters: Unpack[Adapters],
+    ) -> None:
+        self._thread = OwnerThread(Owner(Home(home), settings, adapters, listen=listen))
+        super().__init__(self._thread)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        """Finish accepted work within `timeouts.shutdown`, stop the workers, give up the home."""
+        self._thread.close()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class OwnerThread:
+    """The channel to a host whose loop runs on another thread of this process."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._thread: threading.Thread | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stop = asyncio.Event()
+        self._closed: Future[None] = Future()
+        # Held to submit and to stop accepting, so that nothing is left on a loop that has ended.
+        self._accepting = threading.Lock()
+
+    def start(self) -> None:
+        self._check_caller()
+        if self._thread:
+            raise HookError(HostCode.MISUSE, "the supervisor has already been started")
+        started: Future[None] = Future()
+        self._stop, self._closed = asyncio.Event(), Future()
+        self._thread = threading.Thread(
+            target=asyncio.run, args=[self._live(started)], name="hookrun", daemon=True
+        )
+        self._thread.start()
+        try:
+            started.result()
+        except BaseException:
+            started.exception()
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._check_caller()
+        if thread := self._thread:
+            with self._accepting:
+                if self._loop:
+                    self._loop.call_soon_threadsafe(self._stop.set)
+            thread.join()
+            self._thread = None
+            self._closed.result()
+
+    def call(self, declared: Declared, arguments: Arguments) -> Any:
+        return self._run(lambda: self._owner.call(declared, arguments))
+
+    def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
+        async def begin() -> AsyncIterator[Any]:
+            return self._owner.iterate(declared, arguments)
+
+        async def step() -> Any:
+            return await anext(items, None)
+
+        items = self._run(begin)
+        while (item := self._run(step)) is not None:
+            yield item
+
+    async def _live(self, started: Future[None]) -> None:
+        try:
+            await self._owner.start()
+        except BaseException as error:
+            self._closed.set_result(None)
+            started.set_exception(error)
+            return
+        self._loop = asyncio.get_running_loop()
+        started.set_result(None)
+        await self._stop.wait()
+        try:
+            await self._owner.close()
+            self._closed.set_result(None)
+        except BaseException as error:
+            self._closed.set_exception(error)
+        with self._accepting:
+            self._loop = None
+        # Calls submitted until now become tasks here, which `asyncio.run` then cancels.
+        await asyncio.sleep(0)
+
+    def _run(self, build: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        self._check_caller()
+        with self._accepting:
+            future = self._loop and asyncio.run_coroutine_threadsafe(build(), self._loop)
+        if future:
+            try:
+                with suppress(CancelledError):
+                    return future.result()
+            finally:
+                future.cancel()  # After Ctrl-C, the work ends with its caller.
+        raise HookError(HostCode.NOT_RUNNING, "the supervisor is not running; call start()")
+
+    def _check_caller(self) -> None:
+        self._owner.check_process()
+        if threading.current_thread() is self._thread:
+            advice = "the supervisor's own loop cannot wait for it; call from a plain function"
+            raise HookError(HostCode.MISUSE, advice)

@@ -1,0 +1,58 @@
+"""The control socket's client, for synchronous code. It imports neither asyncio nor the runtime."""
+
+import os
+import socket
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from typing import Any, Self
+
+from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
+from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.home import Home
+
+
+class BlockingClient(Api[Blocking]):
+    """Each call has a connection of its own, so it is safe across threads, forks and restarts."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is no connection to close."""
+
+
+def connect_blocking(home: str | os.PathLike[str]) -> BlockingClient:
+    """The API of the supervisor that owns `home` and listens."""
+    return BlockingClient(BlockingSocket(Home(home)))
+
+
+class BlockingSocket:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def call(self, declared: Declared, arguments: Arguments) -> Any:
+        with closing(self._replies(declared, arguments)) as replies:
+            return wire.value_of(declared, next(replies))
+
+    def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
+        with closing(self._replies(declared, arguments)) as replies:
+            for reply in replies:
+                if "result" in reply:
+                    return
+                yield wire.value_of(declared, reply)
+
+    def _replies(self, declared: Declared, arguments: Arguments) -> Generator[Any, None, None]:
+        request, frames, greeted = wire.request(declared, arguments), wire.decoder(), False
+        with socket.socket(socket.AF_UNIX) as owner, suppress(OSError):
+            owner.settimeout(wire.GREETING_SECONDS)
+            with wire.socket_address(self._home) as address:
+                owner.connect(address)
+            greeted = owner.recv(len(wire.GREETING)) == wire.GREETING
+            if greeted:
+                owner.settimeout(None)
+                owner.sendall(request)
+                while data := owner.recv(wire.READ_BYTES):
+                    frames.feed(data)
+                    yield from frames
+        raise wire.owner_lost(self._home) if greeted else wire.no_owner(self._home)

@@ -1,0 +1,64 @@
+"""The control socket's client, for asyncio."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any, Self
+
+from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
+from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.home import Home
+
+
+class Client(Api[Async]):
+    """Each call has a connection of its own, so a fork or the owner's restart changes nothing."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """There is no connection to close."""
+
+
+def connect(home: str | os.PathLike[str]) -> Client:
+    """The API of the supervisor that owns `home` and listens."""
+    return Client(_Socket(Home(home)))
+
+
+class _Socket:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    async def call(self, declared: Declared, arguments: Arguments) -> Any:
+        async with aclosing(self._replies(declared, arguments)) as replies:
+            return wire.value_of(declared, await anext(replies))
+
+    async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
+        async with aclosing(self._replies(declared, arguments)) as replies:
+            async for reply in replies:
+                if "result" in reply:
+                    return
+                yield wire.value_of(declared, reply)
+
+    async def _replies(self, declared: Declared, arguments: Arguments) -> AsyncGenerator[Any, None]:
+        request, frames = wire.request(declared, arguments), wire.decoder()
+        writer, greeted = None, False
+        try:
+            async with asyncio.timeout(wire.GREETING_SECONDS):
+                with wire.socket_address(self._home) as address:
+                    reader, writer = await asyncio.open_unix_connection(address)
+                greeted = await reader.readexactly(len(wire.GREETING)) == wire.GREETING
+            if greeted:
+                writer.write(request)
+                while data := await reader.read(wire.READ_BYTES):
+                    frames.feed(data)
+                    for reply in frames:
+                        yield reply
+        except (OSError, EOFError):
+            pass
+        finally:
+            if writer:
+                writer.close()
+        raise wire.owner_lost(self._home) if greeted else wire.no_owner(self._home)

@@ -1,0 +1,62 @@
+"""Runs declared operations against a live host, whoever asked for them."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from hookrun.journal.writer.failures import storage_error, storage_errors
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.host import Host
+from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
+from hookrun.supervisor.api.view import View
+from hookrun.supervisor.runtime.invocation import CALLER
+
+
+class Dispatcher:
+    def __init__(self, host: Host) -> None:
+        self.loop = host.loop
+        self._host = host
+        self._view = View(host.home, lambda: host.journal.db, host)
+        self._running = 0
+        self._drained: asyncio.Event | None = None
+
+    async def call(self, declared: Declared, arguments: Arguments) -> Any:
+        if self._drained:
+            self._refuse_new_work()
+        self._running += 1
+        try:
+            if isinstance(declared, Report):
+                return await asyncio.to_thread(declared.run, arguments, _view=self._view)
+            return await declared.run(arguments, _host=self._host)
+        except sqlite3.Error as error:
+            raise storage_error(error) from error
+        finally:
+            self._running -= 1
+            if self._drained and not self._running:
+                self._drained.set()
+
+    async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
+        if self._drained:
+            self._refuse_new_work()
+        with storage_errors():
+            async with aclosing(declared.run(arguments, _host=self._host)) as items:
+                async for item in items:
+                    yield item
+
+    async def close(self, budget: float) -> None:
+        """Admit nothing more, and give what was accepted `budget` seconds to finish."""
+        self._drained = asyncio.Event()
+        if self._running:
+            try:
+                await asyncio.wait_for(self._drained.wait(), budget)
+            except TimeoutError:
+                return
+
+    def _refuse_new_work(self) -> None:
+        # A call from an application's command is part of work that was already accepted.
+        caller = CALLER.get()
+        if caller is None or caller.ended:
+            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing", retryable=True)

@@ -1,0 +1,129 @@
+"""The one factory: every part of a running supervisor, and what each is handed."""
+
+import asyncio
+import platform
+
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.store.journal import Journal
+from hookrun.protocol.messages import AppInfo
+from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.capabilities.commands import Commands
+from hookrun.supervisor.capabilities.config import config_capabilities
+from hookrun.supervisor.capabilities.execute import Execute
+from hookrun.supervisor.capabilities.http import http_capabilities
+from hookrun.supervisor.capabilities.patterns import Patterns
+from hookrun.supervisor.capabilities.schemas import Schemas
+from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.clock import SystemClock
+from hookrun.supervisor.delivery.service import DeliveryService
+from hookrun.supervisor.home import Home
+from hookrun.supervisor.hooks.breaker import Breakers
+from hookrun.supervisor.hooks.chains import Chains
+from hookrun.supervisor.hooks.courier import Courier
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.net.fetcher import Fetcher
+from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.packages.repository import PluginRepository
+from hookrun.supervisor.packages.service import Packages
+from hookrun.supervisor.registry import Registry
+from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.recorder import Recorder
+from hookrun.supervisor.runtime.runtime import Runtime
+from hookrun.supervisor.runtime.services import Services
+from hookrun.supervisor.settings.tree import Settings
+from hookrun.supervisor.tasks.service import Tasks
+from hookrun.supervisor.workers.factory import WorkerFactory
+
+
+class Host:
+    """Building it starts nothing: see `coordinator` for the order of start-up and shutdown."""
+
+    def __init__(
+        self, home: Home, settings: Settings, journal: Journal, effects: Effects, adapters: Adapters
+    ) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.home = home
+        self.settings = settings
+        self.journal = journal
+        self.effects = effects
+        self.clock = clock = adapters.get("clock") or SystemClock()
+        self.registry = registry = Registry(settings.plugins)
+        self.logs = logs = PluginLogs(home.logs, settings.logs, clock)
+        self.secrets = Secrets(home.secret_key, effects)
+        self.network = NetworkPolicy(settings.network, adapters.get("resolver"))
+        self.fetcher = Fetcher(self.network, clock, adapters.get("http_transport"))
+        self.workers = WorkerFactory(settings.workers.require_confinement)
+
+        services = Services(
+            workers=self.workers,
+            capabilities=CapabilityTable(),
+            logs=logs,
+            clock=clock,
+            settings=settings.workers,
+            app=_app_info(settings),
+            locale=settings.locale,
+        )
+        self.recorder = Recorder(journal.writer, clock, services.next_id)
+        self.runtime = runtime = Runtime(
+            services, registry, self.recorder, settings.timeouts, settings.plugins
+        )
+        self.patterns = Patterns(services)
+        self.schemas = Schemas(self.patterns)
+        self.commands = Commands(runtime, registry, self.schemas)
+
+        self.deliveries = DeliveryService(
+            journal,
+            registry,
+            Courier(runtime, self.commands, journal, logs),
+            runtime.settled,
+            settings.delivery,
+            clock,
+            adapters.get("jitter"),
+        )
+        self.packages = Packages(
+            PluginRepository(
+                home,
+                journal,
+                registry,
+                runtime,
+                clock,
+                host_version=settings.packages.motrix_version,
+                delivery=settings.delivery,
+            ),
+            effects=effects,
+            logs=logs,
+            schemas=self.schemas,
+            secrets=self.secrets,
+            settings=settings.packages,
+            network=settings.network,
+        )
+        source_policy = adapters.get("source_policy")
+        breakers = Breakers(settings.workers, clock)
+        self.finalizer = Finalizer(journal, effects, settings.finalize)
+        self.tasks = Tasks(
+            journal=journal,
+            chains=Chains(runtime, registry, breakers, logs, self.network, clock, source_policy),
+            finalizer=self.finalizer,
+            terminal=self.deliveries.terminal,
+            logs=logs,
+            clock=clock,
+            policy=settings.finalize,
+            source_policy=source_policy,
+        )
+        self._offer(services.capabilities, adapters)
+
+    def _offer(self, table: CapabilityTable, adapters: Adapters) -> None:
+        application = adapters.get("commands") or {}
+        table.add(Execute(self.commands, self.registry, application, self.clock).rows())
+        table.add(config_capabilities(self.registry, self.secrets))
+        table.add(http_capabilities(self.fetcher, self.journal, self.clock))
+
+
+def _app_info(settings: Settings) -> AppInfo:
+    return AppInfo(
+        version=settings.packages.motrix_version,
+        platform="linux",
+        runtime="server",
+        arch="arm64" if platform.machine() == "aarch64" else "x64",
+    )

@@ -1,0 +1,28 @@
+"""Reports on a home, read straight from its files by a process that does not own it."""
+
+from contextlib import ExitStack, closing
+from functools import cache
+from typing import Any, NoReturn
+
+from hookrun.journal.store.journal import read_only
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
+from hookrun.supervisor.api.view import View
+from hookrun.supervisor.home import Home
+
+
+class Reader:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def call(self, declared: Declared, arguments: Arguments) -> Any:
+        if not isinstance(declared, Report):
+            self.iterate(declared, arguments)
+        with ExitStack() as opened, storage_errors():
+            db = cache(lambda: opened.enter_context(closing(read_only(self._home.root))))
+            return declared.run(arguments, _view=View(self._home, db))
+
+    def iterate(self, declared: Declared, arguments: Arguments) -> NoReturn:
+        raise HookError(HostCode.MISUSE, f"{declared.name} needs the home's owner")

@@ -1,0 +1,143 @@
+"""The owner's end of the control socket."""
+
+import asyncio
+import logging
+import os
+import socket
+import struct
+from typing import Any
+
+import msgspec
+
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.framing import FrameError
+from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.dispatch import Dispatcher
+from hookrun.supervisor.api.operations.declare import Arguments, Declared, Stream
+from hookrun.supervisor.home import Home
+
+_REQUEST_SECONDS = 30
+_ENDS_A_TASK = {"lifecycle.finalize", "lifecycle.fail"}
+_CREDENTIALS = struct.Struct("iII")
+
+_logger = logging.getLogger("hookrun.control")
+
+
+class _Request(msgspec.Struct, forbid_unknown_fields=True):
+    operation: str
+    arguments: dict[str, Any]
+
+
+class ControlServer:
+    _server: asyncio.Server
+
+    def __init__(self, home: Home, dispatcher: Dispatcher) -> None:
+        self.ended_tasks = False
+        self._home = home
+        self._dispatcher = dispatcher
+        self._clients: set[asyncio.Task[None]] = set()
+        self._streams: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        path, listener = self._home.control_socket, socket.socket(socket.AF_UNIX)
+        try:
+            # We hold the home's lock, so a socket that is there belongs to a dead owner.
+            path.unlink(missing_ok=True)
+            with wire.socket_address(self._home) as address:
+                listener.bind(address)
+            path.chmod(0o600)
+        except OSError as error:
+            listener.close()
+            problem = f"cannot listen on {path}: {error.strerror}"
+            raise HookError(HostCode.HOME_UNUSABLE, problem) from error
+        self._server = await asyncio.start_server(self._accept, sock=listener, backlog=1024)
+
+    async def close(self, budget: float | None) -> None:
+        self._home.control_socket.unlink(missing_ok=True)
+        self._server.close()
+        for stream in self._streams:
+            stream.cancel()
+        if self._clients:
+            _, late = await asyncio.wait(self._clients, timeout=budget)
+            for client in late:
+                client.cancel()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        peer = writer.get_extra_info("socket")
+        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        if not self._server.is_serving() or _CREDENTIALS.unpack(credentials)[1] not in (
+            0,
+            os.geteuid(),
+        ):
+            writer.close()
+            return
+        client = asyncio.create_task(self._serve(reader, writer))
+        self._clients.add(client)
+        client.add_done_callback(self._clients.discard)
+        client.add_done_callback(lambda _: writer.close())
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        writer.write(wire.GREETING)
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                declared, arguments = await _read_request(reader)
+            self.ended_tasks |= declared.name in _ENDS_A_TASK
+            if isinstance(declared, Stream):
+                result = await self._stream(declared, arguments, reader, writer)
+            else:
+                # Nothing watches the connection meanwhile: the request outlives its client.
+                result = await self._dispatcher.call(declared, arguments)
+            reply = wire.encode({"result": result})
+        except HookError as error:
+            reply = wire.encode({"error": error.to_dict()})
+        except Exception as error:
+            _logger.exception("a request on the control socket failed")
+            failure = HookError(HostCode.INTERNAL, f"the owner failed with {error!r}")
+            reply = wire.encode({"error": failure.to_dict()})
+        writer.write(reply)
+        writer.close()
+        await asyncio.gather(
+            asyncio.wait_for(writer.wait_closed(), _REQUEST_SECONDS), return_exceptions=True
+        )
+
+    async def _stream(
+        self,
+        declared: Declared,
+        arguments: Arguments,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> Any:
+        async def send() -> None:
+            async for item in self._dispatcher.iterate(declared, arguments):
+                writer.write(wire.encode({"item": item}))
+                await writer.drain()
+
+        sending, hung_up = asyncio.create_task(send()), asyncio.create_task(reader.read(1))
+        self._streams.add(sending)
+        if not self._server.is_serving():
+            sending.cancel()
+        await asyncio.wait([sending, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        self._streams.discard(sending)
+        sending.cancel()
+        hung_up.cancel()
+        ending, _ = await asyncio.gather(sending, hung_up, return_exceptions=True)
+        if isinstance(ending, Exception) and not isinstance(ending, OSError):
+            raise ending
+
+
+async def _read_request(reader: asyncio.StreamReader) -> tuple[Declared, Arguments]:
+    frames = wire.decoder(wire.REQUEST_BYTES)
+    try:
+        while data := await reader.read(wire.READ_BYTES):
+            frames.feed(data)
+            for message in frames:
+                request = msgspec.convert(message, _Request)
+                declared = Declared.by_name.get(request.operation)
+                if declared is None:
+                    advice = f"the owner is older and lacks {request.operation}; restart it"
+                    raise HookError(HostCode.MISUSE, advice)
+                return declared, declared.signature.check((), request.arguments)
+    except (FrameError, OSError, msgspec.ValidationError) as error:
+        raise HookError(HostCode.INVALID_ARGUMENT, f"not a request: {error}") from None
+    raise HookError(HostCode.CONNECTION_LOST, "the client left without a request")

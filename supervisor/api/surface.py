@@ -1,0 +1,35 @@
+"""The whole API, as every supervisor and client offers it."""
+
+from typing import Any
+
+from hookrun.protocol.status import HomeStatus
+from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
+from hookrun.supervisor.api.operations.deliveries import Deliveries
+from hookrun.supervisor.api.operations.invocations import Invocations
+from hookrun.supervisor.api.operations.lifecycle import Lifecycle
+from hookrun.supervisor.api.operations.logs import Logs
+from hookrun.supervisor.api.operations.occurrences import Occurrences
+from hookrun.supervisor.api.operations.plugins import Plugins
+from hookrun.supervisor.api.operations.tasks import Tasks
+
+
+class Api(Lifecycle[Mode]):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel)
+        self.plugins: Plugins[Mode] = Plugins(channel)
+        self.tasks: Tasks[Mode] = Tasks(channel)
+        self.deliveries: Deliveries[Mode] = Deliveries(channel)
+        self.occurrences: Occurrences[Mode] = Occurrences(channel)
+        self.invocations: Invocations[Mode] = Invocations(channel)
+        self.logs: Logs[Mode] = Logs(channel)
+
+    @operation
+    async def call(self, command_id: str, args: Any = None) -> Any:
+        """Run a plugin's command, public or not, checking any schemas that it declares."""
+        return await self._host.commands.call(command_id, args)
+
+    @report
+    def status(self) -> HomeStatus:
+        from hookrun.supervisor.api.status import gather_status
+
+        return gather_status(self._view)

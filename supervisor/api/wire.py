@@ -1,0 +1,73 @@
+"""The control socket's protocol. Each connection carries one call.
+
+The owner greets first, so a client knows that whatever it sends next has been accepted. Then come
+one request, any number of `item` frames if it asked for a stream, and one `result` or `error`.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.framing import FrameDecoder, frame
+from hookrun.protocol.limits import MIB
+from hookrun.supervisor.api.operations.declare import Arguments, Declared
+from hookrun.supervisor.home import Home
+
+GREETING = b"hookrun/1\n"
+GREETING_SECONDS = 10
+READ_BYTES = 256 * 1024
+REQUEST_BYTES = 256 * MIB
+_REPLY_BYTES = 2048 * MIB
+
+
+@contextmanager
+def socket_address(home: Home) -> Iterator[str]:
+    """An address of at most 108 bytes, however long the home's path is."""
+    folder = os.open(home.root, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{home.control_socket.name}"
+    finally:
+        os.close(folder)
+
+
+def encode(message: object, max_size: int = _REPLY_BYTES) -> bytes:
+    # Not msgspec's JSON: this one escapes the surrogates that stand for a path's exact bytes.
+    return frame(json.dumps(msgspec.to_builtins(message), allow_nan=False).encode(), max_size)
+
+
+def decoder(max_size: int = _REPLY_BYTES) -> FrameDecoder[Any]:
+    return FrameDecoder(json.loads, max_size)
+
+
+def request(declared: Declared, arguments: Arguments) -> bytes:
+    for name in declared.signature.callbacks:
+        if arguments.get(name) is not None:
+            problem = f"`{name}` is a callback, which cannot cross the control socket"
+            raise HookError(HostCode.MISUSE, problem)
+    try:
+        return encode({"operation": declared.name, "arguments": arguments}, REQUEST_BYTES)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise HookError(HostCode.INVALID_ARGUMENT, f"cannot be sent: {error}") from None
+
+
+def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
+    if "error" in reply:
+        raise HookError(**reply["error"])
+    (value,) = reply.values()
+    return msgspec.convert(value, declared.signature.result)
+
+
+def no_owner(home: Home) -> HookError:
+    advice = f"no supervisor is listening on {home.root}; start one with listen=True"
+    return HookError(HostCode.NOT_RUNNING, advice, retryable=True)
+
+
+def owner_lost(home: Home) -> HookError:
+    advice = f"the owner of {home.root} went away before it answered; check the outcome, or repeat"
+    return HookError(HostCode.CONNECTION_LOST, advice, retryable=True)

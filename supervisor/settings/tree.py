@@ -1,0 +1,115 @@
+"""All settings: the home's `hookrun.toml`, overridden key by key."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.hosts import HostPattern
+from hookrun.protocol.limits import MIB
+from hookrun.supervisor.settings.logs import LogSettings
+from hookrun.supervisor.settings.network import NetworkSettings
+from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.settings.runtime import PluginSettings, Timeouts, WorkerSettings
+from hookrun.supervisor.settings.table import Table
+
+T = TypeVar("T")
+
+_FILE_BYTES = MIB
+
+
+class Settings(Table, frozen=True, kw_only=True):
+    lock_timeout: Annotated[float, Meta(ge=0, le=86_400)] = 10
+    locale: Annotated[str, Meta(pattern=r"\A[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}\Z")] = "en-US"
+    timeouts: Timeouts = Timeouts()
+    workers: WorkerSettings = WorkerSettings()
+    delivery: DeliveryPolicy = msgspec.field(default_factory=DeliveryPolicy)
+    finalize: FinalizePolicy = msgspec.field(default_factory=FinalizePolicy)
+    network: NetworkSettings = msgspec.field(default_factory=NetworkSettings)
+    logs: LogSettings = msgspec.field(default_factory=LogSettings)
+    packages: PackageSettings = msgspec.field(default_factory=PackageSettings)
+    plugins: dict[str, PluginSettings] = {}
+
+
+Overrides = Mapping[str, Any] | Settings
+
+
+def load_settings(file: Path, overrides: Overrides | None = None) -> Settings:
+    tree = _read(file)
+    settings = _checked(tree, str(file))
+    if overrides is None:
+        return settings
+    return _checked(_overlaid(tree, _plain(overrides)), "settings")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(_FILE_BYTES + 1)
+        if len(data) > _FILE_BYTES:
+            raise ValueError(f"larger than {_FILE_BYTES} bytes")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except UnicodeDecodeError:
+        problem = "not UTF-8; save it as UTF-8"
+    except RecursionError:
+        problem = "nested too deeply"
+    except (OSError, ValueError) as error:
+        problem = str(error)
+    raise HookError(HostCode.INVALID_SETTINGS, f"{file}: {problem}")
+
+
+def _plain(value: Any) -> Any:
+    """A struct overrides only the keys in which it differs from the defaults."""
+    if isinstance(value, msgspec.Struct):
+        defaults = msgspec.structs.asdict(type(value)())
+        fields = msgspec.structs.asdict(value)
+        value = {key: item for key, item in fields.items() if item != defaults[key]}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Path) else value
+
+
+def _overlaid(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return base | {key: _overlaid(base.get(key), item) for key, item in over.items()}
+
+
+def _checked(tree: Any, origin: str) -> Settings:
+    plugins = tree.get("plugins") if isinstance(tree, dict) else None
+    if not isinstance(plugins, dict):
+        return _converted(tree, Settings, origin)
+    settings = _converted(tree | {"plugins": {}}, Settings, origin)
+    inherited = {"timeouts": tree.get("timeouts", {})}
+    for plugin_id, table in plugins.items():
+        where = f'{origin}, in plugins."{plugin_id}"'
+        if str(plugin_id).count(".") != 1:
+            advice = 'the id must read publisher.name, in quotes: [plugins."acme.sorter"]'
+            raise HookError(HostCode.INVALID_SETTINGS, f"{where}: {advice}")
+        own = settings.plugins[plugin_id] = _converted(
+            _overlaid(inherited, table), PluginSettings, where
+        )
+        for pattern in own.hosts or ():
+            if HostPattern.parse(pattern) is None:
+                advice = f"`hosts` holds {pattern!r}; a pattern reads like https://example.org/*"
+                raise HookError(HostCode.INVALID_SETTINGS, f"{where}: {advice}")
+    return settings
+
+
+def _converted(tree: Any, table: type[T], origin: str) -> T:
+    try:
+        return msgspec.convert(tree, table)
+    except msgspec.ValidationError as error:
+        problem = (
+            str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
+        )
+        raise HookError(HostCode.INVALID_SETTINGS, f"{origin}: {problem}") from None
