@@ -4,15 +4,17 @@ None of them may raise, which the binding would turn into a `SystemError`. Each 
 memory ran out on either side; the binding also passes None for text it had no memory to convert.
 """
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from hookrun.protocol import limits
-from hookrun.protocol.framing import frame
-from hookrun.protocol.messages import WorkerMessage
+from hookrun.protocol.framing import encode_frame, frame
+from hookrun.protocol.messages import Call, Chunk, WorkerMessage
 from hookrun.sandbox_worker.services import SERVICES
 
 _check = msgspec.json.Decoder(WorkerMessage).decode
@@ -27,18 +29,18 @@ class Bridge:
     reply: bytes = b""
     attachment: bytes | bytearray = b""
 
-    def send(self, message: str | None) -> str | None:
+    def send(self, message: str | None, attachment: str | Literal[False] | None) -> str | None:
         """Write at once, so that a log line outlives a hang. Returns why not, or "" once sent.
 
         The supervisor kills a worker over one bad frame. Checking here makes that an error which
         the plugin's author can read.
         """
-        if message is None:
+        if message is None or attachment is None:
             return None
         try:
             body = message.encode()
-            framed = frame(body)
-            _check(body)
+            checked = _check(body)
+            framed = frame(body) if attachment is False else _frames_with(checked, attachment)
         except (ValueError, msgspec.DecodeError) as error:
             return str(error)
         except RecursionError:
@@ -66,3 +68,18 @@ class Bridge:
             return b64encode(self.attachment[offset : offset + limits.CHUNK_BYTES]).decode()
         except MemoryError:
             return None
+
+
+def _frames_with(call: Call, attachment: str) -> bytes:
+    """All of them or none: a `Chunk` that no `Call` follows would break the protocol."""
+    is_text = attachment.startswith('"')
+    data = _decode(attachment).encode() if is_text else b64decode(attachment)
+    if len(data) > limits.ATTACHMENT_BYTES:
+        raise ValueError(f"its data is over the limit of {limits.ATTACHMENT_BYTES} bytes")
+    step = limits.CHUNK_BYTES
+    last = max(len(data) - 1, 0) // step * step
+    frames = [
+        encode_frame(Chunk(call.invocation_id, call.call, data[start : start + step]))
+        for start in range(0, last, step)
+    ]
+    return b"".join([*frames, encode_frame(replace(call, data=data[last:]))])

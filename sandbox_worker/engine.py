@@ -24,7 +24,6 @@ _SDK_FIRST_LINE = limits.MIB
 _PARSED = "hookrun$parsed"
 
 _SDK_SETTINGS = {
-    "attachmentBytes": limits.ATTACHMENT_BYTES,
     "callsInFlight": limits.CALLS_IN_FLIGHT,
     "chunkBytes": limits.CHUNK_BYTES,
     "messageBytes": limits.MESSAGE_BYTES,
@@ -37,10 +36,6 @@ _SDK_SETTINGS = {
 
 # What the open entry needs next. A number is the milliseconds until its next timer.
 Need = Literal["drain", "reply", "stalled", "closed", "exhausted"] | float
-
-
-class HeapExhaustedError(Exception):
-    """The guest ran out of memory, and the SDK's own state can no longer be trusted."""
 
 
 class Engine:
@@ -100,7 +95,8 @@ class Engine:
         try:
             evaluation = self._context.module(redirect_imports(source, imports))
         except quickjs.JSException as error:
-            _raise_if_exhausted(error)
+            if is_exhaustion(error):
+                raise
             message, _, stack = str(error).partition("\n")
             if "could not load module" in message:
                 message += f": only {SDK_SPECIFIER} can be imported, so bundle everything else"
@@ -117,7 +113,8 @@ class Engine:
                     pass
             except quickjs.JSException as error:
                 # Otherwise a finalization callback threw, which concerns nobody.
-                _raise_if_exhausted(error)
+                if is_exhaustion(error):
+                    raise
             else:
                 return
 
@@ -130,12 +127,12 @@ class Engine:
         try:
             self._context.module(f"{source}\n;export{{{_PARSED}}}")
         except quickjs.JSException as error:
-            _raise_if_exhausted(error)
+            if is_exhaustion(error):
+                raise
             return _PARSED in str(error)
         return True
 
 
-def _raise_if_exhausted(error: Exception) -> None:
+def is_exhaustion(error: Exception) -> bool:
     # With no room for an error the engine throws null, and the binding may fail to describe that.
-    if str(error).startswith(("InternalError: out of memory", "null\n", "(Failed obtaining")):
-        raise HeapExhaustedError from error
+    return str(error).startswith(("InternalError: out of memory", "null\n", "(Failed obtaining"))

@@ -22,7 +22,7 @@ from hookrun.protocol.messages import (
     Load,
     Reply,
 )
-from hookrun.sandbox_worker.engine import Engine, HeapExhaustedError
+from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
 _FRAME_BYTES = 32 * limits.MIB
 _READ_BYTES = 64 * limits.KIB
@@ -86,12 +86,13 @@ class _Session:
         )
 
     def run(self) -> None:
+        entry, body = self._next_entry()
         try:
-            while True:
+            while self._run_entry(entry, body):
                 entry, body = self._next_entry()
-                self._run_entry(entry, body)
-        except (HeapExhaustedError, quickjs.JSException):
-            pass
+        except quickjs.JSException as error:
+            if not is_exhaustion(error):
+                raise
         # Any allocation may have failed, the SDK's included, so no guest code runs here again.
         while True:
             refusal = Exit(entry.invocation_id, failure=self._out_of_memory)
@@ -105,7 +106,8 @@ class _Session:
             pass
         return received
 
-    def _run_entry(self, entry: HostMessage, body: bytes) -> None:
+    def _run_entry(self, entry: HostMessage, body: bytes) -> bool:
+        """True once the entry has exited, and False if the heap ran out first."""
         engine = self._engine
         if isinstance(entry, Load):
             engine.open(_encode(replace(entry, source="")))
@@ -116,12 +118,12 @@ class _Session:
             engine.drain()
             need = engine.advance()
             if need == "closed":
-                return
+                return True
             if need == "drain":
                 continue
             # A stall can be a rejection that the engine had no memory to deliver.
             if need == "exhausted" or (need == "stalled" and engine.heap_is_full()):
-                raise HeapExhaustedError
+                return False
             if isinstance(need, str):
                 self._deliver(entry, *self._inbox.next())
             elif received := self._inbox.next_within(need):

@@ -31,6 +31,9 @@ class Effects:
     def chmod(self, fd: int, mode: int) -> None:
         os.chmod(fd, mode)
 
+    def chown(self, fd: int, uid: int, gid: int) -> None:
+        os.chown(fd, uid, gid)
+
     def utime(self, fd: int, atime_ns: int, mtime_ns: int) -> None:
         os.utime(fd, ns=(atime_ns, mtime_ns))
 

@@ -95,7 +95,7 @@ def bury(
     now_ms: int,
     policy: DeliveryPolicy,
 ) -> int:
-    """Make dead letters of the active rows that match. An attempt under way then settles nothing."""
+    """Make dead letters of the active rows that match, even those being attempted."""
     matching = f"finished_at IS NULL AND {where}"
     if not db.execute(f"SELECT 1 FROM deliveries WHERE {matching}", dict(values)).fetchone():
         return 0

@@ -70,6 +70,7 @@ class EndTask(Struct, frozen=True, kw_only=True):
         task, now = self.task, self.now_ms
         hook = HOOK_OF[task.status]
         at = now if task.finished_at is None else task.finished_at
+        body: bytes | None
         try:
             # Through JSON: decoding validates, and replay starts from these same bytes.
             body = canonical(task.snapshot())

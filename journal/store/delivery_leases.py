@@ -78,11 +78,11 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         room = policy.claim_batch
         # No plugin takes a whole batch.
         share = max(1, min(LEASE_ROWS, room // 2))
-        for plugin_id, due, paused_until, leased_until in self._queues(db):
+        for plugin_id, first_due, paused_until, leased_until in self._queues(db):
             if plugin_id in self.busy:
                 continue
-            due = max(due or 0, paused_until or 0, self.resting.get(plugin_id, 0))
-            due = leased_until or due
+            rested = self.resting.get(plugin_id, 0)
+            due = leased_until or max(first_due or 0, paused_until or 0, rested)
             if due > now:
                 later.append(due)
             elif len(leases) < self.lanes:
@@ -170,7 +170,7 @@ _SETTLE: Final = {
         "pending": f"""status = 'pending', lease = NULL, lease_expires_at = NULL, {_ERROR},
             next_attempt_at = coalesce(:retry_at, next_attempt_at),
             outcome = iif(:retry_at IS NULL, outcome, :outcome)""",
-        "delivered": _FINISH,
+        "delivered": f"{_FINISH}, kept_bytes = 0",
         "dead_letter": _FINISH,
     }.items()
 }

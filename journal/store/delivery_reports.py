@@ -63,7 +63,8 @@ def list_deliveries(
         position_of(after)
     where, values = (wanted or DeliveryFilter()).where()
     rows = db.execute(
-        f"SELECT {_FIELDS} FROM {JOINED} WHERE {where} AND d.id > :after ORDER BY d.id LIMIT :limit",
+        f"""SELECT {_FIELDS} FROM {JOINED} WHERE {where} AND d.id > :after
+            ORDER BY d.id LIMIT :limit""",
         {**values, "after": after or "", "limit": limit},
     )
     return [_delivery(row) for row in rows.fetchall()]

@@ -19,7 +19,7 @@ def http_capabilities(fetcher: Fetcher, journal: Journal, clock: Clock) -> list[
             plugin_id=plugin.id,
             may_reach=invocation.hosts.matches,
             jar=Jar(journal, clock, plugin.id, invocation.claims),
-            heap_room=plugin.manifest.requested_heap_mb * MIB // 2,
+            heap_bytes=plugin.manifest.requested_heap_mb * MIB,
         )
         response, data = await fetcher.fetch(caller, args, body)
         return Attached(response, data, args.response_type or "bytes")

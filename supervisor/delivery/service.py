@@ -73,7 +73,7 @@ class DeliveryService:
                 self._sweeper.cancel()
                 await asyncio.wait([self._sweeper])
 
-    async def enqueue(
+    async def admit_command(
         self, command_id: str, args: bytes, key: str | None, owner: Callable[[], InstalledPlugin]
     ) -> Delivery:
         """`owner` finds the plugin that offers the command now, or raises."""

@@ -36,6 +36,7 @@ _QUOTED_VALUE: Final = re.compile(r'(?:[^"\\]|\\.)*')
 _USERINFO: Final = re.compile("://[^/?#]*@")
 _PARAMETER: Final = re.compile("(?<![^?&;])([^?&;=]*)=")
 _LONGEST_NAME: Final = 256
+_LONGEST_CACHED: Final = 2048
 
 
 def is_credential(name: str) -> bool:
@@ -52,6 +53,11 @@ def mask_text(text: str, *, every_value: bool = False) -> str:
     """Mask the URLs, `name=value` pairs, JSON members and bearer tokens in free text."""
     if "=" not in text and ":" not in text and "Bearer" not in text:
         return text
+    mask = _mask_recent if len(text) <= _LONGEST_CACHED else _mask
+    return mask(text, every_value)
+
+
+def _mask(text: str, every_value: bool) -> str:
     pieces, position = [], 0
     while found := _SUSPECT.search(text, position):
         pieces.append(text[position : found.start()])
@@ -68,6 +74,10 @@ def mask_text(text: str, *, every_value: bool = False) -> str:
                 pieces.append(MASK)
                 position = value.end()
     return "".join(pieces) + text[position:]
+
+
+# One task's URL is logged on its way into and out of every plugin in the chain.
+_mask_recent: Final = lru_cache(maxsize=256)(_mask)
 
 
 def _mask_url(url: str, every_value: bool) -> str:

@@ -42,7 +42,7 @@ class LogFiles:
                 if size + len(line) > max_bytes // 2:
                     stack.close()
                     self._current.replace(self._previous)
-                    file, size = stack.enter_context(self._current.open("ab")), 0
+                    file, size = stack.enter_context(self._current.open("a+b")), 0
                 size += file.write(line)
 
     def newest_first(self) -> Iterator[LogEntry]:

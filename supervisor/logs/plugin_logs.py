@@ -130,12 +130,12 @@ class PluginLogs:
 
         return await asyncio.wrap_future(self._in_order(switch))
 
-    def forget(self, plugin_id: str) -> None:
+    def forget(self, plugin_id: str) -> Future[None]:
         """Delete the plugin's log."""
         self._allowances.pop(plugin_id, None)
         with self._lock:
             self._dropped.pop(plugin_id, None)
-        self._in_order(LogFiles(self._folder, plugin_id).remove)
+        return self._in_order(LogFiles(self._folder, plugin_id).remove)
 
     def close(self) -> None:
         """Write what is queued, and ignore whatever comes later."""

@@ -14,7 +14,7 @@ from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.logs.files import LogFiles, logged_plugins
-from hookrun.supervisor.logs.scrub import NORMAL, TRUNCATED, VERBOSE, scrub
+from hookrun.supervisor.logs.scrub import NORMAL, TRUNCATED, VERBOSE, Strictness, scrub
 
 DROPPED: Final = "log.dropped"
 _ENTRIES_PER_TURN: Final = 16
@@ -67,7 +67,7 @@ class Recorder:
     def _entry(self, pending: Pending, verbose: range) -> LogEntry:
         at = int(pending.time * 1000)
         raw = at in verbose
-        message, fields = scrub(pending.message, _decoded(pending), VERBOSE if raw else NORMAL)
+        message, fields = _scrubbed(pending, VERBOSE if raw else NORMAL)
         return LogEntry(
             id=self._next_id(pending.time),
             time=at,
@@ -93,10 +93,10 @@ class Recorder:
         return self._last_id
 
 
-def _decoded(pending: Pending) -> Any:
-    if not isinstance(pending.fields, bytes):
-        return pending.fields
+def _scrubbed(pending: Pending, strictness: Strictness) -> tuple[str, dict[str, Any]]:
+    fields = pending.fields
     try:
-        return msgspec.json.decode(pending.fields)
-    except (ValueError, RecursionError):
-        return TRUNCATED
+        decoded = msgspec.json.decode(fields) if isinstance(fields, bytes) else fields
+        return scrub(pending.message, decoded, strictness)
+    except Exception:  # Whatever is wrong with one entry's fields must not stop the thread.
+        return scrub(pending.message, TRUNCATED, strictness)

@@ -1,5 +1,6 @@
 """Making a copy of an entry's message and fields that is bounded and safe to keep."""
 
+import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Final
@@ -19,6 +20,8 @@ TRUNCATED: Final = "[truncated]"
 
 # Each value is charged this as well, which bounds a crowd of numbers or empty containers.
 _VALUE_CHARACTERS: Final = 24
+# Most names and values are short words, with nothing to mask or cut.
+_is_plain: Final = re.compile(r"[A-Za-z0-9_.-]{0,64}").fullmatch
 # Tools that flatten an entry must not let these shadow its own members.
 _RESERVED: Final = frozenset({"ts", "time", "level", "msg"})
 
@@ -62,6 +65,9 @@ class _Scrubber:
         self.room = ENTRY_CHARACTERS
 
     def text(self, text: str) -> str:
+        if _is_plain(text):
+            self.room -= len(text)
+            return text
         most = max(min(STRING_CHARACTERS, self.room), len(TRUNCATED))
         too_long = len(text) > 2 * most
         if self.strictness.masks:
@@ -89,7 +95,7 @@ class _Scrubber:
         return self.value(msgspec.to_builtins(value, enc_hook=str), depth)
 
     def members(self, members: dict[Any, Any], depth: int) -> dict[str, Any]:
-        if self.names_credential(members.get("name")) and "value" in members:
+        if "value" in members and self.names_credential(members.get("name")):
             members = {**members, "value": MASK}
         copy: dict[str, Any] = {}
         for count, key in enumerate(members):

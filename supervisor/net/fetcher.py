@@ -29,8 +29,8 @@ class Caller:
     plugin_id: str
     may_reach: Callable[[Target], bool]
     jar: Jar
-    # The largest body that its heap can take.
-    heap_room: int
+    # A larger body is not worth reading. Whether a smaller one fits, only the worker can tell.
+    heap_bytes: int
 
 
 class Fetcher:
@@ -103,7 +103,7 @@ class Fetcher:
         """The tightest limit, and what to do about it."""
         return min(
             (request.body_limit, "`maxBodyBytes` allows; raise it"),
-            (caller.heap_room, "the plugin's heap can take; raise `requestedHeapMB`"),
+            (caller.heap_bytes, "the plugin's heap can take; raise `requestedHeapMB`"),
             (self._policy.settings.max_buffered_bytes, "`network.max_buffered_bytes` allows"),
         )
 

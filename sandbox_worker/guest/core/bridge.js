@@ -28,8 +28,8 @@ function allocated(text) {
 }
 
 /** Send a message, given its other members as JSON. Returns why it cannot go, or "". */
-export function send(kind, entry, members) {
-  return allocated(hostSend(`{"kind":"${kind}","invocationId":${entry.idJson}${members}}`));
+export function send(kind, entry, members, attachment = false) {
+  return allocated(hostSend(`{"kind":"${kind}","invocationId":${entry.idJson}${members}}`, attachment));
 }
 
 /** Call one of the worker's synchronous services. */

@@ -1,6 +1,6 @@
 // Binary data in the forms that plugins pass it.
 
-import { ask } from "./bridge.js";
+import { ask, toJson } from "./bridge.js";
 
 /** A view of the same memory where there is any. */
 export function toBytes(data, name) {
@@ -17,4 +17,9 @@ export function toBytes(data, name) {
 export function toBase64(data, name) {
   if (typeof data === "string") return ask("utf8.encode", data);
   return toBytes(data, name).toBase64();
+}
+
+/** A call's data, copied: a string as its JSON, which the worker sends as UTF-8, or bytes as base64. */
+export function toAttachment(data, name) {
+  return typeof data === "string" ? toJson(data) : toBytes(data, name).toBase64();
 }

@@ -4,7 +4,6 @@ import { SETTINGS, send, take, toJson } from "./bridge.js";
 import { openEntry } from "./entry.js";
 import { ABORTED, BAD_ARGS, coded, describeFailure, isOutOfMemory } from "./errors.js";
 
-const CHUNK_CHARACTERS = (SETTINGS.chunkBytes / 3) * 4;
 const DEFAULT_CODES = {
   cancelled: ABORTED,
   requestTooLarge: BAD_ARGS,
@@ -16,7 +15,7 @@ let lastCallNumber = 0;
 /**
  * Make an SDK method. It never throws: every failure is a rejection with a `code`.
  *
- * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` as base64.
+ * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` from `toAttachment`.
  * `result` turns the reply's value, its attachment and that request into what the plugin gets.
  */
 export function capability(method, { request, result = (value) => value, codes }) {
@@ -70,24 +69,9 @@ function transmit(entry, call) {
   const { kind, number, argsJson, request } = call;
   const { data } = request;
   call.argsJson = request.data = undefined;
-  const head = `,"call":${number},"method":"${kind.method}","args":${argsJson}`;
-  const problem = data === undefined ? send("Call", entry, head) : sendWithData(entry, call, head, data);
+  const problem = send("Call", entry, `,"call":${number},"method":"${kind.method}","args":${argsJson}`, data);
   if (problem) rejectCall(call, kind.codes.requestTooLarge, `${kind.method} cannot be sent: ${problem}`);
   else entry.sent.set(number, call);
-}
-
-function sendWithData(entry, { number }, head, data) {
-  const size = (data.length / 4) * 3 - data.endsWith("=") - data.endsWith("==");
-  if (size > SETTINGS.attachmentBytes) return `its data is over ${SETTINGS.attachmentBytes} bytes`;
-  // Checked first, because chunks that no `Call` follows would break the protocol.
-  if (head.length * 3 > SETTINGS.messageBytes - CHUNK_CHARACTERS && data.length > CHUNK_CHARACTERS) {
-    return "its options are too large";
-  }
-  let offset = 0;
-  for (; data.length - offset > CHUNK_CHARACTERS; offset += CHUNK_CHARACTERS) {
-    send("Chunk", entry, `,"call":${number},"data":"${data.slice(offset, offset + CHUNK_CHARACTERS)}"`);
-  }
-  return send("Call", entry, `${head},"data":"${data.slice(offset)}"`);
 }
 
 function transmitQueued(entry) {

@@ -12,6 +12,7 @@ import {
   hasOverdueTimer,
   nextTimerDelay,
   ownTimerDelay,
+  removeTimer,
 } from "./timers.js";
 import { abortSignal } from "../globals/abort.js";
 import { runCommand } from "../sdk/commands.js";
@@ -56,6 +57,7 @@ function advance() {
     rejectCalls(entry);
     return "drain";
   }
+  entry.deadlines?.forEach(removeTimer);
   const delay = nextTimerDelay();
   const timerDue = delay === null ? "" : `,"timerDue":${delay}`;
   const problem = send("Exit", entry, entry.outcome + timerDue);

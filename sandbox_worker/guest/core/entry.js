@@ -20,6 +20,8 @@ export class Entry {
   signal = null;
   // The timers that a `RunTimers` has yet to fire.
   dueTimers = null;
+  // The ids of timers that end with it.
+  deadlines = null;
 
   constructor(message, { background = false, lingers = false }) {
     this.kind = message.kind;

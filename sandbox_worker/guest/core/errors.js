@@ -47,12 +47,9 @@ export function describeThrown(thrown) {
 
 export function describeFailure(message, engineStack, code) {
   const stack = pluginStack(engineStack).slice(0, MESSAGE_UNITS);
-  const frame = stack.split("\n", 1)[0];
-  const start = frame.lastIndexOf(`${plugin.filename}:`);
-  const where = start < 0 ? "" : ` (${frame.slice(start).replace(/\)$/, "")})`;
   return {
     cause: "threw",
-    message: message.slice(0, MESSAGE_UNITS) + where,
+    message: message.slice(0, MESSAGE_UNITS),
     code: typeof code === "string" ? clipCode(code) : undefined,
     stack: stack || undefined,
   };

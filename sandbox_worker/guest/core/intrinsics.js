@@ -12,4 +12,4 @@ const { ceil, max, min } = globalThis.Math;
 export const Math = { ceil, max, min };
 
 // Monotonic milliseconds, which a plugin's fake `Date` cannot move.
-export const now = performance.now.bind(performance);
+export const now = globalThis.performance.now.bind(globalThis.performance);

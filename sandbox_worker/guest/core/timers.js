@@ -31,6 +31,12 @@ export function addTimer(callback, delay, repeats) {
   return id;
 }
 
+/** A timer that goes with its hook or command, so that a burst of them cannot use up the quota. */
+export function addDeadline(callback, delay) {
+  const id = addTimer(callback, delay, false);
+  if (!openEntry.background) (openEntry.deadlines ??= []).push(id);
+}
+
 export function removeTimer(id) {
   timers.delete(Number(id));
 }

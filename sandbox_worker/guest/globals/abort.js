@@ -1,6 +1,6 @@
 // `AbortController` and `AbortSignal`. A hook's `ctx.signal` is one of these.
 
-import { addTimer } from "../core/timers.js";
+import { addDeadline } from "../core/timers.js";
 import { guarded } from "../sdk/log.js";
 
 const { DOMException } = globalThis;
@@ -36,7 +36,7 @@ export class AbortSignal {
   static timeout(milliseconds) {
     const signal = createSignal();
     const expire = () => signal.#abort(new DOMException("the operation timed out", "TimeoutError"));
-    addTimer(expire, milliseconds, false);
+    addDeadline(expire, milliseconds);
     return signal;
   }
 

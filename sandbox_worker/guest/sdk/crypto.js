@@ -1,5 +1,5 @@
 import { ask, SETTINGS } from "../core/bridge.js";
-import { toBase64 } from "../core/bytes.js";
+import { toAttachment, toBase64 } from "../core/bytes.js";
 import { capability, refuseAtTopLevel } from "../core/calls.js";
 import { BAD_ARGS, coded } from "../core/errors.js";
 
@@ -11,11 +11,11 @@ export const crypto = Object.freeze({
   available: true,
   hash: bytesMethod("crypto.hash", (algorithm, data) => ({
     args: { algorithm },
-    data: toBase64(data, "`data`"),
+    data: toAttachment(data, "`data`"),
   })),
   hmac: bytesMethod("crypto.hmac", (algorithm, key, data) => ({
     args: { algorithm, key: toBase64(key, "`key`") },
-    data: toBase64(data, "`data`"),
+    data: toAttachment(data, "`data`"),
   })),
   aes: bytesMethod("crypto.aes", ({ mode, op, key, iv, aad, data }) => ({
     args: {
@@ -25,7 +25,7 @@ export const crypto = Object.freeze({
       iv: toBase64(iv, "`iv`"),
       aad: aad === undefined ? undefined : toBase64(aad, "`aad`"),
     },
-    data: toBase64(data, "`data`"),
+    data: toAttachment(data, "`data`"),
   })),
   randomBytes(count) {
     refuseAtTopLevel("crypto.randomBytes");

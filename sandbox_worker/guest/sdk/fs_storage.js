@@ -1,4 +1,4 @@
-import { toBase64 } from "../core/bytes.js";
+import { toAttachment } from "../core/bytes.js";
 import { capability } from "../core/calls.js";
 import { namespace } from "../core/plugin.js";
 import { TextDecoder } from "../globals/text.js";
@@ -13,7 +13,7 @@ export const storageFiles = namespace("fs.storage", {
   write: capability("fs.storage.write", {
     request: (path, data, options) => ({
       args: { path, overwrite: options?.overwrite },
-      data: toBase64(data, "`data` that is not a string"),
+      data: toAttachment(data, "`data` that is not a string"),
     }),
     result() {},
   }),

@@ -1,5 +1,5 @@
 import { toJson } from "../core/bridge.js";
-import { toBase64 } from "../core/bytes.js";
+import { toAttachment } from "../core/bytes.js";
 import { capability } from "../core/calls.js";
 import { namespace } from "../core/plugin.js";
 
@@ -20,10 +20,10 @@ function encodeBody(body, headers) {
   if (body === undefined || body === null) return undefined;
   if (body.type === "json") {
     if (!headers.has("content-type")) headers.set("content-type", "application/json");
-    return toBase64(toJson(body.data) ?? "null");
+    return toAttachment(toJson(body.data) ?? "null");
   }
   const data = body.type === "string" || body.type === "bytes" ? body.data : body;
-  return toBase64(data, "a `body` that is not a string or {type, data}");
+  return toAttachment(data, "a `body` that is not a string or {type, data}");
 }
 
 function httpRequest(options) {

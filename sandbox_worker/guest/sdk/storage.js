@@ -1,5 +1,5 @@
 import { toJson } from "../core/bridge.js";
-import { toBase64 } from "../core/bytes.js";
+import { toAttachment } from "../core/bytes.js";
 import { capability } from "../core/calls.js";
 import { coded, isOutOfMemory } from "../core/errors.js";
 import { namespace } from "../core/plugin.js";
@@ -18,7 +18,7 @@ function storageWrite(args, value) {
   if (json === undefined) {
     throw coded("plugin.storage.value_not_serializable", `only JSON can be stored: ${reason}`);
   }
-  return { args, data: toBase64(json), json };
+  return { args, data: toAttachment(json), json };
 }
 
 export const storage = namespace("storage", {

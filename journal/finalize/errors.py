@@ -1,0 +1,68 @@
+"""The ways a file commit stops, and the words for them."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.errors import HookError
+
+UNSUPPORTED: Final = frozenset({errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP})
+CANNOT_LINK: Final = UNSUPPORTED | {errno.EPERM, errno.EMLINK, errno.EXDEV}
+FULL: Final = frozenset({errno.ENOSPC, errno.EDQUOT})
+
+
+class Mismatch(Exception):
+    """The disk does not hold what the journal says. Nothing more may be moved or deleted."""
+
+
+class Changed(Exception):
+    """A file or tree changed while it was being read."""
+
+
+class Unsuitable(HookError):
+    """Not something that can be finalized: a link, a special file, or too large a tree."""
+
+
+def io_failure(error: OSError) -> HookError:
+    if error.errno in FULL:
+        advice = "Free some space"
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        advice = "Give hookrun's user access to the download and its folders"
+    else:
+        advice = "Check the volume"
+    name = errno.errorcode.get(error.errno or 0)
+    failure = HookError(
+        FinalizeCode.FILE_COMMIT_FAILED,
+        f"A file operation failed ({error}). {advice}, then try again.",
+        retryable=True,
+        details={"errno": name},
+    )
+    failure.__cause__ = error
+    return failure
+
+
+def source_changed(path: str) -> HookError:
+    return HookError(
+        FinalizeCode.SOURCE_CHANGED,
+        f"{path} changed while it was being finalized. Stop whatever writes to it and try again.",
+        retryable=True,
+    )
+
+
+@contextmanager
+def coded_errors(task_id: str | None = None) -> Iterator[None]:
+    """Lets only `HookError` out of file and database work, and names the task in it."""
+    try:
+        try:
+            with storage_errors():
+                yield
+        except OSError as error:
+            raise io_failure(error) from error
+        except Unsuitable as error:
+            raise HookError(error.code, error.message) from None
+    except HookError as error:
+        error.task_id = error.task_id or task_id
+        raise

@@ -1,0 +1,99 @@
+"""Folders held open, so that swapping a link into their path redirects nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Final, Self
+
+OPEN_FOLDER: Final = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# Without O_NONBLOCK, a FIFO swapped in for a file would hang the open.
+OPEN_ENTRY: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+# O_PATH passes through a folder that may be searched but not listed.
+_PASS_THROUGH: Final = OPEN_FOLDER | getattr(os, "O_PATH", 0)
+
+
+class Folder:
+    def __init__(self, path: str, fd: int) -> None:
+        self.path = path
+        self.fd = fd
+
+    @classmethod
+    def open(cls, path: str) -> Self:
+        """Follows no link in the absolute `path`: one raises NotADirectoryError."""
+        fd = os.open("/", _PASS_THROUGH)
+        try:
+            for name in filter(None, path.split("/")):
+                parent, fd = fd, os.open(name, _PASS_THROUGH, dir_fd=fd)
+                os.close(parent)
+            return cls(path, os.open(".", OPEN_FOLDER, dir_fd=fd))
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            os.close(fd)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+    def child(self, name: str) -> "Folder":
+        return Folder(os.path.join(self.path, name), os.open(name, OPEN_FOLDER, dir_fd=self.fd))
+
+    def is_same(self, other: "Folder") -> bool:
+        return os.path.samestat(os.fstat(self.fd), os.fstat(other.fd))
+
+    def has_moved(self) -> bool:
+        try:
+            with Folder.open(self.path) as current:
+                return not self.is_same(current)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+
+    def is_empty(self) -> bool:
+        with os.scandir(self.fd) as entries:
+            return next(entries, None) is None
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A name in a held folder."""
+
+    folder: Folder
+    name: str
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.folder.path, self.name)
+
+    def stat(self) -> os.stat_result | None:
+        try:
+            return os.stat(self.name, dir_fd=self.folder.fd, follow_symlinks=False)
+        except FileNotFoundError:
+            return None
+
+    def is_twin_of(self, other: "Spot") -> bool:
+        """Whether both names lead to one inode."""
+        mine, theirs = self.stat(), other.stat()
+        return bool(mine and theirs and os.path.samestat(mine, theirs))
+
+
+@contextmanager
+def closing_fd(fd: int) -> Iterator[int]:
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def mount_point(path: str) -> str:
+    while not os.path.ismount(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def is_within(path: str, folder: str) -> bool:
+    """True for `folder` itself too. Reads only the text."""
+    return (path + "/").startswith(folder.rstrip("/") + "/")

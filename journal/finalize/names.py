@@ -1,0 +1,36 @@
+"""The names a download may take, in order of preference."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import count
+from typing import Final
+
+_EXTENSION: Final = re.compile(r"(?<=.)(\.tar)?\.[^.\s]{1,16}\Z", re.IGNORECASE | re.DOTALL)
+
+
+def candidates(name: str, max_bytes: int, *, directory: bool) -> Iterator[str]:
+    """`a.mkv`, `a (1).mkv`, `a (2).mkv`, each cut to fit at a character boundary."""
+    found = None if directory else _EXTENSION.search(name)
+    stem, extension = (name[: found.start()], found[0]) if found else (name, "")
+    for number in count():
+        tail = f" ({number}){extension}" if number else extension
+        if not (head := _cut(stem, max_bytes - len(os.fsencode(tail)))):
+            return
+        yield head + tail
+
+
+def folded(name: str) -> str:
+    """Equal for any two names that some volume could take for one."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+
+
+def _cut(text: str, max_bytes: int) -> str:
+    end = min(len(text), max(max_bytes, 0))
+    while end and len(os.fsencode(text[:end])) > max_bytes:
+        end -= 1
+    # A letter keeps its accents or goes with them.
+    while 1 < end < len(text) and unicodedata.combining(text[end]):
+        end -= 1
+    return text[:end]

@@ -1,0 +1,151 @@
+"""Building and removing artifacts under private names."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from sys import maxsize
+
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.errors import CANNOT_LINK, UNSUPPORTED, Changed, Unsuitable
+from hookrun.journal.finalize.folders import Spot, closing_fd
+from hookrun.journal.finalize.identity import CHUNK_BYTES, Identity, Inspector
+from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
+from hookrun.journal.finalize.watch import Meter, Watch
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.errors import HookError
+
+
+def duplicate(
+    effects: Effects, origin: Spot, private: Spot, identity: Identity, watch: Watch, *, link: bool
+) -> None:
+    """Copy, keeping modes, owners and times. With `link`, hard-link each file that allows it."""
+    meter = Meter(watch, "copying", identity.size)
+    buffer = memoryview(bytearray(CHUNK_BYTES))
+    with Cursor(origin.folder) as old, Cursor(private.folder) as new, expecting_no_change():
+        for visit, name, path in walk(old, origin, identity.entries):
+            watch.check()
+            new_name = name if path else os.fsencode(private.name)
+            try:
+                if visit is Visit.ENTERED:
+                    effects.mkdir(new_name, 0o700, dir_fd=new.fd)
+                    new.enter(new_name)
+                elif visit is Visit.LEAVING:
+                    _copy_attributes(effects, os.fstat(old.fd), new.fd)
+                    new.leave()
+                elif visit is Visit.LEFT:
+                    continue
+                elif link and _try_link(effects, old, name, new, new_name):
+                    meter.advance(old.stat(name).st_size)
+                else:
+                    with (
+                        closing_fd(old.open_file(name)) as reader,
+                        closing_fd(effects.create(new_name, 0o600, dir_fd=new.fd)) as writer,
+                    ):
+                        while count := os.readv(reader, [buffer]):
+                            effects.write(writer, buffer[:count])
+                            meter.advance(count)
+                        _copy_attributes(effects, os.fstat(reader), writer)
+            except FileExistsError:
+                raise HookError(
+                    FinalizeCode.PLAN_INVALID,
+                    f"{origin.path}{os.fsdecode(path)} differs from a name beside it only in case "
+                    "or accents, which the target volume cannot tell apart. Rename one of them.",
+                ) from None
+
+
+def scrap(effects: Effects, private: Spot) -> None:
+    """Remove an unfinished copy, which nothing has ever pointed to."""
+    with Cursor(private.folder) as cursor, expecting_no_change():
+        for visit, name, _ in walk(cursor, private, maxsize):
+            _remove(effects, cursor, visit, name)
+
+
+def is_covered(inspector: Inspector, private: Spot, survivor: Spot, identity: Identity) -> bool:
+    """Whether `survivor` has every entry of the tree `private`: all that a cut-off prune leaves."""
+    try:
+        with expecting_no_change():
+            for _ in _compare(inspector, private, survivor, identity):
+                pass
+    except (Changed, Unsuitable):
+        return False
+    return True
+
+
+def prune(
+    effects: Effects, inspector: Inspector, private: Spot, survivor: Spot, identity: Identity
+) -> None:
+    """Remove a tree, each file right after seeing its bytes in `survivor`, or raise `Changed`."""
+    with expecting_no_change():
+        for cursor, visit, name in _compare(inspector, private, survivor, identity):
+            _remove(effects, cursor, visit, name)
+
+
+def fingerprint(info: os.stat_result | None) -> tuple[int, int] | None:
+    return info and (info.st_size, info.st_mtime_ns)
+
+
+def _compare(
+    inspector: Inspector, private: Spot, survivor: Spot, identity: Identity
+) -> Iterator[tuple[Cursor, Visit, bytes]]:
+    meter = Meter(inspector.watch, "verifying", 2 * identity.size)
+    with Cursor(private.folder) as old, Cursor(survivor.folder) as kept:
+        for visit, name, path in walk(old, private, identity.entries):
+            inspector.watch.check()
+            kept_name = name if path else os.fsencode(survivor.name)
+            if visit is Visit.ENTERED:
+                kept.enter(kept_name)
+            elif visit is Visit.LEAVING:
+                kept.leave()
+            elif visit is Visit.FILE:
+                before = old.stat(name)
+                if not os.path.samestat(before, kept.stat(kept_name)):
+                    ours = inspector.digest_file(old, name, meter)
+                    if ours != inspector.digest_file(kept, kept_name, meter):
+                        raise Changed
+                    if fingerprint(old.stat(name)) != fingerprint(before):
+                        raise Changed
+            yield old, visit, name
+
+
+def _remove(effects: Effects, cursor: Cursor, visit: Visit, name: bytes) -> None:
+    if visit is Visit.FILE:
+        effects.unlink(name, dir_fd=cursor.fd)
+    elif visit is Visit.LEFT:
+        effects.rmdir(name, dir_fd=cursor.fd)
+    elif visit is Visit.ENTERED and not (mode := os.fstat(cursor.fd).st_mode) & stat.S_IWUSR:
+        with _where_supported():
+            effects.chmod(cursor.fd, stat.S_IMODE(mode) | stat.S_IWUSR)
+
+
+def _try_link(effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name: bytes) -> bool:
+    try:
+        effects.link(name, new_name, src_dir_fd=old.fd, dst_dir_fd=new.fd)
+    except OSError as error:
+        if error.errno not in CANNOT_LINK:
+            raise
+        return False
+    return True
+
+
+def _copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
+    # A downloaded program never becomes set-user-id in our name.
+    mode = stat.S_IMODE(original.st_mode) if stat.S_ISDIR(original.st_mode) else original.st_mode & 0o777
+    with _where_supported():
+        effects.chmod(fd, mode)
+    with _where_supported():
+        effects.utime(fd, original.st_atime_ns, original.st_mtime_ns)
+    copy = os.fstat(fd)
+    if (copy.st_uid, copy.st_gid) != (original.st_uid, original.st_gid):
+        with _where_supported():
+            effects.chown(fd, original.st_uid, original.st_gid)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in UNSUPPORTED | {errno.EPERM, errno.EACCES}:
+            raise

@@ -1,0 +1,150 @@
+"""Rows of the finalize journal."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Final
+
+from msgspec import Struct
+
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import EntryState, Phase
+
+FINISHED_ROWS_KEPT: Final = 10_000
+
+_UNFINISHED: Final = "state IN ('open', 'quarantined')"
+# The casts let a row whose values have the wrong type be read, and so quarantined.
+_SELECT: Final = """
+    SELECT id, task_id, state, phase, CAST(source AS BLOB), CAST(target AS BLOB),
+           CAST(plan AS BLOB), problem, recovered, created_at, updated_at
+    FROM finalize_journal
+"""
+
+
+class Row(Struct, frozen=True):
+    id: str
+    task_id: str
+    state: EntryState
+    phase: Phase
+    source: str
+    target: str
+    plan: bytes
+    problem: str | None
+    recovered: bool
+    created_at: int
+    updated_at: int
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("open", "quarantined")
+
+    @property
+    def committed(self) -> bool:
+        return self.phase in ("db_committed", "source_retired", "cleaned")
+
+
+def require_row(db: Database, row_id: str) -> Row:
+    if values := db.execute(f"{_SELECT} WHERE id = ?", [row_id]).fetchone():
+        return _row(values)
+    raise HookError(
+        FinalizeCode.UNKNOWN_ENTRY,
+        f"The journal has no entry {row_id!r}. `hookctl journal --all` shows the ids.",
+    )
+
+
+def pending_task(db: Database, row_id: str) -> bytes:
+    query = "SELECT CAST(task AS BLOB) FROM finalize_journal WHERE id = ?"
+    return db.execute(query, [row_id]).fetchone()[0] or b""
+
+
+def list_rows(
+    db: Database,
+    *,
+    finished: bool = False,
+    task_id: str | None = None,
+    after: str | None = None,
+    limit: int = -1,
+) -> list[Row]:
+    """Oldest first: the unfinished rows, and with `finished` the others too."""
+    conditions = ["TRUE" if finished else _UNFINISHED]
+    if task_id is not None:
+        conditions.append("task_id = :task_id")
+    if after is not None:
+        require_row(db, after)
+        conditions.append("position > (SELECT position FROM finalize_journal WHERE id = :after)")
+    # The plus keeps SQLite on the index of unfinished rows instead of scanning in order.
+    order = "position" if finished else "+position"
+    rows = db.execute(
+        f"{_SELECT} WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT :limit",
+        {"task_id": task_id, "after": after, "limit": limit},
+    )
+    return [_row(values) for values in rows.fetchall()]
+
+
+class OpenRow(Struct, frozen=True):
+    row: Row
+    task: bytes
+
+    def apply(self, db: Database) -> None:
+        position = db.execute(
+            """
+            INSERT INTO finalize_journal (
+                id, task_id, state, phase, source, target, plan, problem, recovered,
+                created_at, updated_at, task
+            ) VALUES (
+                :id, :task_id, :state, :phase, :source, :target, :plan, :problem, :recovered,
+                :created_at, :updated_at, :task
+            )
+            """,
+            {**_values(self.row), "task": self.task.decode()},
+        ).lastrowid
+        db.execute(
+            f"DELETE FROM finalize_journal WHERE position <= ? - ? AND NOT {_UNFINISHED}",
+            [position, FINISHED_ROWS_KEPT],
+        )
+
+
+class UpdateRow(Struct, frozen=True):
+    """Applies only to the row as its writer last saw it, so no step is recorded twice."""
+
+    before: Row
+    after: Row
+
+    def apply(self, db: Database) -> None:
+        changed = db.execute(
+            """
+            UPDATE finalize_journal
+            SET state = :state, phase = :phase, target = :target, plan = :plan, problem = :problem,
+                recovered = :recovered, updated_at = :updated_at,
+                task = CASE WHEN :finished THEN NULL ELSE task END
+            WHERE id = :id AND state = :old_state AND phase = :old_phase
+            """,
+            {
+                **_values(self.after),
+                "finished": self.after.finished,
+                "old_state": self.before.state,
+                "old_phase": self.before.phase,
+            },
+        ).rowcount
+        if not changed:
+            message = f"Journal entry {self.before.id} has moved on. Try again."
+            raise HookError(
+                HostCode.TASK_CONFLICT, message, task_id=self.before.task_id, retryable=True
+            )
+
+
+def _values(row: Row) -> dict[str, Any]:
+    return {
+        **{name: getattr(row, name) for name in row.__struct_fields__},
+        "source": os.fsencode(row.source),
+        "target": os.fsencode(row.target),
+        "plan": row.plan.decode(errors="replace"),
+    }
+
+
+def _row(values: Sequence[Any]) -> Row:
+    row_id, task_id, state, phase, source, target, plan, problem, recovered, *times = values
+    paths = os.fsdecode(source), os.fsdecode(target)
+    return Row(row_id, task_id, state, phase, *paths, plan, problem, bool(recovered), *times)

@@ -1,0 +1,132 @@
+"""The operations at the top of every form of the API: a download from request to result."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta
+
+from hookrun.protocol import limits
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.dto import CreatedBy, TaskType
+from hookrun.protocol.finalize import Progress
+from hookrun.protocol.tasks import Facts, FinalizeMode, Metadata, Request, Task, TaskId
+from hookrun.supervisor.api.operations.declare import Mode, Namespace, PathArg, operation
+
+Headers = dict[str, str] | list[tuple[str, str]]
+Connections = Annotated[int, Meta(ge=1, le=limits.REQUEST_CONNECTIONS)]
+
+
+class Lifecycle(Namespace[Mode]):
+    @operation
+    async def resolve(
+        self,
+        uris: list[str],
+        *,
+        save_dir: PathArg,
+        filename: str | None = None,
+        headers: Headers | None = None,
+        proxy: str | None = None,
+        connections: Connections | None = None,
+        created_by: CreatedBy = "api",
+    ) -> Request:
+        """Run `beforeCreate` and return what to download. Stores nothing."""
+        tasks = self._host.tasks
+        return await tasks.resolve(
+            tasks.admit(uris, str(save_dir), filename, headers, proxy, connections, created_by)
+        )
+
+    @operation
+    async def create(
+        self,
+        uris: list[str],
+        *,
+        save_dir: PathArg,
+        filename: str | None = None,
+        headers: Headers | None = None,
+        proxy: str | None = None,
+        connections: Connections | None = None,
+        created_by: CreatedBy = "api",
+        task_id: TaskId | None = None,
+        type: TaskType | None = None,
+        category: str | None = None,
+        info_hash: str | None = None,
+        metadata: Metadata | None = None,
+    ) -> Task:
+        """Run `beforeCreate` and store a task. Repeating a `task_id` returns the stored task.
+
+        The type follows from the first URL unless given. Only `http` tasks run the hook.
+        """
+        tasks = self._host.tasks
+        return await tasks.create(
+            task_id,
+            tasks.admit(uris, str(save_dir), filename, headers, proxy, connections, created_by),
+            Facts(type=type, category=category, info_hash=info_hash, metadata=metadata),
+        )
+
+    @operation
+    async def finalize(
+        self,
+        task_id: TaskId,
+        path: PathArg,
+        *,
+        mode: FinalizeMode = "move",
+        quiesce: Callable[[], object] | None = None,
+        progress: Callable[[Progress], object] | None = None,
+        save_dir: PathArg | None = None,
+        filename: str | None = None,
+        type: TaskType | None = None,
+        category: str | None = None,
+        info_hash: str | None = None,
+        source_url: str | None = None,
+        files: list[str] | None = None,
+        metadata: Metadata | None = None,
+    ) -> Task:
+        """Run `beforeFinalize`, put the file or folder at `path` in its place, complete the task.
+
+        Returns a completed task or raises; a repeat returns the same task. `save_dir` adopts an
+        unknown id. `quiesce`, plain or async, must stop every writer of `path`: leaving it out
+        asserts that none remains. `progress` runs on the supervisor's loop and must not block.
+        """
+        facts = Facts(
+            save_dir=None if save_dir is None else str(save_dir),
+            filename=filename,
+            type=type,
+            category=category,
+            info_hash=info_hash,
+            source_url=source_url,
+            files=files,
+            metadata=metadata,
+        )
+        return await self._host.tasks.finalize(task_id, str(path), facts, mode, quiesce, progress)
+
+    @operation
+    async def fail(
+        self,
+        task_id: TaskId,
+        *,
+        code: str = HostCode.DOWNLOAD_FAILED.value,
+        message: str = "The download failed.",
+        path: PathArg | None = None,
+        save_dir: PathArg | None = None,
+        filename: str | None = None,
+        type: TaskType | None = None,
+        category: str | None = None,
+        info_hash: str | None = None,
+        source_url: str | None = None,
+        metadata: Metadata | None = None,
+    ) -> Task:
+        """End the task in error and queue `onError`. A task that has failed is returned as it is.
+
+        `path` names what was downloaded so far, and is left alone. `save_dir` adopts an unknown id.
+        """
+        facts = Facts(
+            save_dir=None if save_dir is None else str(save_dir),
+            filename=filename,
+            type=type,
+            category=category,
+            info_hash=info_hash,
+            source_url=source_url,
+            metadata=metadata,
+        )
+        partial = None if path is None else str(path)
+        return await self._host.tasks.fail(task_id, code, message, partial, facts)

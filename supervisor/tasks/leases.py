@@ -1,0 +1,163 @@
+"""Each task's artifact lease: one piece of work at a time, in the order it was asked for.
+
+Work runs in an asyncio task of its own, which is never cancelled. Asking it to stop raises an
+error at the next point where stopping is safe, so it always gets to leave things in order.
+"""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Final, TypeVar
+
+from hookrun.journal.writer.cells import Cell
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.clock import Clock
+
+T = TypeVar("T")
+
+# Our own pool: hours of hashing must not fill the loop's shared executor.
+FILE_THREADS: Final = 32
+
+
+class Lease:
+    def __init__(self, task_id: str, threads: ThreadPoolExecutor, preempts: bool) -> None:
+        self.task_id = task_id
+        self.preempts = preempts
+        self.cell = Cell(f"the lease on task {task_id}")
+        self.claims = (self.cell.claim(),)
+        self.stopping = threading.Event()
+        self._threads = threads
+        self._step: asyncio.Future[Any] | None = None
+
+    def stop(self) -> None:
+        self.stopping.set()
+        if self._step:
+            self._step.cancel()
+
+    async def unless_stopped(self, start: Callable[[], Awaitable[T]]) -> T:
+        """Run a step that is safe to cancel."""
+        if not self.stopping.is_set():
+            self._step = step = asyncio.ensure_future(start())
+            try:
+                return await step
+            except asyncio.CancelledError:
+                if not self.stopping.is_set():
+                    raise
+            finally:
+                self._step = None
+        message = "The work was cancelled. No file was changed."
+        raise HookError(HostCode.TASK_CANCELLED, message, task_id=self.task_id, retryable=True)
+
+    async def in_thread(self, step: Callable[[], T]) -> T:
+        """Run a blocking step to its end. A long one watches `stopping`."""
+        return await asyncio.wrap_future(self._threads.submit(step))
+
+
+@dataclass
+class _Line:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    leases: list[Lease] = field(default_factory=list)
+
+
+class Leases:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lines: dict[str, _Line] = {}
+        self._jobs: dict[asyncio.Task[Any], Lease] = {}
+        self._threads = ThreadPoolExecutor(FILE_THREADS, "hookrun-files")
+        self.closed = False
+
+    def start(
+        self, task_id: str, work: Callable[[Lease], Awaitable[T]], *, preempt: bool = False
+    ) -> asyncio.Task[T]:
+        """Take a place in the task's line now, and do `work` when its turn comes.
+
+        `preempt` asks the ordinary work ahead of it, running or waiting, to stop.
+        """
+        if self.closed:
+            message = "The supervisor is shutting down. Try again once it has restarted."
+            raise HookError(HostCode.NOT_RUNNING, message, task_id=task_id, retryable=True)
+        lease = Lease(task_id, self._threads, preempt)
+        line = self._lines.setdefault(task_id, _Line())
+        for ahead in line.leases:
+            if preempt and not ahead.preempts:
+                ahead.stop()
+        line.leases.append(lease)
+        job = asyncio.create_task(self._take_turn(line, lease, work), name=f"task {task_id}")
+        self._jobs[job] = lease
+        job.add_done_callback(partial(self._leave, line))
+        return job
+
+    async def run(
+        self, task_id: str, work: Callable[[Lease], Awaitable[T]], *, preempt: bool = False
+    ) -> T:
+        """A cancelled caller asks the work to stop, and waits until it has."""
+        job = self.start(task_id, work, preempt=preempt)
+        try:
+            await asyncio.wait([job])
+        finally:
+            if not job.done():
+                self._jobs[job].stop()
+                await asyncio.wait([job])
+        return job.result()
+
+    async def close(self, budget: float) -> None:
+        """Let accepted work finish for `budget` seconds, then give it as long to stop."""
+        self.closed = True
+        await self._wait(budget)
+        for lease in self._jobs.values():
+            lease.stop()
+        await self._wait(budget)
+        # What is left is stuck in the kernel. Should it ever return, it may write nothing.
+        for lease in self._jobs.values():
+            lease.cell.revoke_nowait()
+        self._threads.shutdown(wait=False)
+
+    async def _take_turn(
+        self, line: _Line, lease: Lease, work: Callable[[Lease], Awaitable[T]]
+    ) -> T:
+        await lease.unless_stopped(line.turn.acquire)
+        try:
+            with storage_errors():
+                return await work(lease)
+        except HookError as error:
+            error.task_id = error.task_id or lease.task_id
+            raise
+        finally:
+            try:
+                # A write that outlived its wait must not land under the next holder.
+                await lease.cell.revoke()
+            finally:
+                line.turn.release()
+
+    def _leave(self, line: _Line, job: asyncio.Task[Any]) -> None:
+        lease = self._jobs.pop(job)
+        line.leases.remove(lease)
+        if not line.leases:
+            del self._lines[lease.task_id]
+        # An error is an answer to a caller, who may have stopped listening.
+        if not job.cancelled():
+            job.exception()
+
+    async def _wait(self, seconds: float) -> None:
+        if self._jobs:
+            await finishes_within(
+                asyncio.create_task(asyncio.wait(self._jobs)), seconds, self._clock
+            )
+
+
+async def finishes_within(work: asyncio.Future[Any], seconds: float, clock: Clock) -> bool:
+    """Cancels late work without waiting for it, since it may ignore that too."""
+    expired = asyncio.get_running_loop().create_future()
+    timer = clock.call_later(seconds, partial(expired.set_result, None))
+    try:
+        await asyncio.wait([work, expired], return_when=asyncio.FIRST_COMPLETED)
+        return work.done()
+    finally:
+        timer.cancel()
+        work.cancel()

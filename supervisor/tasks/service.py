@@ -1,0 +1,186 @@
+"""A download's life, from request to result. Every step may be repeated, even concurrently."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from msgspec.structs import replace
+
+from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.tasks import unknown_task
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import JournalEntry, Progress, RecoveryAction
+from hookrun.protocol.tasks import Facts, FinalizeMode, Request, Status, Task, TaskError
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.hooks.chains import Chains
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.tasks import admission
+from hookrun.supervisor.tasks.finalizing import Attempt, Finalizing
+from hookrun.supervisor.tasks.leases import Lease, Leases
+from hookrun.supervisor.tasks.ledger import Ending, Ledger
+from hookrun.supervisor.tasks.recovery import Recovery, unsettled
+from hookrun.supervisor.tasks.resolving import Resolving, SourcePolicy
+
+ENDED: Final = ("completed", "error")
+CANCELLED: Final = TaskError(code=HostCode.TASK_CANCELLED.value, message="The task was cancelled.")
+
+
+class Tasks:
+    admit = staticmethod(admission.admit_request)
+
+    def __init__(
+        self,
+        *,
+        journal: Journal,
+        chains: Chains,
+        finalizer: Finalizer,
+        terminal: Ending,
+        logs: PluginLogs,
+        clock: Clock,
+        policy: FinalizePolicy,
+        source_policy: SourcePolicy | None = None,
+    ) -> None:
+        self._leases = Leases(clock)
+        self._ledger = Ledger(journal, terminal, clock)
+        self._resolving = Resolving(chains, logs, source_policy)
+        self._recovery = Recovery(finalizer, self._ledger, self._leases, clock)
+        self._finalizing = Finalizing(
+            chains=chains,
+            finalizer=finalizer,
+            ledger=self._ledger,
+            recovery=self._recovery,
+            quiesce_timeout=policy.quiesce_timeout,
+        )
+
+    def start(self) -> None:
+        """Call before admitting work: whatever comes later waits for its task's recovery."""
+        self._recovery.start()
+
+    async def close(self, budget: float) -> None:
+        self._recovery.close()
+        await self._leases.close(budget)
+
+    async def resolve(self, request: Request) -> Request:
+        task_id = new_id()
+        request, asked = await self._resolving.run(task_id, request)
+        self._resolving.dispatched(task_id, request, asked)
+        return request
+
+    async def create(self, task_id: str | None, request: Request, facts: Facts) -> Task:
+        facts = admission.admit_facts(facts)
+
+        async def work(lease: Lease) -> Task:
+            if stored := self._ledger.stored(lease):
+                return stored
+            resolve = partial(self._resolving.run, lease.task_id, request, facts.type)
+            resolved, asked = await lease.unless_stopped(resolve)
+            task = admission.new_task(lease.task_id, resolved, facts, self._ledger.now())
+            await self._ledger.save(lease, task)
+            self._resolving.dispatched(task.id, task, asked)
+            return task
+
+        return await self._leases.run(admission.admit_id(task_id or new_id()), work)
+
+    async def finalize(
+        self,
+        task_id: str,
+        source: str,
+        facts: Facts,
+        mode: FinalizeMode,
+        quiesce: Callable[[], object] | None,
+        progress: Callable[[Progress], object] | None,
+    ) -> Task:
+        facts, source = admission.admit_facts(facts), admission.admit_path("path", source)
+
+        async def work(lease: Lease) -> Task:
+            stored = await self._settled(lease, unless=("completed",))
+            if stored and stored.status == "completed":
+                return stored
+            attempt = Attempt(
+                task=await self._described(lease, stored, facts),
+                adopted=stored is None,
+                source=source,
+                mode=mode,
+                quiesce=quiesce,
+                progress=progress,
+            )
+            return await self._finalizing.run(lease, attempt)
+
+        return await self._leases.run(admission.admit_id(task_id), work)
+
+    async def fail(
+        self, task_id: str, code: str, message: str, path: str | None, facts: Facts
+    ) -> Task:
+        error, facts = admission.admit_error(code, message), admission.admit_facts(facts)
+        path = path and admission.admit_path("path", path)
+
+        async def work(lease: Lease) -> Task:
+            stored = await self._settled(lease, unless=ENDED)
+            if stored and stored.status == "error":
+                return stored
+            if stored and stored.status == "completed":
+                advice = "The task has already completed, so it cannot fail. Use a new id."
+                raise HookError(HostCode.TASK_CONFLICT, advice)
+            task = await self._described(lease, stored, facts)
+            task = replace(task, file_path=path or task.file_path)
+            return await self._ledger.fail(lease, task, error)
+
+        return await self._leases.run(admission.admit_id(task_id), work)
+
+    async def cancel(self, task_id: str) -> Task:
+        async def work(lease: Lease) -> Task:
+            task = await self._settled(lease, unless=ENDED)
+            if task is None:
+                raise unknown_task(task_id)
+            return task if task.status in ENDED else await self._ledger.fail(lease, task, CANCELLED)
+
+        return await self._leases.run(task_id, work, preempt=True)
+
+    async def remove(self, task_id: str) -> None:
+        async def work(lease: Lease) -> None:
+            # Recovery needs the task for as long as the journal holds a row of it.
+            if self._recovery.entry(lease):
+                await self._recovery.settle(lease)
+            if entry := self._recovery.entry(lease):
+                raise unsettled(entry)
+            if not await self._ledger.remove(lease):
+                raise unknown_task(task_id)
+
+        await self._leases.run(task_id, work, preempt=True)
+
+    async def recover(self, entry: JournalEntry, action: RecoveryAction = "resume") -> JournalEntry:
+        """Act on a journal row for an operator, under its task's lease."""
+        return await self._leases.run(entry.task_id, partial(self._recovery.act, entry.id, action))
+
+    async def _settled(self, lease: Lease, *, unless: tuple[Status, ...]) -> Task | None:
+        """The stored task, once any earlier attempt on it has been recovered."""
+        task = self._ledger.stored(lease)
+        if task and task.status in unless:
+            return task
+        await self._recovery.require_settled(lease)
+        return self._ledger.stored(lease)
+
+    async def _described(self, lease: Lease, stored: Task | None, facts: Facts) -> Task:
+        if stored is None:
+            if facts.save_dir is None:
+                raise unknown_task(lease.task_id, "Create it, or pass `save_dir` to adopt it.")
+            return admission.adopted(lease.task_id, facts, self._ledger.now())
+        given, own = facts.save_dir, stored.save_dir
+        if given and given != own and not await lease.in_thread(lambda: _same_place(given, own)):
+            advice = (
+                f"The task saves to {own}, not to {given}. Leave out `save_dir`, or use a new id."
+            )
+            raise HookError(HostCode.TASK_CONFLICT, advice)
+        return admission.updated(stored, facts)
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
+def _same_place(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)

@@ -1,0 +1,207 @@
+"""The delivery service on a real home, with scripted plugins in place of workers."""
+
+import asyncio
+import itertools
+from collections import defaultdict, namedtuple
+from dataclasses import replace
+from pathlib import Path
+
+from hookrun.journal.store.deliveries import RetireDeliveries
+from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries, summarize
+from hookrun.journal.store.journal import Journal
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.model import Command, Engines, Manifest
+from hookrun.protocol.tasks import Task, TaskError
+from hookrun.supervisor.clock import unix_ms
+from hookrun.supervisor.delivery.service import DeliveryService
+from hookrun.supervisor.registry import InstalledPlugin, Registry
+from support.clock import ManualClock
+from support.writes import Run, SteppedCommits
+
+Call = namedtuple("Call", "plugin_id version subject content permissions")
+
+
+def plugin(plugin_id, version="1.0.0", *, hooks=("afterComplete", "onError"), **standing):
+    manifest = Manifest(
+        id=plugin_id,
+        name=plugin_id,
+        version=version,
+        description="",
+        categories=(),
+        engines=Engines(motrix="*"),
+        main="main.js",
+        activation_events=("*",),
+        permissions=("http",),
+        optional_permissions=("notify", "storage"),
+        hooks=dict.fromkeys(hooks, "audit"),
+        commands={f"{plugin_id}.run": Command(id=f"{plugin_id}.run", title="Run")},
+    )
+    standing = {"permissions": frozenset({"http", "notify"}), "digest": version, **standing}
+    return InstalledPlugin(manifest=manifest, directory=Path(), **standing)
+
+
+async def throws():
+    raise HookError("plugin.runtime.fault", "the webhook is down")
+
+
+def refused(code):
+    async def refuse():
+        raise HookError(code, "refused")
+
+    return refuse
+
+
+class Held:
+    """A plugin that stays in its hook until released."""
+
+    def __init__(self):
+        self.entered = asyncio.Event()
+        self.release = asyncio.Event()
+
+    async def __call__(self):
+        self.entered.set()
+        await self.release.wait()
+
+
+class Rig:
+    def __init__(self, root, *plugins, clock=None, jitter=1.0, **policy):
+        self.root = root
+        self.clock = clock or ManualClock()
+        self.policy = DeliveryPolicy(**policy)
+        self.jitter = jitter
+        self.effects = SteppedCommits()
+        self.plugins = {each.id: each for each in map(_as_plugin, plugins)}
+        # What each plugin does when called; by default it returns at once.
+        self.script = {}
+        self.calls = []
+        self._numbers = itertools.count(1)
+
+    async def __aenter__(self):
+        self.journal = Journal.open(self.root, effects=self.effects)
+        self.registry = Registry({})
+        self.registry.load(self.plugins.values())
+        self._barriers = defaultdict(asyncio.Lock)
+        self.service = DeliveryService(
+            self.journal,
+            self.registry,
+            self,
+            self._settled,
+            self.policy,
+            self.clock,
+            lambda: self.jitter,
+        )
+        return self
+
+    async def __aexit__(self, *_):
+        await self.service.close(0)
+        self.journal.close()
+
+    async def crash(self):
+        """Start again, the old owner having written nothing more."""
+        self.journal.close()
+        await self.service.close(0)
+        await self.__aenter__()
+
+    async def post_hook(self, plugin, hook, event, permissions):
+        self.calls.append(Call(plugin.id, plugin.version, hook, event, permissions))
+        if act := self.script.get(plugin.id):
+            await act()
+
+    command = post_hook
+
+    async def _settled(self, plugin_id):
+        async with self._barriers[plugin_id]:
+            pass
+
+    def task(self, status="completed", **fields):
+        now, number = unix_ms(self.clock), next(self._numbers)
+        usual = {
+            "id": f"task-{number}",
+            "uris": [],
+            "source_url": "https://example.com/a",
+            "save_dir": "/downloads",
+            "file_path": f"/downloads/{number}.bin",
+            "error": TaskError(code="NETWORK", message="reset") if status == "error" else None,
+            "created_at": now,
+            "updated_at": now,
+            "finished_at": now,
+        }
+        return Task(status=status, **usual | fields)
+
+    async def finish(self, status="completed", **fields):
+        return await self.service.terminal.finish(self.task(status, **fields))
+
+    async def finish_many(self, count, **fields):
+        return await asyncio.gather(*(self.finish(**fields) for _ in range(count)))
+
+    async def enqueue(self, plugin_id, args=b"{}", key=None):
+        return await self.service.admit_command(
+            f"{plugin_id}.run", args, key, lambda: self.registry.require(plugin_id)
+        )
+
+    async def drain(self, after=0):
+        self.clock.advance(after)
+        return await self.service.scheduler.drain(20)
+
+    async def replay(self, *ids, upgrade=False, **wanted):
+        return await self.service.replay(ids or None, DeliveryFilter(**wanted), upgrade=upgrade)
+
+    async def change(self, plugin_id, new, reason=None, *, meanwhile=None):
+        """A policy change, in the order that the barrier makes one."""
+        registry = self.registry
+        async with self._barriers[plugin_id], registry.changing:
+            await registry.cell.invalidate()
+            try:
+                if meanwhile:
+                    await meanwhile()
+                if reason:
+                    keep = (new.version, new.digest) if reason == "superseded" else None
+                    await self.journal.writer.write(
+                        RetireDeliveries(plugin_id, unix_ms(self.clock), reason, keep, self.policy)
+                    )
+                registry.publish(plugin_id, new and replace(new, generation=next(self._numbers)))
+            finally:
+                registry.cell.restore()
+        self.plugins = dict(registry.snapshot().plugins)
+
+    async def sql(self, statement, *values):
+        return await self.journal.writer.write(
+            Run(lambda db: db.execute(statement, values).fetchall())
+        )
+
+    def read(self, query, *values):
+        return self.journal.db.execute(query, values).fetchall()
+
+    def rows(self, **wanted):
+        return list_deliveries(self.journal.db, DeliveryFilter(**wanted))
+
+    def states(self, **wanted):
+        return [(row.reason or row.status, row.attempts) for row in self.rows(**wanted)]
+
+    def summary(self):
+        return summarize(self.journal.db)
+
+    def ledger(self):
+        return self.read("SELECT * FROM delivery_ledger WHERE row_count OR bytes OR kept_bytes")
+
+    def recount(self):
+        return self.read(
+            """SELECT plugin_id, status IN ('pending', 'delivering') AS live, count(*),
+                   sum(512 + iif(payload IS NULL,
+                       coalesce(length(CAST(error_code || error_message AS BLOB)), 0),
+                       length(payload))),
+                   sum(kept_bytes)
+               FROM deliveries GROUP BY 1, 2 ORDER BY 1, 2"""
+        )
+
+
+def _as_plugin(given):
+    return plugin(given) if isinstance(given, str) else given
+
+
+async def until(condition):
+    """For what another thread commits, where there is no event to wait on."""
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.002)
