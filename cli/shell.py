@@ -63,9 +63,9 @@ def writing(purpose: Purpose = Purpose.ADMINISTER) -> Iterator[Api[Blocking]]:
 
 
 def _deliver(host: Api[Blocking], channel: _ClientOrOwner) -> None:
-    if channel.owner and channel.purpose is Purpose.TASKS:
-        if remaining := host.deliveries.drain().remaining:
-            say(f"Deliveries awaiting a retry: {remaining}. Run `hookctl deliveries drain` later.")
+    delivers = channel.owner and channel.purpose is Purpose.TASKS
+    if delivers and (remaining := host.deliveries.drain().remaining):
+        say(f"Deliveries awaiting a retry: {remaining}. Run `hookctl deliveries drain` later.")
 
 
 class _ClientOrOwner:

@@ -20,7 +20,7 @@ _MODULES = {
     "connect": "supervisor.api.client",
     "connect_blocking": "supervisor.api.blocking_client",
 }
-__all__ = sorted(_MODULES)
+__all__ = ["BlockingSupervisor", "HookError", "Supervisor", "connect", "connect_blocking"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any, Self, Unpack
 
 from hookrun.protocol.codes.host import HostCode
@@ -64,7 +65,7 @@ class Owner:
     ) -> None:
         if unknown := adapters.keys() - Adapters.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self._build = lambda: Coordinator(home, adapters, purpose, listen=listen)
+        self._build = partial(Coordinator, home, adapters, purpose, listen=listen)
         self._settings = settings
         self._coordinator: Coordinator | None = None
         self._turn: asyncio.Lock | None = None

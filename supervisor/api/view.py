@@ -10,6 +10,7 @@ from hookrun.supervisor.home import Home
 if TYPE_CHECKING:
     from hookrun.journal.writer.operation import Database
     from hookrun.supervisor.api.host import Host
+    from hookrun.supervisor.settings.tree import Settings
 
 T = TypeVar("T")
 
@@ -26,6 +27,22 @@ class View:
     def db(self) -> Database:
         """A read-only connection."""
         return self._db()
+
+    @property
+    def settings(self) -> Settings:
+        """The owner's, or else what the home's file says."""
+        if self._host:
+            return self._host.settings
+        from hookrun.supervisor.settings.tree import load_settings
+
+        return load_settings(self.home.settings_file)
+
+    @property
+    def settings(self) -> Settings:
+        """The owner's, or else what the home's file says."""
+        from hookrun.supervisor.settings.tree import load_settings
+
+        return self._host.settings if self._host else load_settings(self.home.settings_file)
 
     def ask(self, question: Callable[[Host], Coroutine[Any, Any, T]]) -> T | None:
         """Run `question` on the owner's loop. None when this process is not the owner."""

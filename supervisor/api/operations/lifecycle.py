@@ -10,7 +10,8 @@ from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.dto import CreatedBy, TaskType
 from hookrun.protocol.finalize import Progress
 from hookrun.protocol.tasks import Facts, FinalizeMode, Metadata, Request, Task, TaskId
-from hookrun.supervisor.api.operations.declare import Mode, Namespace, PathArg, operation
+from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation
+from hookrun.supervisor.api.operations.signature import PathArg
 
 Headers = dict[str, str] | list[tuple[str, str]]
 Connections = Annotated[int, Meta(ge=1, le=limits.REQUEST_CONNECTIONS)]

@@ -1,0 +1,1 @@
+"""`hookctl demo`: the main job, played out on loopback."""

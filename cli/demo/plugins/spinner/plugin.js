@@ -1,0 +1,5 @@
+import { hooks } from "motrix:plugin-api";
+
+hooks.beforeCreate(() => {
+  for (;;);
+});

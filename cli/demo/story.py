@@ -1,0 +1,105 @@
+"""What the demo does. Each line that it yields is read back from the host, the disk or the site."""
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, Site
+from hookrun.cli.download import download
+from hookrun.supervisor import BlockingSupervisor
+
+# What happened, in a word and then in full.
+Line = tuple[str, str]
+
+_PLUGINS: Final = Path(__file__).with_name("plugins")
+_SETTINGS: Final = {
+    "plugins": {"demo.spinner": {"timeouts": {"before_create": 0.4, "abort_grace": 0.1}}}
+}
+_PATIENCE: Final = 60
+
+
+class Surprise(Exception):
+    """The demo did not see what it set out to show."""
+
+
+def tell(folder: Path, site: Site) -> Iterator[Line]:
+    home, downloads = folder / "home", folder / "downloads"
+    with BlockingSupervisor(home, settings=_SETTINGS) as host:
+        yield from _install(host, site)
+        yield from _download(host, site, downloads)
+    yield from _crash(home, site, downloads)
+
+
+def _install(host: BlockingSupervisor, site: Site) -> Iterator[Line]:
+    plugins = [host.plugins.install(each, approve=True) for each in sorted(_PLUGINS.iterdir())]
+    host.plugins.configure("demo.webhook", {"url": site.url + WEBHOOK})
+    yield "installed", ", ".join(plugin.id for plugin in plugins)
+
+
+def _download(host: BlockingSupervisor, site: Site, downloads: Path) -> Iterator[Line]:
+    task = host.create([site.url + PAGE], save_dir=downloads)
+    yield "resolved", f"{task.source_url} -> {task.uris[0]}"
+
+    _expect(task.warnings, "the spinning plugin was not reported")
+    for warning in task.warnings:
+        yield "killed", f"{warning.plugin_id}: {warning.message} [{warning.code}]"
+
+    downloaded = download(task)
+    yield "downloaded", f"{downloaded.name}, {downloaded.stat().st_size:,} bytes"
+
+    final = Path(host.finalize(task.id, downloaded).file_path or "")
+    _expect(final.read_bytes() == CONTENT, f"{final} is not the file that was served")
+    yield "finalized", f"{downloaded.name} -> {final.relative_to(downloads)}"
+
+    host.deliveries.drain(timeout=_PATIENCE)
+    post = _next_post(site)
+    yield "delivered", f"{post['delivery']}: the webhook heard of {os.path.basename(post['path'])}"
+
+    alive = [worker for worker in host.status().workers if worker.state == "active"]
+    yield "running", ", ".join(f"{worker.plugin_id} (pid {worker.pid})" for worker in alive)
+
+
+def _crash(home: Path, site: Site, downloads: Path) -> Iterator[Line]:
+    """Kill a supervisor after its plugin's side effect and before the receipt."""
+    second = downloads / "meeting_notes.txt"
+    second.write_text("Nothing is lost.\n")
+    hookctl = [sys.executable, "-m", "hookrun.cli", "--home", home]
+    with subprocess.Popen(
+        [*hookctl, "finalize", second, "--save-dir", downloads], stdout=subprocess.DEVNULL
+    ) as doomed:
+        try:
+            site.before_answering = doomed.kill
+            first = _next_post(site)
+        finally:
+            doomed.kill()
+            site.before_answering = lambda: None
+    _expect(doomed.returncode == -signal.SIGKILL, "the supervisor left before it was killed")
+    yield (
+        "delivering",
+        f"{first['delivery']}: the webhook heard of {os.path.basename(first['path'])}",
+    )
+    yield "crashed", f"supervisor {doomed.pid} got SIGKILL before it could store the receipt"
+
+    with BlockingSupervisor(home) as host:
+        host.deliveries.drain(timeout=_PATIENCE)
+        again = _next_post(site)
+        stored = host.deliveries.get(again["delivery"])
+    _expect(again == first and stored.status == "delivered", "it was not delivered again as it was")
+    yield "redelivered", f"{stored.id}: the same id, on attempt {stored.attempts}"
+
+
+def _next_post(site: Site) -> dict[str, str]:
+    try:
+        return site.posts.get(timeout=_PATIENCE)
+    except queue.Empty:
+        raise Surprise("the webhook heard nothing") from None
+
+
+def _expect(seen: object, otherwise: str) -> None:
+    if not seen:
+        raise Surprise(otherwise)
