@@ -1,0 +1,51 @@
+"""What every drill is given, and what it gives back."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hookrun.protocol.records import Record
+
+
+class Failure(Record, frozen=True, kw_only=True):
+    problem: str
+    # The command that runs this one trial again.
+    replay: str
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """One row of the table: a case, tried one or more times."""
+
+    drill: str
+    case: str
+    trials: int = 1
+    # What was seen, in a few words. With no trials, why the case cannot run here.
+    summary: str
+    failures: list[Failure] = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    drill: str
+    # An empty folder, inside `directory` if the user named one. It is removed afterwards.
+    scratch: Path
+    directory: Path | None = None
+    seed: int = 0
+    cases: tuple[str, ...] = ()
+    # For the drills that kill at every step.
+    at: str | None = None
+    sample: int | None = None
+    thorough: bool = False
+
+    def wants(self, case: str) -> bool:
+        return not self.cases or case in self.cases
+
+    def failure(self, case: str, problem: str, at: str | None = None) -> Failure:
+        words = ["hookctl", "drill", self.drill, "--case", case, "--seed", str(self.seed)]
+        words += ["--at", at] if at else []
+        words += ["--dir", str(self.directory)] if self.directory else []
+        return Failure(problem=problem, replay=shlex.join(words))
+
+
+Drill = Callable[[Options], Iterator[Outcome]]
