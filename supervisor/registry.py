@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -113,6 +113,8 @@ class Registry:
         self.cell = Cell("registry")
         # Held from the cell's invalidation to its publication.
         self.changing = asyncio.Lock()
+        # Awaited with the plugin's id before each policy change, once its worker has gone.
+        self.before_change: list[Callable[[str], Awaitable[None]]] = []
         # Called after each policy change.
         self.listeners: list[Callable[[], None]] = []
         self._cells: dict[str, Cell] = {}

@@ -26,7 +26,8 @@ def status(as_json: bool) -> None:
             "confinement": layers
             and f"Landlock {_on(layers.landlock)}, seccomp {_on(layers.seccomp)}, resource limits on",
             "deliveries": f"{counts.pending} pending, {counts.delivering} delivering, "
-            f"{counts.delivered} delivered, {counts.dead_letters} dead letters",
+            f"{counts.delivered} delivered, {counts.dead_letters} dead letters"
+            + (f", {counts.rejected} REJECTED by a full queue" if counts.rejected else ""),
         }
     )
     if found.workers:

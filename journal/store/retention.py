@@ -26,6 +26,9 @@ class PruneTasks(Struct, frozen=True):
                    AND NOT EXISTS (
                        SELECT 1 FROM occurrences AS o JOIN deliveries ON occurrence = o.seq
                        WHERE task_id = old.id AND deliveries.status != 'delivered')
+                   AND NOT EXISTS (
+                       SELECT 1 FROM finalize_journal
+                       WHERE task_id = old.id AND state IN ('open', 'quarantined'))
                    LIMIT ?)""",
             [self.before_ms, self.limit],
         ).rowcount

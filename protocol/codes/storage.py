@@ -1,6 +1,7 @@
 """Codes of the home's database and its writer. None of them is a plugin's fault."""
 
 from enum import StrEnum
+from typing import Final
 
 
 class StorageCode(StrEnum):
@@ -17,3 +18,10 @@ class StorageCode(StrEnum):
     AUTHORITY_PENDING = "host.authority_pending"
     AUTHORITY_REVOKED = "host.authority_revoked"
     OUTCOME_UNKNOWN = "host.outcome_unknown"
+
+
+# The storage itself has failed, as opposed to a write having lost its authority.
+STORAGE_FAULTS: Final = frozenset(StorageCode) - {
+    StorageCode.AUTHORITY_PENDING,
+    StorageCode.AUTHORITY_REVOKED,
+}

@@ -9,7 +9,7 @@ from msgspec import Raw
 from hookrun.protocol import limits
 from hookrun.protocol.codes.runtime import CommandCode, RuntimeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.model import Schema
+from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.registry import InstalledPlugin, Registry
@@ -99,12 +99,7 @@ class Commands:
                     gate()
                 if trace.parent:
                     check_nesting(trace.parent, plugin.id)
-                command = plugin.manifest.commands.get(command_id)
-                if command is None:
-                    declared = ", ".join(plugin.manifest.commands) or "none"
-                    missing = f"declares no command {command_id}; it has: {declared}"
-                    raise HookError(CommandCode.NOT_FOUND, missing)
-                await self._check("arguments", args, command.args_schema, plugin)
+                command = await self.vet(plugin, command_id, args)
                 entry = RunCommand(trace.id, command_id, args)
                 result = await self._runtime.run(trace, "command", entry, ceiling=ceiling)
                 trace.result_bytes = len(result)
@@ -113,6 +108,16 @@ class Commands:
                 error.plugin_id = plugin.id
                 raise
         return result
+
+    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Raw) -> Command:
+        """The command, if the plugin declares it and it accepts these arguments."""
+        command = plugin.manifest.commands.get(command_id)
+        if command is None:
+            declared = ", ".join(plugin.manifest.commands) or "none"
+            missing = f"declares no command {command_id}; it has: {declared}"
+            raise HookError(CommandCode.NOT_FOUND, missing, plugin_id=plugin.id)
+        await self._check("arguments", args, command.args_schema, plugin)
+        return command
 
     async def _check(
         self, what: str, payload: Raw, schema: Schema | None, plugin: InstalledPlugin

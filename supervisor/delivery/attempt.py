@@ -39,6 +39,9 @@ class Carrier(Protocol):
         self, plugin: InstalledPlugin, command_id: str, args: Any, permissions: frozenset[str]
     ) -> object: ...
 
+    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Any) -> bytes:
+        """The arguments as JSON, if the plugin has the command and it accepts them."""
+
 
 class Setback(Enum):
     """Endings that are not the plugin's fault. They use no attempt and trip no breaker."""

@@ -55,6 +55,7 @@ class Scheduler:
         self._last_served = ""
         self._tally: Counter[str] = Counter()
         self._drains: list[asyncio.Future[None]] = []
+        self._flushes: list[asyncio.Event] = []
         self._wanted = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self._starting = asyncio.Lock()
@@ -103,6 +104,14 @@ class Scheduler:
             next_attempt_at=next_attempt_at,
         )
 
+    async def flush(self, plugin_id: str) -> None:
+        """Record what the plugin has done, so that a policy change buries nothing it delivered."""
+        turn = self._turns.get(plugin_id)
+        if turn and turn.news and not self._closing:
+            self._flushes.append(flushed := asyncio.Event())
+            self.wake()
+            await flushed.wait()
+
     async def close(self, budget: float) -> None:
         """Deliver what is due for up to `budget` seconds, then hand back the rest unharmed."""
         try:
@@ -129,15 +138,20 @@ class Scheduler:
             await self._pass()
         for turn in self._turns.values():
             turn.cell.revoke_nowait()
+        for flushed in self._flushes:
+            flushed.set()
         self._disarm()
         self._end_drains(_closed())
 
     async def _pass(self) -> None:
         self._disarm()
+        flushes, self._flushes = self._flushes, []
         # The writer is FIFO, so the claim sees the settlements sent just before it.
         settling = [self._settle(turn) for turn in self._turns.values() if self._owes(turn)]
         busy = {plugin_id for plugin_id, turn in self._turns.items() if not turn.task.done()}
         results = await asyncio.gather(*settling, self._claim(busy), return_exceptions=True)
+        for flushed in flushes:
+            flushed.set()
         trouble = next((each for each in results if isinstance(each, BaseException)), None)
         due = results[-1]
         if trouble:

@@ -4,20 +4,22 @@ import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Final, TypeVar, get_args
+from typing import Any, Final, TypeVar, get_args
 
 from hookrun.journal.store.delivery_admission import EnqueueCommand
 from hookrun.journal.store.delivery_policy import JITTER, DeliveryPolicy
-from hookrun.journal.store.delivery_replay import Addressee, ReplayDeadLetters
+from hookrun.journal.store.delivery_replay import ADVICE, Addressee, ReplayDeadLetters
 from hookrun.journal.store.delivery_reports import DeliveryFilter, latest_outcome, outcomes_after
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import Operation
 from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes.runtime import CommandCode
 from hookrun.protocol.deliveries import Delivery, Occurrence, Replayed
 from hookrun.protocol.dto import PostHook, TaskType
 from hookrun.protocol.errors import HookError
+from hookrun.supervisor.capabilities.commands import owner_of
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.delivery.attempt import Attempts, Carrier
 from hookrun.supervisor.delivery.changes import Changes
@@ -47,6 +49,7 @@ class DeliveryService:
     ) -> None:
         self._journal = journal
         self._registry = registry
+        self._carrier = carrier
         self._policy = policy
         self._clock = clock
         self._changes = Changes()
@@ -55,6 +58,7 @@ class DeliveryService:
         attempts = Attempts(carrier, settled, policy, clock, jitter)
         self.scheduler = Scheduler(journal, registry, attempts, policy, clock, self._changes)
         self.terminal = Terminal(journal.writer, registry, policy, clock, self._committed)
+        registry.before_change.append(self.scheduler.flush)
         # A policy change may have retired deliveries, or closed a breaker.
         registry.listeners.append(self._committed)
 
@@ -73,16 +77,15 @@ class DeliveryService:
                 self._sweeper.cancel()
                 await asyncio.wait([self._sweeper])
 
-    async def admit_command(
-        self, command_id: str, args: bytes, key: str | None, owner: Callable[[], InstalledPlugin]
-    ) -> Delivery:
-        """`owner` finds the plugin that offers the command now, or raises."""
+    async def enqueue(self, command_id: str, args: Any, key: str | None) -> Delivery:
+        """What could never run is refused now, while the caller is there to hear."""
+        payload = await self._carrier.vet(self._owner(command_id), command_id, args)
         return await self._admit(
             lambda _: EnqueueCommand(
                 command_id=command_id,
-                args=args,
+                args=payload,
                 key=key,
-                recipient=recipient(owner()),
+                recipient=recipient(self._owner(command_id)),
                 now_ms=unix_ms(self._clock),
                 policy=self._policy,
             )
@@ -133,6 +136,13 @@ class DeliveryService:
                 return
             else:
                 await changed.wait()
+
+    def _owner(self, command_id: str) -> InstalledPlugin:
+        plugin = self._registry.require(owner_of(command_id))
+        if reason := standing(plugin):
+            message = f"nothing was queued: {ADVICE[reason]}"
+            raise HookError(CommandCode.NOT_AVAILABLE, message, plugin_id=plugin.id)
+        return plugin
 
     async def _admit(self, build: Callable[[Snapshot], Operation[T]]) -> T:
         """Write rows made out to the plugins of one registry revision."""

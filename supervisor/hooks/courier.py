@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import msgspec
-
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.tasks import get_task, plugin_metadata
 from hookrun.journal.writer.failures import storage_errors
@@ -11,7 +9,7 @@ from hookrun.protocol.codes.runtime import HookCode
 from hookrun.protocol.dto import PostHook, PostHookEvent
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import RunPostHook
-from hookrun.supervisor.capabilities.commands import Commands
+from hookrun.supervisor.capabilities.commands import Commands, encoded
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Artifact
@@ -47,18 +45,29 @@ class Courier:
                     raise HookError(HookCode.INPUT_INVALID, problem, plugin_id=plugin.id) from None
                 await self._runtime.run(trace, hook, entry, artifact=artifact, ceiling=permissions)
         except HookError as error:
-            fields = {"code": error.code, "error": error.message, "delivery": event.delivery.id}
-            self._logs.host(
-                plugin.id, "error", f"{hook}.error", fields | error.details, task_id=task_id
-            )
+            self._log(plugin, hook, error, task_id, delivery=event.delivery.id)
             raise
 
     async def command(
         self, plugin: InstalledPlugin, command_id: str, args: Any, permissions: frozenset[str]
     ) -> None:
-        await self._commands.run(
-            plugin, command_id, msgspec.Raw(msgspec.json.encode(args)), ceiling=permissions
-        )
+        try:
+            payload = encoded("arguments", args)
+            await self._commands.run(plugin, command_id, payload, ceiling=permissions)
+        except HookError as error:
+            self._log(plugin, "command", error, None, command=command_id)
+            raise
+
+    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Any) -> bytes:
+        payload = encoded("arguments", args)
+        await self._commands.vet(plugin, command_id, payload)
+        return bytes(payload)
+
+    def _log(
+        self, plugin: InstalledPlugin, what: str, error: HookError, task_id: str | None, **more: str
+    ) -> None:
+        fields = {"code": error.code, "error": error.message, **more, **error.details}
+        self._logs.host(plugin.id, "error", f"{what}.error", fields, task_id=task_id)
 
     def _artifact(self, event: PostHookEvent, permissions: frozenset[str]) -> Artifact | None:
         if permissions.isdisjoint(("fs.task.read", "fs.task.write", "ffmpeg")):

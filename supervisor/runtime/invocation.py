@@ -73,6 +73,8 @@ class Invocation:
     on_abort: Callable[[HookError], None] | None = None
     started: float | None = None
     activation_time = 0.0
+    # The home's database failed one of its calls, so a throw is not the guest's fault.
+    storage_fault: HookError | None = None
     _cell: Cell | None = None
     _closers: tuple[Callable[[], object], ...] = ()
 

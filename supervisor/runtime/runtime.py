@@ -109,6 +109,8 @@ class Runtime:
                 lane.evacuate(RuntimeCode.GENERATION_STALE, RuntimeCode.ADMISSION_CLOSED, reason)
                 lane.dismiss(farewell=not forced)
                 await lane.gone()
+            for prepare in self._registry.before_change:
+                await prepare(plugin_id)
             async with (
                 self._registry.changing,
                 _pending(self._registry.cell_of(plugin_id), self._registry.cell),

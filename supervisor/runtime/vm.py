@@ -163,7 +163,7 @@ class Vm:
         if invocation.aborted:
             outcome = invocation.aborted
         elif left and left.failure:
-            outcome = guest_error(invocation, left.failure)
+            outcome = invocation.storage_fault or guest_error(invocation, left.failure)
         elif self.fault:
             outcome = invocation.error(*self.fault)
         else:

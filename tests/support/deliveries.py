@@ -110,6 +110,9 @@ class Rig:
 
     command = post_hook
 
+    async def vet(self, plugin, command_id, args):
+        return args
+
     async def _settled(self, plugin_id):
         async with self._barriers[plugin_id]:
             pass
@@ -136,9 +139,7 @@ class Rig:
         return await asyncio.gather(*(self.finish(**fields) for _ in range(count)))
 
     async def enqueue(self, plugin_id, args=b"{}", key=None):
-        return await self.service.admit_command(
-            f"{plugin_id}.run", args, key, lambda: self.registry.require(plugin_id)
-        )
+        return await self.service.enqueue(f"{plugin_id}.run", args, key)
 
     async def drain(self, after=0):
         self.clock.advance(after)

@@ -17,8 +17,13 @@ from hookrun.protocol.deliveries import (
     Replayed,
 )
 from hookrun.protocol.dto import UnixMs
+from hookrun.protocol.tasks import TaskId
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report, stream
 from hookrun.supervisor.api.operations.signature import Limit
+
+# No lone surrogates: SQLite cannot be given them.
+Name = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z")]
+Key = Annotated[Name, Meta(min_length=1, max_length=256)]
 
 
 class Deliveries(Namespace[Mode]):
@@ -26,8 +31,8 @@ class Deliveries(Namespace[Mode]):
     def list(
         self,
         *,
-        plugin_id: str | None = None,
-        task_id: str | None = None,
+        plugin_id: Name | None = None,
+        task_id: TaskId | None = None,
         status: DeliveryStatus | None = None,
         hook: DeliveryHook | None = None,
         reason: Reason | None = None,
@@ -51,7 +56,7 @@ class Deliveries(Namespace[Mode]):
         return list_deliveries(self._view.db, wanted, after=after, limit=limit or -1)
 
     @report
-    def get(self, delivery_id: str) -> Delivery:
+    def get(self, delivery_id: Name) -> Delivery:
         from hookrun.journal.store.delivery_reports import require_delivery
 
         return require_delivery(self._view.db, delivery_id)
@@ -64,7 +69,7 @@ class Deliveries(Namespace[Mode]):
         return summarize(self._view.db)
 
     @report
-    def rejections(self, *, plugin_id: str | None = None) -> builtins.list[Rejection]:
+    def rejections(self, *, plugin_id: Name | None = None) -> builtins.list[Rejection]:
         """The post-hook calls that a full queue refused, counted by day."""
         from hookrun.journal.store.delivery_tombstones import list_rejections
 
@@ -78,10 +83,10 @@ class Deliveries(Namespace[Mode]):
     @operation
     async def replay(
         self,
-        ids: str | builtins.list[str] | None = None,
+        ids: Name | builtins.list[Name] | None = None,
         *,
-        plugin_id: str | None = None,
-        task_id: str | None = None,
+        plugin_id: Name | None = None,
+        task_id: TaskId | None = None,
         reason: Reason | None = None,
         since: UnixMs | None = None,
         until: UnixMs | None = None,
@@ -101,14 +106,14 @@ class Deliveries(Namespace[Mode]):
 
     @operation
     async def enqueue(
-        self, command_id: str, args: Any = None, *, key: str | None = None
+        self, command_id: Name, args: Any = None, *, key: Key | None = None
     ) -> Delivery:
         """Run a plugin's command at least once. Repeating a `key` returns the first delivery."""
         return await self._host.deliveries.enqueue(command_id, args, key)
 
     @stream
     async def watch(
-        self, *, plugin_id: str | None = None, task_id: str | None = None, history: bool = False
+        self, *, plugin_id: Name | None = None, task_id: TaskId | None = None, history: bool = False
     ) -> AsyncIterator[Delivery]:
         """Each delivery as it is delivered, fails an attempt or becomes a dead letter.
 

@@ -4,6 +4,7 @@ import builtins
 from collections.abc import AsyncIterator
 
 from hookrun.protocol.deliveries import Occurrence
+from hookrun.protocol.tasks import TaskId
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, report, stream
 from hookrun.supervisor.api.operations.signature import Limit
 
@@ -11,7 +12,7 @@ from hookrun.supervisor.api.operations.signature import Limit
 class Occurrences(Namespace[Mode]):
     @report
     def list(
-        self, *, task_id: str | None = None, after: str | None = None, limit: Limit | None = None
+        self, *, task_id: TaskId | None = None, after: str | None = None, limit: Limit | None = None
     ) -> builtins.list[Occurrence]:
         """The endings of tasks in commit order, from behind the one whose id is `after`."""
         from hookrun.journal.store.occurrences import list_occurrences

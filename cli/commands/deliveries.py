@@ -1,0 +1,214 @@
+"""`hookctl deliveries`."""
+
+import re
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, Final, TypeVar, get_args
+
+import click
+
+from hookrun.cli.output import (
+    json_option,
+    local_time,
+    print_fields,
+    print_json,
+    print_line,
+    print_records,
+    say,
+)
+from hookrun.cli.shell import current_home, reading, writing
+from hookrun.journal.store.lock import home_owner
+from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.deliveries import Delivery, DeliveryHook, DeliveryStatus, Rejection
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_ERROR_WIDTH: Final = 72
+
+
+class _Moment(click.ParamType):
+    name = "time"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", value):
+                seconds = time.time() - int(ago[1]) * _SECONDS[ago[2]]
+            else:
+                seconds = datetime.fromisoformat(value).timestamp()
+        except (ValueError, OverflowError):
+            self.fail(f"{value!r} is neither an age, like 12h, nor a date, like 2026-03-01T08:00")
+        return max(0, round(seconds * 1000))
+
+
+_FILTERS: Final = (
+    click.option("--plugin", "plugin_id", metavar="ID", help="Only those owed to this plugin."),
+    click.option("--task", "task_id", metavar="ID", help="Only those about this task."),
+    click.option(
+        "--reason",
+        type=click.Choice([each.value for each in Reason if each is not Reason.QUEUE_CAPACITY]),
+        metavar="REASON",
+        help="Only dead letters with this reason, such as attempts_exhausted or disabled.",
+    ),
+    click.option(
+        "--since",
+        type=_Moment(),
+        help="Only those created from this time on: an age (90m, 12h, 7d) or an ISO date.",
+    ),
+    click.option("--until", type=_Moment(), help="Only those created before this time."),
+)
+
+
+def _filters(command: F) -> F:
+    for option in reversed(_FILTERS):
+        command = option(command)
+    return command
+
+
+@click.group()
+def deliveries() -> None:
+    """Post-hook calls and queued commands: what is owed, what was delivered, what was given up."""
+
+
+@deliveries.command("list")
+@_filters
+@click.option("--status", type=click.Choice(get_args(DeliveryStatus)))
+@click.option("--hook", type=click.Choice(get_args(DeliveryHook)))
+@click.option("--after", metavar="ID", help="Start after this delivery.")
+@click.option("-n", "--limit", type=click.IntRange(1, 100_000), help="Show at most this many.")
+@json_option
+def list_(as_json: bool, **filters: Any) -> None:
+    """List deliveries, oldest first."""
+    with reading() as host:
+        found = host.deliveries.list(**filters)
+    columns: dict[str, Callable[[Delivery], object]] = {
+        "Id": lambda row: row.id,
+        "Plugin": lambda row: row.plugin_id,
+        "Hook": lambda row: row.hook,
+        "For": lambda row: row.task_id or row.command_id,
+        "Status": _state,
+        "Attempts": lambda row: row.attempts,
+        "Created": lambda row: local_time(row.created_at),
+        "Error": _brief_error,
+    }
+    print_records(found, columns, as_json=as_json, empty="No deliveries match.")
+
+
+@deliveries.command()
+@click.argument("delivery_id")
+@json_option
+def show(delivery_id: str, as_json: bool) -> None:
+    """Show one delivery, with its last error."""
+    with reading() as host:
+        row = host.deliveries.get(delivery_id)
+    if as_json:
+        print_json(row)
+        return
+    error = row.last_error
+    print_fields(
+        {
+            "id": row.id,
+            "plugin": f"{row.plugin_id} {row.plugin_version}",
+            "hook": row.hook,
+            "task": row.task_id,
+            "occurrence": row.occurrence_id,
+            "command": row.command_id,
+            "key": row.key,
+            "status": _state(row),
+            "attempts": row.attempts,
+            "last error": error and f"{error.message} [{error.code}]",
+            "created": local_time(row.created_at),
+            "next attempt": local_time(row.next_attempt_at),
+            "finished": local_time(row.finished_at),
+            "replayed as": row.replayed_as,
+        }
+    )
+
+
+@deliveries.command()
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Give up waiting after this long. Nothing is lost.",
+)
+@json_option
+def drain(timeout: float | None, as_json: bool) -> None:
+    """Deliver what is due now. Retries that lie ahead are not waited for."""
+    with writing() as host:
+        done = host.deliveries.drain(timeout)
+    if as_json:
+        print_json(done)
+        return
+    print_line(
+        f"Delivered: {done.delivered}. Failed attempts: {done.failed}. "
+        f"New dead letters: {done.dead_letters}."
+    )
+    if done.remaining:
+        due = local_time(done.next_attempt_at)
+        say(f"Awaiting a retry: {done.remaining}" + (f", the first at {due}." if due else "."))
+        _say_who_delivers()
+
+
+@deliveries.command()
+@click.argument("ids", nargs=-1)
+@_filters
+@click.option("--all", "everything", is_flag=True, help="Every dead letter.")
+@click.option(
+    "--upgrade",
+    is_flag=True,
+    help="Send those of another version to the one installed now, as new deliveries.",
+)
+@json_option
+def replay(
+    ids: tuple[str, ...], everything: bool, upgrade: bool, as_json: bool, **filters: Any
+) -> None:
+    """Make dead letters pending again. Exits 1 if any that match stay dead."""
+    if everything == bool(ids or any(value is not None for value in filters.values())):
+        raise click.UsageError("Choose dead letters by id or by filter, or else pass --all alone.")
+    with writing() as host:
+        replayed = host.deliveries.replay(list(ids) or None, upgrade=upgrade, **filters)
+    if as_json:
+        print_json(replayed)
+    else:
+        print_line(f"Pending again: {len(replayed.ids)}.")
+        for kept in replayed.skipped:
+            say(f"{kept.plugin_id}: {len(kept.ids)} not replayed: {kept.message}.")
+        if replayed.ids:
+            _say_who_delivers()
+    if replayed.skipped:
+        raise click.exceptions.Exit(1)
+
+
+@deliveries.command()
+@click.option("--plugin", "plugin_id", metavar="ID", help="Only this plugin's.")
+@json_option
+def rejections(plugin_id: str | None, as_json: bool) -> None:
+    """Count the post-hook calls that a full queue refused."""
+    with reading() as host:
+        found = host.deliveries.rejections(plugin_id=plugin_id)
+    columns: dict[str, Callable[[Rejection], object]] = {
+        "Plugin": lambda row: row.plugin_id or "(others)",
+        "Hook": lambda row: row.hook,
+        "Count": lambda row: row.count,
+        "First": lambda row: local_time(row.first_at),
+        "Last": lambda row: local_time(row.last_at),
+    }
+    print_records(found, columns, as_json=as_json, empty="Nothing has been rejected.")
+
+
+def _state(row: Delivery) -> str:
+    return f"{row.status} ({row.reason})" if row.reason else row.status
+
+
+def _brief_error(row: Delivery) -> str | None:
+    if row.status == "delivered" or not row.last_error:
+        return None
+    text = row.last_error.message
+    return text if len(text) <= _ERROR_WIDTH else f"{text[: _ERROR_WIDTH - 3]}..."
+
+
+def _say_who_delivers() -> None:
+    if home_owner(current_home().root) is None:
+        say("No supervisor is running: `hookctl deliveries drain` or `hookctl serve` delivers.")
