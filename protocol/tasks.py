@@ -1,7 +1,7 @@
 """Requests and tasks, as the public API returns them."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct
 
@@ -18,6 +18,8 @@ TaskId = Annotated[
 ]
 # Plugin id, then key.
 Metadata = dict[str, dict[str, Any]]
+# The code that plugins know for a failure that has none of its own.
+TASK_ERROR: Final = "TASK_ERROR"
 
 
 class Notice(Record, frozen=True, kw_only=True):

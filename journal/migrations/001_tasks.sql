@@ -34,3 +34,12 @@ CREATE TABLE task_metadata (
     entries   TEXT NOT NULL,  -- JSON
     PRIMARY KEY (task_id, plugin_id)
 );
+
+-- What each plugin did to a task, or why it was not asked. An attempt is one call on the task.
+CREATE TABLE task_steps (
+    position INTEGER PRIMARY KEY,
+    task_id  TEXT NOT NULL REFERENCES tasks (id) ON DELETE CASCADE,
+    attempt  TEXT NOT NULL,
+    steps    BLOB NOT NULL,  -- JSON
+    UNIQUE (task_id, attempt)
+);

@@ -20,6 +20,7 @@ from hookrun.supervisor.runtime.invocation import Artifact
 from hookrun.supervisor.runtime.recorder import Trace
 
 _EFFECTS = msgspec.json.Decoder(CreateEffects)
+_CHANGEABLE = ("uris", "filename", "connections", "headers", "proxy", "metadata")
 
 
 class CreateChain:
@@ -71,6 +72,9 @@ class CreateChain:
         metadata = merged_metadata(self._working.metadata, trace.plugin.id, effects.metadata)
         self._working = replace(self._working, metadata=metadata, **changes)
         self._log(trace, "beforeCreate.output")
+
+    def view(self) -> dict[str, Any]:
+        return {name: getattr(self._working, name) for name in _CHANGEABLE}
 
     def result(self, warnings: list[Notice]) -> Request:
         return replace(self._working, warnings=warnings) if warnings else self._working

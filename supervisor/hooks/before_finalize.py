@@ -1,6 +1,7 @@
 """The working context of `beforeFinalize`. It decides a target, and moves nothing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -62,6 +63,9 @@ class FinalizeChain:
         self._target = target
         if effects.patches or effects.metadata:
             self._contributors.append(trace.plugin.id)
+
+    def view(self) -> dict[str, Any]:
+        return {"file_path": self._target, "metadata": self._metadata}
 
     def result(self, warnings: list[Notice]) -> FinalizeVerdict:
         return FinalizeVerdict(

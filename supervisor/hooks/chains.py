@@ -1,22 +1,26 @@
 """The serial chain of a pre-hook: each plugin in turn sees what the earlier ones left."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import msgspec
 from msgspec import Raw
 
 from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
-from hookrun.protocol.dto import CreateEffects, FinalizeEffects, PreHook
+from hookrun.protocol.dto import CreateEffects, FinalizeEffects, Hook, PreHook, TaskType
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.protocol.manifest.model import Role
 from hookrun.protocol.messages import Entry
+from hookrun.protocol.sources import SourceRefused
 from hookrun.protocol.tasks import Notice, Request, Task
+from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.hooks.before_create import CreateChain
 from hookrun.supervisor.hooks.before_finalize import FinalizeChain, FinalizeVerdict
 from hookrun.supervisor.hooks.breaker import Breakers
+from hookrun.supervisor.hooks.steps import differences, passed_over, skipped, taken
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.registry import InstalledPlugin, Registry
@@ -42,6 +46,9 @@ class Chain(Protocol):
     async def accept(self, trace: Trace, effects: Any) -> None:
         """Take all of the effects, or raise and take none."""
 
+    def view(self) -> dict[str, Any]:
+        """Everything that effects can change."""
+
 
 class Chains:
     def __init__(
@@ -62,57 +69,103 @@ class Chains:
         self._clock = clock
         self._source_policy = source_policy
 
-    def resolvers(self, request: Request) -> list[InstalledPlugin]:
-        """The plugins that `beforeCreate` asks about this request."""
+    async def before_create(
+        self, task_id: str, request: Request, task_type: TaskType, steps: list[Step] | None
+    ) -> tuple[Request, Sequence[InstalledPlugin]]:
+        """The resolved request, and the plugins that were asked. A rewrite does not choose again.
+
+        `steps` receives the account, if the caller has a task to keep it on.
+        """
+        plugins = self._resolvers(request) if task_type == "http" else []
+        if steps is not None:
+            scheme = request.source_url.partition(":")[0]
+            steps += self._passed_over(plugins, "beforeCreate", task_type, scheme)
+        if not plugins:
+            return request, plugins
+        now = unix_ms(self._clock)
+        chain = CreateChain(task_id, request, now, self._logs, self._network, self._source_policy)
+        warnings = await self._run(chain, plugins, lambda: self._resolvers(request), steps)
+        return chain.result(warnings), plugins
+
+    async def before_finalize(
+        self, task: Task, source: str, target: str, steps: list[Step]
+    ) -> FinalizeVerdict:
+        def select() -> list[InstalledPlugin]:
+            return self._registry.snapshot().candidates("beforeFinalize", task.type)
+
+        chain = FinalizeChain(task, source, target)
+        steps += self.not_asked("beforeFinalize", task.type)
+        return chain.result(await self._run(chain, select(), select, steps))
+
+    def not_asked(self, hook: Hook, task_type: TaskType) -> list[Step]:
+        """For any hook but `beforeCreate`, which also looks at the URL. Any thread may ask."""
+        chosen = self._registry.snapshot().candidates(hook, task_type)
+        return self._passed_over(chosen, hook, task_type)
+
+    def _resolvers(self, request: Request) -> list[InstalledPlugin]:
         target = Target.parse(request.source_url)
         if target is None:
             return []
         found = self._registry.snapshot().resolvers(target)
         return [plugin for plugin in found if self._registry.reach(plugin).matches(target)]
 
-    async def before_create(
-        self, task_id: str, request: Request, plugins: list[InstalledPlugin]
-    ) -> Request:
-        """`plugins` are chosen once, by `resolvers`: a rewrite does not choose again."""
-        if not plugins:
-            return request
-        now = unix_ms(self._clock)
-        chain = CreateChain(task_id, request, now, self._logs, self._network, self._source_policy)
-        warnings = await self._run(chain, plugins, lambda: self.resolvers(request))
-        return chain.result(warnings)
-
-    async def before_finalize(self, task: Task, source: str, target: str) -> FinalizeVerdict:
-        def select() -> list[InstalledPlugin]:
-            return self._registry.snapshot().candidates("beforeFinalize", task.type)
-
-        chain = FinalizeChain(task, source, target)
-        return chain.result(await self._run(chain, select(), select))
+    def _passed_over(
+        self,
+        chosen: list[InstalledPlugin],
+        hook: Hook,
+        task_type: TaskType,
+        scheme: str | None = None,
+    ) -> list[Step]:
+        installed = self._registry.snapshot().plugins.values()
+        return passed_over(installed, chosen, hook, task_type, unix_ms(self._clock), scheme)
 
     async def _run(
         self,
         chain: Chain,
-        plugins: Iterable[InstalledPlugin],
+        plugins: Sequence[InstalledPlugin],
         select: Callable[[], list[InstalledPlugin]],
+        steps: list[Step] | None,
     ) -> list[Notice]:
         warnings = []
-        for plugin in plugins:
-            while True:
+        waiting = deque(plugins)
+        try:
+            while waiting:
+                plugin = waiting.popleft()
                 try:
-                    await self._step(chain, plugin)
+                    await self._take_turn(chain, plugin, steps)
                 except HookError as error:
-                    if error.code == RuntimeCode.ADMISSION_CLOSED:
-                        # It never ran. Whatever the policy change leaves takes its turn.
-                        await self._runtime.settled(plugin.id)
-                        if successor := next((p for p in select() if p.id == plugin.id), None):
-                            plugin = successor
-                            continue
-                    else:
+                    if error.code != RuntimeCode.ADMISSION_CLOSED:
                         warnings.append(self._isolate(chain, plugin, error))
-                break
+                        continue
+                    # It never ran. Whatever the policy change leaves takes its turn.
+                    await self._runtime.settled(plugin.id)
+                    waiting.extendleft(each for each in select() if each.id == plugin.id)
+        finally:
+            if steps is not None:
+                now = unix_ms(self._clock)
+                steps += [skipped(plugin, chain.hook, "chain_ended", now) for plugin in waiting]
         return warnings
 
-    async def _step(self, chain: Chain, plugin: InstalledPlugin) -> None:
-        with self._runtime.trace(plugin, chain.hook, chain.task_id, CALLER.get()) as trace:
+    async def _take_turn(
+        self, chain: Chain, plugin: InstalledPlugin, steps: list[Step] | None
+    ) -> None:
+        trace = self._runtime.trace(plugin, chain.hook, chain.task_id, CALLER.get())
+        if steps is None:
+            await self._invoke(chain, trace)
+            return
+        began, before, failure = unix_ms(self._clock), chain.view(), None
+        try:
+            await self._invoke(chain, trace)
+        except HookError as error:
+            failure = error
+            raise
+        finally:
+            effects = differences(before, chain.view())
+            steps.append(taken(trace, chain.hook, began, effects, failure))
+
+    async def _invoke(self, chain: Chain, trace: Trace) -> None:
+        plugin = trace.plugin
+        with trace:
             self._breakers.check(plugin, chain.hook)
             try:
                 entry = chain.entry(trace)
@@ -127,7 +180,7 @@ class Chains:
                 await chain.accept(trace, effects)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 problem = f"{chain.hook} made an invalid change: {str(error).replace('`$.', '`')}"
-                details = {"reason": error.reason} if hasattr(error, "reason") else {}
+                details = {"reason": error.reason} if isinstance(error, SourceRefused) else {}
                 raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
         self._breakers.succeeded(plugin, chain.hook)
 

@@ -21,7 +21,7 @@ from hookrun.protocol.sources import (
     admit_uris,
     source_identity,
 )
-from hookrun.protocol.tasks import Facts, Notice, Request, Task, TaskError
+from hookrun.protocol.tasks import Facts, Metadata, Notice, Request, Task, TaskError
 from hookrun.protocol.text import clipped
 
 _TYPE_OF_SCHEME: Final[dict[str, TaskType]] = {"ftp": "ftp", "magnet": "magnet"}
@@ -46,8 +46,7 @@ def admit_request(
         if pairs:
             admit_headers([Header(name, value) for name, value in pairs])
         if filename is not None:
-            admit_filename(filename)
-            check_text("filename", filename, limits.PATH_BYTES)
+            _check_filename(filename)
         return Request(
             uris=admitted,
             source_url=admitted[0],
@@ -68,7 +67,6 @@ def type_of(url: str) -> TaskType:
 
 def new_task(task_id: str, request: Request, facts: Facts, now: int) -> Task:
     task_type = facts.type or type_of(request.source_url)
-    in_magnet = _MAGNET_HASH.search(request.source_url) if task_type == "magnet" else None
     fields = {name: getattr(request, name) for name in request.__struct_fields__}
     task = Task(
         **fields,
@@ -76,7 +74,7 @@ def new_task(task_id: str, request: Request, facts: Facts, now: int) -> Task:
         status="queued",
         type=task_type,
         kind=_KIND_OF_TYPE.get(task_type, "direct"),
-        info_hash=in_magnet[1] if in_magnet else None,
+        info_hash=_hash_in(request.source_url),
         created_at=now,
         updated_at=now,
     )
@@ -98,16 +96,17 @@ def adopted(task_id: str, facts: Facts, now: int) -> Task:
                 warnings.append(Notice(code=HostCode.SOURCE_REFUSED.value, message=message))
     source_url = uris[0] if uris else ""
     request = Request(uris=uris, source_url=source_url, save_dir=facts.save_dir, warnings=warnings)
-    return new_task(task_id, request, replace(facts, type=task_type), now)
+    info_hash = facts.info_hash or _hash_in(facts.source_url or "")
+    return new_task(task_id, request, replace(facts, type=task_type, info_hash=info_hash), now)
+
+
+def _hash_in(url: str) -> str | None:
+    found = _MAGNET_HASH.search(url) if type_of(url) == "magnet" else None
+    return found[1] if found else None
 
 
 def updated(task: Task, facts: Facts) -> Task:
     """The task with what its caller has learnt since. Its type and its source stay."""
-    metadata = dict(task.metadata)
-    for plugin_id, entries in (facts.metadata or {}).items():
-        metadata[plugin_id] = {**metadata.get(plugin_id, {}), **entries}
-        with invalid_argument():
-            check_metadata(metadata[plugin_id])
     info_hash = facts.info_hash or task.info_hash
     return replace(
         task,
@@ -116,8 +115,18 @@ def updated(task: Task, facts: Facts) -> Task:
         category=facts.category or task.category,
         info_hash=info_hash,
         files=task.files if facts.files is None else facts.files,
-        metadata={plugin_id: entries for plugin_id, entries in metadata.items() if entries},
+        metadata=with_metadata(task.metadata, facts.metadata),
     )
+
+
+def with_metadata(metadata: Metadata, added: Metadata | None) -> Metadata:
+    merged = dict(metadata)
+    for plugin_id, entries in (added or {}).items():
+        if entries:
+            merged[plugin_id] = {**merged.get(plugin_id, {}), **entries}
+            with invalid_argument():
+                check_metadata(merged[plugin_id])
+    return merged
 
 
 def admit_facts(facts: Facts) -> Facts:
@@ -125,7 +134,7 @@ def admit_facts(facts: Facts) -> Facts:
         check_text("category", facts.category)
         check_text("info_hash", facts.info_hash)
         if facts.filename is not None:
-            admit_filename(facts.filename)
+            _check_filename(facts.filename)
         for plugin_id in facts.metadata or ():
             check_filled("metadata's plugin id", plugin_id, limits.ID_BYTES)
         return replace(
@@ -158,14 +167,29 @@ def task_error(error: HookError) -> TaskError:
     return TaskError(code=error.code, message=message, plugin_id=error.plugin_id)
 
 
+def _check_filename(filename: str) -> None:
+    admit_filename(filename)
+    _encoded("filename", filename)
+
+
+def _encoded(field: str, path: str) -> bytes:
+    """A name need not be UTF-8, but it must be one that `os.fsdecode` could have given."""
+    try:
+        return os.fsencode(path)
+    except UnicodeEncodeError:
+        raise ValueError(f"`{field}` is not valid Unicode") from None
+
+
 def _tidy(field: str, path: str) -> str:
     if not path.startswith("/") or "\0" in path:
         raise ValueError(f"`{field}` must be an absolute path without a NUL")
-    if len(os.fsencode(path)) > limits.PATH_BYTES:
+    if len(_encoded(field, path)) > limits.PATH_BYTES:
         raise ValueError(f"`{field}` is longer than {limits.PATH_BYTES} bytes")
     # What `..` means depends on the links before it, so only that part is looked up.
     above, dots, below = f"{path}/".rpartition("/../")
-    return os.path.normpath(f"{os.path.realpath(above + dots)}/{below}" if dots else path)
+    whole = f"{os.path.realpath(above + dots)}/{below}" if dots else path
+    # `normpath` would keep a leading pair of slashes.
+    return os.path.normpath(f"/{whole.lstrip('/')}")
 
 
 @contextmanager

@@ -93,7 +93,7 @@ class Finalizing:
         )
         try:
             attempt.stage = "chain"
-            plan = await lease.unless_stopped(partial(self._plan, task, hold, attempt.mode))
+            plan = await lease.unless_stopped(partial(self._plan, lease, task, hold, attempt.mode))
             attempt.stage = "commit"
             committer = self.ledger.committer(lease)
             return await lease.in_thread(
@@ -102,7 +102,7 @@ class Finalizing:
         finally:
             await lease.in_thread(hold.close)
 
-    async def _plan(self, task: Task, hold: Hold, mode: FinalizeMode) -> HookPlan:
+    async def _plan(self, lease: Lease, task: Task, hold: Hold, mode: FinalizeMode) -> HookPlan:
         task = replace(
             task,
             total_bytes=hold.identity.size,
@@ -110,7 +110,8 @@ class Finalizing:
             error=None,
             finished_at=None,
         )
-        verdict = await self.chains.before_finalize(task, hold.path, _proposed_target(task, mode))
+        target = _proposed_target(task, mode)
+        verdict = await self.chains.before_finalize(task, hold.path, target, lease.steps)
         return HookPlan(
             task=replace(
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]

@@ -5,6 +5,7 @@ error at the next point where stopping is safe, so it always gets to leave thing
 """
 
 import asyncio
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +17,14 @@ from hookrun.journal.writer.cells import Cell
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.clock import Clock
+from hookrun.protocol.timeline import Step
 
 T = TypeVar("T")
 
 # Our own pool: hours of hashing must not fill the loop's shared executor.
 FILE_THREADS: Final = 32
+# At shutdown, how long stopped work may take to put things back. Recovery does the rest.
+STOP_SECONDS: Final = 5.0
 
 
 class Lease:
@@ -31,6 +34,9 @@ class Lease:
         self.cell = Cell(f"the lease on task {task_id}")
         self.claims = (self.cell.claim(),)
         self.stopping = threading.Event()
+        # For the task's timeline. Each write of the task saves those so far, under this id.
+        self.id = os.urandom(8).hex()
+        self.steps: list[Step] = []
         self._threads = threads
         self._step: asyncio.Future[Any] | None = None
 
@@ -65,8 +71,7 @@ class _Line:
 
 
 class Leases:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._lines: dict[str, _Line] = {}
         self._jobs: dict[asyncio.Task[Any], Lease] = {}
         self._threads = ThreadPoolExecutor(FILE_THREADS, "hookrun-files")
@@ -107,12 +112,12 @@ class Leases:
         return job.result()
 
     async def close(self, budget: float) -> None:
-        """Let accepted work finish for `budget` seconds, then give it as long to stop."""
+        """Let accepted work finish for `budget` seconds, then ask it to stop."""
         self.closed = True
         await self._wait(budget)
         for lease in self._jobs.values():
             lease.stop()
-        await self._wait(budget)
+        await self._wait(STOP_SECONDS)
         # What is left is stuck in the kernel. Should it ever return, it may write nothing.
         for lease in self._jobs.values():
             lease.cell.revoke_nowait()
@@ -145,19 +150,6 @@ class Leases:
             job.exception()
 
     async def _wait(self, seconds: float) -> None:
+        # Real time: a test's clock must not be able to hold a shutdown up.
         if self._jobs:
-            await finishes_within(
-                asyncio.create_task(asyncio.wait(self._jobs)), seconds, self._clock
-            )
-
-
-async def finishes_within(work: asyncio.Future[Any], seconds: float, clock: Clock) -> bool:
-    """Cancels late work without waiting for it, since it may ignore that too."""
-    expired = asyncio.get_running_loop().create_future()
-    timer = clock.call_later(seconds, partial(expired.set_result, None))
-    try:
-        await asyncio.wait([work, expired], return_when=asyncio.FIRST_COMPLETED)
-        return work.done()
-    finally:
-        timer.cancel()
-        work.cancel()
+            await asyncio.wait(self._jobs, timeout=seconds)

@@ -8,18 +8,22 @@ Entering `completed` or `error` is an occurrence, which plugins hear of. A final
 interrupted goes back to where it came from, and tells no one but its caller.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from hookrun.journal.finalize.finalizer import Committer
+from hookrun.journal.store.delivery_admission import HOOK_OF
 from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.task_steps import SaveSteps
 from hookrun.journal.store.tasks import RemoveTask, SaveUnlessCompleted, get_task
 from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.operation import Operation
+from hookrun.protocol.dto import PostHook, TaskType
 from hookrun.protocol.tasks import Task, TaskError
+from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.tasks.leases import Lease
 
@@ -27,7 +31,9 @@ from hookrun.supervisor.tasks.leases import Lease
 class Ending(Protocol):
     """The terminal transaction: the task, its occurrence and its deliveries."""
 
-    async def finish(self, task: Task, *, claims: Iterable[Claim] = ()) -> Task: ...
+    async def finish(
+        self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
+    ) -> Task: ...
 
     def finish_blocking(
         self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
@@ -39,6 +45,7 @@ class Ledger:
     journal: Journal
     ending: Ending
     clock: Clock
+    not_asked: Callable[[PostHook, TaskType], list[Step]]
 
     def now(self) -> int:
         return unix_ms(self.clock)
@@ -47,7 +54,8 @@ class Ledger:
         return get_task(self.journal.db, lease.task_id)
 
     async def save(self, lease: Lease, task: Task) -> None:
-        await self.journal.writer.write(SaveUnlessCompleted(task), lease.claims)
+        saving = SaveSteps(task.id, lease.id, tuple(lease.steps), SaveUnlessCompleted(task))
+        await self.journal.writer.write(saving, lease.claims)
 
     async def remove(self, lease: Lease) -> bool:
         return await self.journal.writer.write(RemoveTask(lease.task_id), lease.claims)
@@ -67,8 +75,16 @@ class Ledger:
         if task.finished_at is not None and task.error == error:
             await self.save(lease, failed)
             return failed
-        return await self.ending.finish(replace(failed, finished_at=now), claims=lease.claims)
+        failed = replace(failed, finished_at=now)
+        steps = self._last_steps(lease, failed, None)
+        return await self.ending.finish(failed, also=steps, claims=lease.claims)
 
     def committer(self, lease: Lease) -> Committer:
         """Completes the task from the finalizer's thread, together with its journal row."""
-        return lambda task, also: self.ending.finish_blocking(task, also=also, claims=lease.claims)
+        return lambda task, also: self.ending.finish_blocking(
+            task, also=self._last_steps(lease, task, also), claims=lease.claims
+        )
+
+    def _last_steps(self, lease: Lease, ended: Task, also: Operation[object] | None) -> SaveSteps:
+        steps = (*lease.steps, *self.not_asked(HOOK_OF[ended.status], ended.type))
+        return SaveSteps(ended.id, lease.id, steps, also)

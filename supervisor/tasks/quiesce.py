@@ -5,22 +5,34 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.tasks.leases import finishes_within
 
 
 async def quiesce(callback: Callable[[], object], seconds: float, clock: Clock) -> None:
     """Fails closed: a writer that is not known to have stopped may still be writing."""
     call = asyncio.create_task(_call(callback))
-    if not await finishes_within(call, seconds, clock):
+    if not await _finishes_within(call, seconds, clock):
         raise _failed(f"did not return within {seconds:g} s (finalize.quiesce_timeout)")
     if call.cancelled():
         raise _failed("was cancelled")
     if error := call.exception():
         raise _failed(f"raised {error!r}") from error
+
+
+async def _finishes_within(work: asyncio.Task[None], seconds: float, clock: Clock) -> bool:
+    """Cancels late work without waiting for it, since it may ignore that too."""
+    expired = asyncio.get_running_loop().create_future()
+    timer = clock.call_later(seconds, partial(expired.set_result, None))
+    try:
+        await asyncio.wait([work, expired], return_when=asyncio.FIRST_COMPLETED)
+        return work.done()
+    finally:
+        timer.cancel()
+        work.cancel()
 
 
 async def _call(callback: Callable[[], object]) -> None:

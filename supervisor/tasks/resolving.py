@@ -7,6 +7,7 @@ from typing import Any
 from hookrun.protocol.dto import TaskType
 from hookrun.protocol.sources import SourceRefused
 from hookrun.protocol.tasks import Request
+from hookrun.protocol.timeline import Step
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.registry import InstalledPlugin
@@ -23,7 +24,7 @@ class Resolving:
     source_policy: SourcePolicy | None
 
     async def run(
-        self, task_id: str, request: Request, task_type: TaskType | None = None
+        self, task_id: str, request: Request, task_type: TaskType, steps: list[Step] | None = None
     ) -> tuple[Request, Sequence[InstalledPlugin]]:
         """The resolved request, and the plugins that were asked about it."""
         if self.source_policy:
@@ -31,10 +32,7 @@ class Resolving:
                 if not self.source_policy(uri):
                     problem = f"`uris[{index}]` is refused by this host's source policy"
                     raise refused(SourceRefused("sourcePolicy", problem))
-        if task_type not in (None, "http"):
-            return request, ()
-        plugins = self.chains.resolvers(request)
-        return await self.chains.before_create(task_id, request, plugins), plugins
+        return await self.chains.before_create(task_id, request, task_type, steps)
 
     def dispatched(self, task_id: str, request: Request, asked: Sequence[InstalledPlugin]) -> None:
         """Tell each plugin's log what came of its work. The log masks the secrets."""

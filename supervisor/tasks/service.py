@@ -44,8 +44,8 @@ class Tasks:
         policy: FinalizePolicy,
         source_policy: SourcePolicy | None = None,
     ) -> None:
-        self._leases = Leases(clock)
-        self._ledger = Ledger(journal, terminal, clock)
+        self._leases = Leases()
+        self._ledger = Ledger(journal, terminal, clock, chains.not_asked)
         self._resolving = Resolving(chains, logs, source_policy)
         self._recovery = Recovery(finalizer, self._ledger, self._leases, clock)
         self._finalizing = Finalizing(
@@ -66,17 +66,21 @@ class Tasks:
 
     async def resolve(self, request: Request) -> Request:
         task_id = new_id()
-        request, asked = await self._resolving.run(task_id, request)
+        request, asked = await self._resolving.run(task_id, request, "http")
         self._resolving.dispatched(task_id, request, asked)
         return request
 
     async def create(self, task_id: str | None, request: Request, facts: Facts) -> Task:
         facts = admission.admit_facts(facts)
+        # The caller's metadata is there for `beforeCreate` to read, and to change.
+        request = replace(request, metadata=admission.with_metadata({}, facts.metadata))
+        task_type = facts.type or admission.type_of(request.source_url)
+        facts = replace(facts, metadata=None)
 
         async def work(lease: Lease) -> Task:
             if stored := self._ledger.stored(lease):
                 return stored
-            resolve = partial(self._resolving.run, lease.task_id, request, facts.type)
+            resolve = partial(self._resolving.run, lease.task_id, request, task_type, lease.steps)
             resolved, asked = await lease.unless_stopped(resolve)
             task = admission.new_task(lease.task_id, resolved, facts, self._ledger.now())
             await self._ledger.save(lease, task)

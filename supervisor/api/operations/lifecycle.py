@@ -6,10 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from hookrun.protocol import limits
-from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.dto import CreatedBy, TaskType
 from hookrun.protocol.finalize import Progress
-from hookrun.protocol.tasks import Facts, FinalizeMode, Metadata, Request, Task, TaskId
+from hookrun.protocol.tasks import TASK_ERROR, Facts, FinalizeMode, Metadata, Request, Task, TaskId
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation
 from hookrun.supervisor.api.operations.signature import PathArg
 
@@ -105,7 +104,7 @@ class Lifecycle(Namespace[Mode]):
         self,
         task_id: TaskId,
         *,
-        code: str = HostCode.DOWNLOAD_FAILED.value,
+        code: str = TASK_ERROR,
         message: str = "The download failed.",
         path: PathArg | None = None,
         save_dir: PathArg | None = None,

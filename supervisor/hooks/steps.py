@@ -1,0 +1,109 @@
+"""The account of a hook that a task keeps: what each plugin did, or why it was not asked. Pure."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.dto import Hook, TaskType
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Metadata
+from hookrun.protocol.timeline import SkipReason, Step
+from hookrun.supervisor.logs.credentials import mask_text
+from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.recorder import Trace
+
+# The errors of a plugin that was never entered.
+_SKIPS: Final[dict[str, SkipReason]] = {
+    HookCode.CIRCUIT_OPEN: "breaker_open",
+    RuntimeCode.ADMISSION_CLOSED: "policy_changed",
+}
+
+
+def passed_over(
+    installed: Iterable[InstalledPlugin],
+    chosen: Collection[InstalledPlugin],
+    hook: Hook,
+    task_type: TaskType,
+    at: int,
+    scheme: str | None = None,
+) -> list[Step]:
+    """A step for each plugin that declares `hook` and is no candidate for it."""
+    asked = {plugin.id for plugin in chosen}
+    return [
+        skipped(plugin, hook, _why_not(plugin, hook, task_type, scheme), at)
+        for plugin in installed
+        if hook in plugin.manifest.hooks and plugin.id not in asked
+    ]
+
+
+def _why_not(
+    plugin: InstalledPlugin, hook: Hook, task_type: TaskType, scheme: str | None
+) -> SkipReason:
+    if plugin.quarantined:
+        return "quarantined"
+    if not plugin.enabled:
+        return "disabled"
+    if not plugin.runnable:
+        return "permission_revoked"
+    if hook != "beforeCreate":
+        return "task_type"
+    if task_type != "http" or scheme not in ("http", "https"):
+        return "not_http"
+    selecting = {"*", "onTaskType:http", f"onProtocol:{scheme}"}
+    return "task_type" if selecting.isdisjoint(plugin.manifest.activation_events) else "hosts"
+
+
+def skipped(plugin: InstalledPlugin, hook: Hook, reason: SkipReason, at: int) -> Step:
+    role = plugin.manifest.hooks[hook]
+    return Step(at=at, entry=hook, plugin_id=plugin.id, role=role, outcome="skipped", reason=reason)
+
+
+def taken(
+    trace: Trace, hook: Hook, at: int, effects: dict[str, Any], error: HookError | None
+) -> Step:
+    """The step of a trace that has finished."""
+    step = Step(
+        at=at,
+        entry=hook,
+        plugin_id=trace.plugin.id,
+        role=trace.plugin.manifest.hooks[hook],
+        outcome=trace.outcome,
+        invocation_id=trace.id,
+    )
+    if error is None:
+        return replace(step, duration_ms=trace.duration * 1e3, effects=effects)
+    if reason := _SKIPS.get(error.code):
+        return replace(step, outcome="skipped", reason=reason)
+    return replace(
+        step,
+        duration_ms=trace.duration * 1e3,
+        error_code=error.code,
+        error_message=mask_text(error.message),
+    )
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """Between two views of a working context, in a form that is safe to show."""
+    return {
+        name: _SHOWN[name](before[name], value) if name in _SHOWN else value
+        for name, value in after.items()
+        if value != before[name]
+    }
+
+
+def _changed_keys(before: Metadata, after: Metadata) -> list[str]:
+    changed: list[str] = []
+    for plugin_id in before | after:
+        old, new = before.get(plugin_id, {}), after.get(plugin_id, {})
+        changed += [k for k in old | new if k not in old or k not in new or old[k] != new[k]]
+    return changed
+
+
+_SHOWN: Final[dict[str, Callable[[Any, Any], object]]] = {
+    "uris": lambda _, uris: [mask_text(uri) for uri in uris],
+    "proxy": lambda _, proxy: mask_text(proxy),
+    "headers": lambda old, new: [name for name, value in new if (name, value) not in old],
+    "metadata": _changed_keys,
+}
