@@ -14,6 +14,8 @@ COMMANDS = {
     "call": ("call", "Run a plugin's command."),
     "install": ("install", "Install or upgrade a plugin."),
     "plugins": ("plugins", "List, configure and control the installed plugins."),
+    "check": ("check", "Report every problem of a plugin's folder or archive."),
+    "pack": ("pack", "Make a .moext archive of a plugin's folder."),
     "status": ("status", "Show the owner, workers, confinement and deliveries."),
     "tasks": ("tasks", "List and show tasks."),
     "deliveries": ("deliveries", "List, drain and replay deliveries."),

@@ -62,6 +62,22 @@ def writing(purpose: Purpose = Purpose.ADMINISTER) -> Iterator[Api[Blocking]]:
             channel.owner.close()
 
 
+@contextmanager
+def scratch() -> Iterator[Api[Blocking]]:
+    """A throwaway home with the real one's settings, for authors' commands."""
+    from tempfile import TemporaryDirectory
+
+    from hookrun.supervisor import BlockingSupervisor
+    from hookrun.supervisor.settings.tree import load_settings
+
+    settings = load_settings(current_home().settings_file)
+    with (
+        TemporaryDirectory(prefix="hookrun-") as home,
+        BlockingSupervisor(home, settings=settings) as host,
+    ):
+        yield host
+
+
 def _deliver(host: Api[Blocking], channel: _ClientOrOwner) -> None:
     delivers = channel.owner and channel.purpose is Purpose.TASKS
     if delivers and (remaining := host.deliveries.drain().remaining):

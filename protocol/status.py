@@ -2,6 +2,7 @@
 
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import DeliverySummary
+from hookrun.protocol.plugins import Installation
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
@@ -24,4 +25,5 @@ class HomeStatus(Record, frozen=True, kw_only=True):
     # Empty unless the owner itself answered.
     workers: list[WorkerStatus]
     deliveries: DeliverySummary
+    unfinished_installs: list[Installation]
     warnings: list[Notice]

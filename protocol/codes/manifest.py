@@ -11,8 +11,6 @@ class ManifestCode(StrEnum):
     HOST_VERSION_UNPARSEABLE = "plugin.manifest.host_version_unparseable"
     FFMPEG_TOO_OLD = "plugin.manifest.engines.ffmpeg_too_old"
     RESERVED_PUBLISHER = "plugin.manifest.id_reserved_publisher"
-    ID_MISMATCH_WITH_DIR = "plugin.manifest.id_mismatch_with_dir"
-    DUPLICATE_ID = "plugin.manifest.duplicate_id"
     CONTRIBUTES_KEY_TYPO = "plugin.manifest.contributes_key_typo"
     HOOKS_NEED_HOSTS = "plugin.manifest.host_permissions_required_for_hooks"
     MAIN_ESCAPES_DIR = "plugin.manifest.main_escapes_dir"

@@ -11,6 +11,8 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.host import Host
@@ -65,16 +67,13 @@ class Coordinator:
         if any_running(journal.db):
             await journal.writer.write(InterruptInvocations())
 
-        _logger.debug("recover packages")
-        if self._purpose is Purpose.REPAIR:
-            admitting = (await host.packages.recover()).safe_to_admit
-        else:
-            await host.packages.pass_gate()
-            admitting = True
-        _logger.debug("load the secret key")
-        await asyncio.to_thread(host.secrets.load)
-        _logger.debug("discover plugins")
-        await host.packages.discover()
+        self._stop_with(host.packages.close)
+        try:
+            await _load_plugins(host)
+        except HookError as error:
+            if (self._purpose, error.code) != (Purpose.REPAIR, InstallCode.GATE_SHUT):
+                raise
+            self.dispatcher.gate_shut = error
         self._stop_with(lambda: self._finish_work(host))
         if self._purpose is not Purpose.REPAIR:
             _logger.debug("recover finalize journals")
@@ -86,7 +85,7 @@ class Coordinator:
         _logger.debug("admit work")
         if self._purpose is Purpose.SERVE:
             host.runtime.start()
-        if self._listen and admitting:
+        if self._listen and not self.dispatcher.gate_shut:
             server = ControlServer(self._home, self.dispatcher)
             await server.start()
             self._stop_with(lambda: self._stop_listening(host, server))
@@ -119,8 +118,18 @@ class Coordinator:
         return max(0.0, self._out_of_time - time.monotonic())
 
 
+async def _load_plugins(host: Host) -> None:
+    _logger.debug("recover packages")
+    await host.packages.pass_gate()
+    _logger.debug("load the secret key")
+    await asyncio.to_thread(host.secrets.load)
+    _logger.debug("discover plugins")
+    await host.packages.discover()
+
+
 async def _close_plumbing(host: Host) -> None:
-    await host.patterns.close()
+    host.execute.close()
+    await host.schemas.close()
     await host.workers.close()
     await host.fetcher.close()
     host.network.close()

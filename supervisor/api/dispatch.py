@@ -14,10 +14,14 @@ from hookrun.supervisor.api.operations.declare import Arguments, Declared, Repor
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.runtime.invocation import CALLER
 
+_MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall"}
+
 
 class Dispatcher:
     def __init__(self, host: Host) -> None:
         self.loop = host.loop
+        # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
+        self.gate_shut: HookError | None = None
         self._host = host
         self._view = View(host.home, lambda: host.journal.db, host)
         self._running = 0
@@ -30,6 +34,8 @@ class Dispatcher:
         try:
             if isinstance(declared, Report):
                 return await asyncio.to_thread(declared.run, arguments, _view=self._view)
+            if self.gate_shut and declared.name not in _MENDING:
+                raise self.gate_shut
             return await declared.run(arguments, _host=self._host)
         except sqlite3.Error as error:
             raise storage_error(error) from error

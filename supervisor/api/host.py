@@ -68,8 +68,7 @@ class Host:
         self.runtime = runtime = Runtime(
             services, registry, self.recorder, settings.timeouts, settings.plugins
         )
-        self.patterns = Patterns(services)
-        self.schemas = Schemas(self.patterns)
+        self.schemas = Schemas(Patterns(services))
         self.commands = Commands(runtime, registry, self.schemas)
 
         self.deliveries = DeliveryService(
@@ -89,6 +88,7 @@ class Host:
                 runtime,
                 clock,
                 host_version=settings.packages.motrix_version,
+                language=settings.locale,
                 delivery=settings.delivery,
             ),
             effects=effects,
@@ -115,7 +115,8 @@ class Host:
 
     def _offer(self, table: CapabilityTable, adapters: Adapters) -> None:
         application = adapters.get("commands") or {}
-        table.add(Execute(self.commands, self.registry, application, self.clock).rows())
+        self.execute = Execute(self.commands, self.registry, application, self.clock)
+        table.add(self.execute.rows())
         table.add(config_capabilities(self.registry, self.secrets))
         table.add(http_capabilities(self.fetcher, self.journal, self.clock))
 

@@ -6,6 +6,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from hookrun.journal.store.delivery_reports import summarize
+from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.confinement import Confinement
@@ -36,6 +37,7 @@ def gather_status(view: View) -> HomeStatus:
         confinement=confinement,
         workers=view.ask(_workers) or [],
         deliveries=deliveries,
+        unfinished_installs=unfinished_installations(view.db),
         warnings=warnings,
     )
 

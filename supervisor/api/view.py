@@ -31,15 +31,6 @@ class View:
     @property
     def settings(self) -> Settings:
         """The owner's, or else what the home's file says."""
-        if self._host:
-            return self._host.settings
-        from hookrun.supervisor.settings.tree import load_settings
-
-        return load_settings(self.home.settings_file)
-
-    @property
-    def settings(self) -> Settings:
-        """The owner's, or else what the home's file says."""
         from hookrun.supervisor.settings.tree import load_settings
 
         return self._host.settings if self._host else load_settings(self.home.settings_file)

@@ -13,7 +13,7 @@ from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest
 from hookrun.protocol.manifest.parse import load_manifest, parse_manifest
 from hookrun.supervisor.packages.archive import BUNDLE, BUNDLE_BYTES, Files, read_archive
 from hookrun.supervisor.packages.builtins import MOTRIX_KEY, Builtin, load_builtins
-from hookrun.supervisor.packages.fetched import Fetched
+from hookrun.supervisor.packages.fetched import BUNDLED, Fetched
 from hookrun.supervisor.settings.packages import PackageSettings
 
 
@@ -32,7 +32,8 @@ def admit(fetched: Fetched, settings: PackageSettings) -> Candidate:
     files = read_archive(fetched.archive)
     data = files[MANIFEST_FILE]
     entry = _builtin_entry(fetched, data, settings)
-    manifest = parse_manifest(data, host_version=settings.motrix_version, builtin=bool(entry))
+    reserved = bool(entry) or fetched.origin == BUNDLED
+    manifest = parse_manifest(data, host_version=settings.motrix_version, builtin=reserved)
     check_bundle(manifest, files, published=not fetched.from_folder)
     if fetched.announced not in (None, (manifest.id, manifest.version)):
         raise HookError(
@@ -133,6 +134,8 @@ def _builtin_entry(fetched: Fetched, manifest: bytes, settings: PackageSettings)
 def _verify(
     fetched: Fetched, plugin_id: str, settings: PackageSettings, *, builtin: bool
 ) -> tuple[bytes | None, str | None]:
+    if fetched.origin == BUNDLED:
+        return None, None  # It is as trustworthy as the code that would check it.
     required = fetched.must_be_signed or settings.require_signature
     if not (builtin or required or (fetched.signatures and settings.trusted_keys)):
         return None, None

@@ -1,5 +1,7 @@
 """Reading plugins from the tables: for the registry, and for people."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import is_broad
 from hookrun.protocol.manifest.engines import parse_version, satisfies
-from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, read_messages, substitute
+from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, localized, read_messages
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import Package, Plugin
@@ -43,7 +45,7 @@ class Stored:
 
 
 def find(db: Database, home: Home, plugin_id: str) -> Stored | None:
-    if (row := get_plugin(db, plugin_id)) is None:
+    if not plugin_id.isascii() or (row := get_plugin(db, plugin_id)) is None:
         return None
     try:
         manifest = load_manifest(row.lock.manifest.encode())
@@ -64,18 +66,26 @@ def unknown_plugin(plugin_id: str) -> HookError:
     return HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=plugin_id)
 
 
-def fallback_locale(manifest: Manifest) -> str | None:
-    """The name, inside the package, of the file that fills the manifest's placeholders."""
-    return manifest.l10n and Path(manifest.l10n, f"{FALLBACK_LANGUAGE}.json").as_posix()
+def locale_file(manifest: Manifest, language: str = FALLBACK_LANGUAGE) -> str | None:
+    """The name, inside the package, of the file that holds a language's messages."""
+    return manifest.l10n and Path(manifest.l10n, f"{language}.json").as_posix()
 
 
-def describe_package(lock: PackageLock, manifest: Manifest, locale: bytes) -> Package:
-    messages = read_messages(locale)
+def translated(manifest: Manifest, language: str, read: Callable[[str], bytes | None]) -> Manifest:
+    messages: dict[str, str] = {}
+    for tag in dict.fromkeys([FALLBACK_LANGUAGE, language]):
+        if name := locale_file(manifest, tag):
+            with suppress(OSError):
+                messages |= read_messages(read(name) or b"")
+    return localized(manifest, messages)
+
+
+def describe_package(lock: PackageLock, manifest: Manifest) -> Package:
     return Package(
         id=manifest.id,
-        name=substitute(manifest.name, messages),
+        name=manifest.name,
         version=manifest.version,
-        description=substitute(manifest.description, messages),
+        description=manifest.description,
         digest=lock.digest,
         bundle_digest=lock.bundle_digest,
         source=lock.source,
@@ -94,14 +104,10 @@ def describe_package(lock: PackageLock, manifest: Manifest, locale: bytes) -> Pa
     )
 
 
-def describe(stored: Stored, host_version: str) -> Plugin:
-    """Blocks: it reads a locale file."""
-    row, manifest = stored.row, stored.manifest
-    try:
-        name = fallback_locale(manifest)
-        locale = (stored.directory / name).read_bytes() if name else b""
-    except OSError:
-        locale = b""
+def describe(stored: Stored, host_version: str, language: str) -> Plugin:
+    """Blocks: it reads locale files."""
+    row, folder = stored.row, stored.directory
+    manifest = translated(stored.manifest, language, lambda name: (folder / name).read_bytes())
     secrets = [
         key
         for key, value in stored.config.items()
@@ -109,7 +115,7 @@ def describe(stored: Stored, host_version: str) -> Plugin:
     ]
     config = defaults(manifest) | stored.config
     return Plugin(
-        **asdict(describe_package(row.lock, manifest, locale)),
+        **asdict(describe_package(row.lock, manifest)),
         enabled=row.policy.enabled,
         quarantined=row.policy.quarantine_reason is not None,
         quarantine_reason=row.policy.quarantine_reason,

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Final, Literal
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.packages.admission import check_bundle
 from hookrun.supervisor.packages.archive import BUNDLE, Files, read_archive
 from hookrun.supervisor.packages.builtins import load_builtins
-from hookrun.supervisor.packages.catalog import fallback_locale
+from hookrun.supervisor.packages.catalog import locale_file
 from hookrun.supervisor.packages.folder import read_folder, read_manifest
 from hookrun.supervisor.packages.sources import read_local
 from hookrun.supervisor.settings.packages import PackageSettings
@@ -42,11 +42,11 @@ class Findings:
     files: Files | None = None
 
 
-def problem_of(
-    error: HookError, at: str = "", severity: Literal["error", "warning"] = "error"
-) -> Problem:
+def problem_of(error: HookError, at: str = "") -> Problem:
     at = error.details.get("field", at)
-    return Problem(code=error.code, field=at, message=error.message, severity=severity)
+    # A problem's message continues a sentence that its field begins.
+    message = f"has a problem: {error.message}" if at else error.message
+    return Problem(code=error.code, field=at, message=message)
 
 
 def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings:
@@ -96,7 +96,7 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
 
 
 def _locale_problems(manifest: Manifest, files: Files, *, published: bool) -> Iterator[Problem]:
-    fallback = fallback_locale(manifest)
+    fallback = locale_file(manifest)
     for problem in coverage_problems(manifest, files.get(fallback or "")):
         # These stop `pack`, but not an install.
         yield replace(problem, severity="warning") if published else problem

@@ -43,7 +43,8 @@ class Configuration:
         self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str]
     ) -> Plugin:
         repository = self._repository
-        async with repository.turns[plugin_id]:
+
+        async def change() -> Plugin:
             before = repository.registry.require(plugin_id)
             await self._check(before, values, unset)
             sealed = await asyncio.to_thread(self._seal, before, values)
@@ -57,6 +58,8 @@ class Configuration:
                 changes = self._changes(before, after, [*values, *unset])
                 repository.runtime.config_changed(plugin_id, changes)
             return await repository.describe(plugin_id)
+
+        return await repository.turns.take(plugin_id, change)
 
     async def seal_exposed(self, plugin: InstalledPlugin) -> None:
         """An upgrade can make a secret of a setting that is stored in the clear."""
@@ -90,11 +93,8 @@ class Configuration:
                 known = ", ".join(manifest.settings) or "none"
                 problems.append(f"{key[:64]!r} is not one of its settings, which are: {known}")
             elif key in values:
-                found = await self._schemas.problems(schema, values[key])
-                # A validator's words may quote the value.
-                if found and schema.get("secret"):
-                    found = ["this secret does not fit its schema"]
-                problems += [f"`{key}`: {problem}" for problem in found]
+                found = await self._schemas.problems(schema, values[key], plugin.id)
+                problems += [problem.replace("`$", f"`{key}", 1) for problem in found]
         if problems:
             raise _invalid(plugin.id, problems)
 

@@ -12,20 +12,19 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.plugins import Change, Review
 from hookrun.supervisor.packages.admission import Candidate
-from hookrun.supervisor.packages.catalog import Stored, describe_package, fallback_locale
+from hookrun.supervisor.packages.catalog import Stored, describe_package, translated
 
 Approval = bool | str | Review
 
 
-def review(candidate: Candidate, installed: Stored | None) -> Review:
+def review(candidate: Candidate, installed: Stored | None, language: str) -> Review:
     lock, manifest = candidate.lock, candidate.manifest
-    locale = candidate.files.get(fallback_locale(manifest) or "", b"")
     same = installed is not None and installed.row.lock.digest == lock.digest
     found = []
     if installed and not same:
         found = list(changes(installed.row.lock, installed.manifest, lock, manifest))
     return Review(
-        **asdict(describe_package(lock, manifest, locale)),
+        **asdict(describe_package(lock, translated(manifest, language, candidate.files.get))),
         installed_version=installed.manifest.version if installed else None,
         installed_generation=installed.row.generation if installed else 0,
         already_installed=same,

@@ -10,6 +10,7 @@ from hookrun.protocol.errors import HookError
 
 SIGNATURE_BYTES: Final = 1024
 LOCAL: Final = "local"
+BUNDLED: Final = "bundled"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,9 +3,11 @@
 import hashlib
 from pathlib import Path
 
+from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
+from hookrun.protocol.manifest.model import Problem
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import Packed
 from hookrun.supervisor.packages.admission import check_bundle
@@ -14,13 +16,23 @@ from hookrun.supervisor.packages.folder import read_folder, read_limited, read_m
 from hookrun.supervisor.packages.signatures import sign
 
 
-def pack(folder: Path, into: Path, *, key: Path | None = None) -> Packed:
+def refuse_errors(problems: list[Problem]) -> None:
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        more = f" (and {len(errors) - 1} more; `hookctl check` lists them)" if errors[1:] else ""
+        raise HookError(
+            errors[0].code,
+            f"Nothing was packed: {errors[0]}{more}",
+            details={"field": errors[0].field, "problems": [each.to_dict() for each in problems]},
+        )
+
+
+def pack(folder: Path, into: Path, key: Path | None) -> Packed:
     """Write `<id>-<version>.moext` in the folder `into`, with a `.sig` beside it if given a key."""
     data = read_manifest(folder)
     manifest = load_manifest(data)
     archive = write_archive(read_folder(folder, data, manifest))
     check_bundle(manifest, read_archive(archive), published=True)
-    signature = sign(archive, read_limited(key, 16 * KIB) or b"") if key else None
+    signature = sign(archive, _read_key(key)) if key else None
 
     path = into / f"{manifest.id}-{manifest.version}.moext"
     beside = Path(f"{path}.sig")
@@ -41,3 +53,9 @@ def pack(folder: Path, into: Path, *, key: Path | None = None) -> Packed:
         digest=hashlib.sha256(archive).hexdigest(),
         signature_path=str(beside) if signature else None,
     )
+
+
+def _read_key(path: Path) -> bytes:
+    if (pem := read_limited(path, 16 * KIB)) is None:
+        raise HookError(HostCode.INVALID_ARGUMENT, f"There is no signing key at {path}.")
+    return pem

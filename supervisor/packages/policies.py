@@ -10,6 +10,7 @@ from hookrun.protocol.codes.packages import GrantCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.plugins import Plugin
+from hookrun.protocol.text import well_formed
 from hookrun.supervisor.packages.catalog import Stored
 from hookrun.supervisor.packages.consent import check_grantable
 from hookrun.supervisor.packages.repository import PluginRepository
@@ -32,6 +33,7 @@ class Policies:
         return await self._set(plugin_id, lambda now: replace(now.row.policy, enabled=enabled))
 
     async def set_quarantine(self, plugin_id: str, reason: str | None) -> Plugin:
+        reason = reason and well_formed(reason)
         return await self._set(
             plugin_id, lambda now: replace(now.row.policy, quarantine_reason=reason)
         )
@@ -61,7 +63,9 @@ class Policies:
         await repository.change(plugin_id, write, forced=forced)
 
     async def _set(self, plugin_id: str, edit: Callable[[Stored], Policy]) -> Plugin:
-        async with self._repository.turns[plugin_id]:
+        async def change() -> Plugin:
             stored = self._repository.require(plugin_id)
             await self.put(stored, edit(stored))
             return await self._repository.describe(plugin_id)
+
+        return await self._repository.turns.take(plugin_id, change)

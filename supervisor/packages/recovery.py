@@ -99,6 +99,6 @@ def gate_shut(recovery: PackageRecovery) -> HookError:
 def _bad_page(fault: str) -> HookError:
     return HookError(
         InstallCode.GATE_SHUT,
-        f"A page of unfinished installs is malformed: {fault}. `hookctl plugins unfinished` lists"
+        f"A page of unfinished installs is malformed: {fault}. `hookctl status` lists"
         " them, and `hookctl plugins abandon ID` gives one up.",
     )

@@ -1,7 +1,6 @@
 """The plugin tables, kept in step with the registry."""
 
 import asyncio
-from collections import defaultdict
 from typing import Any, TypeVar
 
 from hookrun.journal.store.deliveries import RetireDeliveries
@@ -26,6 +25,7 @@ from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.packages import catalog
 from hookrun.supervisor.packages.catalog import Stored
+from hookrun.supervisor.packages.turns import Turns
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime.runtime import Runtime
 
@@ -42,6 +42,7 @@ class PluginRepository:
         clock: Clock,
         *,
         host_version: str,
+        language: str,
         delivery: DeliveryPolicy,
     ) -> None:
         self.home = home
@@ -49,7 +50,8 @@ class PluginRepository:
         self.registry = registry
         self.runtime = runtime
         # Whoever changes a plugin holds its turn from the first read to the last write.
-        self.turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.turns = Turns()
+        self.language = language
         self._clock = clock
         self._host_version = host_version
         self._delivery = delivery
@@ -65,7 +67,7 @@ class PluginRepository:
 
     async def describe(self, plugin_id: str) -> Plugin:
         stored = self.require(plugin_id)
-        return await asyncio.to_thread(catalog.describe, stored, self._host_version)
+        return await asyncio.to_thread(catalog.describe, stored, self._host_version, self.language)
 
     def load_all(self) -> list[InstalledPlugin]:
         return [self._installed(self.require(each)) for each in plugin_ids(self.journal.db)]
@@ -80,6 +82,9 @@ class PluginRepository:
         async with self.runtime.policy_change(plugin_id, forced=forced) as change:
             try:
                 result = await self.journal.writer.write(write)
+            except asyncio.CancelledError:  # The write may have committed all the same.
+                change.publish(self._reread(plugin_id))
+                raise
             except HookError as error:
                 if error.code == StorageCode.OUTCOME_UNKNOWN:
                     change.publish(self._reread(plugin_id))

@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import logging
 import uuid
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest, Problem
-from hookrun.protocol.plugins import Outcome, PackageRecovery, Plugin, Review
+from hookrun.protocol.plugins import Outcome, PackageRecovery, Packed, Plugin, Review
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
@@ -61,6 +62,7 @@ class Packages:
         self.policies = Policies(repository)
         self.configuration = Configuration(repository, schemas, secrets)
         self._repository = repository
+        self._turns = repository.turns
         self._logs = logs
         self._schemas = schemas
         self._settings = settings
@@ -80,8 +82,7 @@ class Packages:
         )
         folders = await asyncio.to_thread(self._shelf.plugin_ids)
         for plugin_id in sorted({*folders, *pending_removals(repository.journal.db)}):
-            async with repository.turns[plugin_id]:
-                await self._tidy(plugin_id)
+            await self._turns.take(plugin_id, partial(self._tidy, plugin_id))
         return recovery
 
     async def pass_gate(self) -> None:
@@ -95,6 +96,10 @@ class Packages:
         for plugin in plugins:
             await self._seal_exposed(plugin.id)
 
+    async def close(self) -> None:
+        """Wait for the changes whose callers have gone."""
+        await self._turns.close()
+
     async def inspect(self, source: str, sha256: str | None) -> Review:
         candidate = await self._fetch(source, sha256)
         return self._review(candidate, self._repository.find(candidate.manifest.id))
@@ -105,11 +110,12 @@ class Packages:
         candidate = await self._fetch(source, sha256)
         repository, manifest = self._repository, candidate.manifest
         consent.check_grantable(manifest, grants)
-        async with repository.turns[manifest.id]:
+
+        async def change() -> Plugin:
             installed = repository.find(manifest.id)
             review = self._review(candidate, installed)
             consent.check_approval(review, approval)
-            try:
+            async with self._storing(manifest.id):
                 if installed and review.already_installed:
                     await self._reinstall(candidate, installed, grants)
                 else:
@@ -120,39 +126,44 @@ class Packages:
                         grants=consent.granted_by(review, approval, grants),
                     )
                     await self._install(candidate, lock)
-            except (OSError, BadEvidence) as error:
-                raise _failed(manifest.id, error) from error
-            finally:
-                await self._tidy(manifest.id)
             await self._seal_exposed(manifest.id)
             return await repository.describe(manifest.id)
+
+        return await self._turns.take(manifest.id, change)
 
     async def check(self, path: str, builtin: bool) -> list[Problem]:
         from hookrun.supervisor.packages.check import examine, problem_of, schema_problems
 
         found = await asyncio.to_thread(examine, Path(path), self._settings, builtin=builtin)
         problems, manifest = found.problems, found.manifest
+
+        async def load(manifest: Manifest, files: Files) -> None:
+            async with self._storing(manifest.id):
+                try:
+                    await self._try_out(manifest, files, manifest.permissions)
+                except HookError as error:
+                    problems.append(problem_of(error, "main"))
+
         if manifest:
             problems += [problem async for problem in schema_problems(manifest, self._schemas)]
         if manifest and found.files:
-            async with self._repository.turns[manifest.id]:
-                try:
-                    await self._try_out(manifest, found.files, manifest.permissions)
-                except HookError as error:
-                    problems.append(problem_of(error, "main"))
-                except OSError as error:
-                    raise _failed(manifest.id, error) from error
-                finally:
-                    await self._tidy(manifest.id)
+            await self._turns.take(manifest.id, partial(load, manifest, found.files))
         return sorted(problems, key=lambda problem: problem.severity)
+
+    async def pack(self, folder: str, into: str, key: str | None, builtin: bool) -> Packed:
+        from hookrun.supervisor.packages.pack import pack, refuse_errors
+
+        refuse_errors(await self.check(folder, builtin))
+        return await asyncio.to_thread(pack, Path(folder), Path(into), Path(key) if key else None)
 
     async def uninstall(self, plugin_id: str) -> None:
         repository = self._repository
-        async with repository.turns[plugin_id]:
-            if not is_known(repository.journal.db, plugin_id):
+
+        async def change() -> None:
+            if not (plugin_id.isascii() and is_known(repository.journal.db, plugin_id)):
                 raise unknown_plugin(plugin_id)
             retire = repository.retire(plugin_id, Reason.UNINSTALLED)
-            await repository.change(plugin_id, RemovePlugin(plugin_id, retire))
+            await repository.change(plugin_id, RemovePlugin(plugin_id, retire), forced=True)
             try:
                 await self._finish_removal(plugin_id)
             except OSError as error:
@@ -164,12 +175,31 @@ class Packages:
                     retryable=True,
                 ) from error
 
+        await self._turns.take(plugin_id, change)
+
     async def abandon(self, plugin_id: str) -> bool:
-        async with self._repository.turns[plugin_id]:
-            abandoned = await self._abandon(plugin_id)
+        async def change() -> bool:
+            abandoned = plugin_id.isascii() and await self._abandon(plugin_id)
             if abandoned:
                 await self._tidy(plugin_id)
             return abandoned
+
+        return await self._turns.take(plugin_id, change)
+
+    @asynccontextmanager
+    async def _storing(self, plugin_id: str) -> AsyncIterator[None]:
+        try:
+            yield
+        except (OSError, BadEvidence) as error:
+            raise HookError(
+                InstallCode.FAILED,
+                f"The package could not be stored ({error}). Check the home's disk and try again;"
+                " any version installed before is still in place.",
+                plugin_id=plugin_id,
+                retryable=True,
+            ) from error
+        finally:
+            await self._tidy(plugin_id)
 
     async def _fetch(self, source: str, sha256: str | None) -> Candidate:
         fetched = await fetch(source, sha256, self._settings, self._network)
@@ -178,7 +208,7 @@ class Packages:
     def _review(self, candidate: Candidate, installed: Stored | None) -> Review:
         before = installed.row.lock if installed else None
         check_succession(candidate, before)
-        return consent.review(candidate, installed)
+        return consent.review(candidate, installed, self._repository.language)
 
     async def _reinstall(
         self, candidate: Candidate, installed: Stored, grants: Collection[str]
@@ -236,8 +266,8 @@ class Packages:
         return True
 
     async def _recover_one(self, plugin_id: str, installation_id: str) -> Outcome:
-        async with self._repository.turns[plugin_id]:
-            return await self._installer.recover(plugin_id, installation_id)
+        recover = partial(self._installer.recover, plugin_id, installation_id)
+        return await self._turns.take(plugin_id, recover)
 
     async def _seal_exposed(self, plugin_id: str) -> None:
         try:
@@ -262,13 +292,3 @@ class Packages:
                 await asyncio.to_thread(self._shelf.sweep, plugin_id, row and row.lock.digest)
         except (OSError, HookError) as error:
             logger.warning("Old files of %s could not be removed: %s", plugin_id, error)
-
-
-def _failed(plugin_id: str, error: Exception) -> HookError:
-    return HookError(
-        InstallCode.FAILED,
-        f"The package could not be stored ({error}). Check the home's disk and try again; any"
-        " version installed before is still in place.",
-        plugin_id=plugin_id,
-        retryable=True,
-    )

@@ -3,30 +3,36 @@
 import asyncio
 import re
 from pathlib import Path
+from typing import Final
 
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import parse_manifest
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.packages.archive import ARCHIVE_BYTES, write_archive
-from hookrun.supervisor.packages.fetched import SIGNATURE_BYTES, Fetched, check_digest
+from hookrun.supervisor.packages.fetched import BUNDLED, SIGNATURE_BYTES, Fetched, check_digest
 from hookrun.supervisor.packages.folder import read_folder, read_limited, read_manifest
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
+
+# Plugins that ship with hookrun, each in a folder named by its id.
+BUNDLED_FOLDER: Final = Path(__file__).with_name("bundled")
 
 
 async def fetch(
     source: str, sha256: str | None, settings: PackageSettings, network: NetworkSettings
 ) -> Fetched:
-    """`source` is an absolute path or a URL. `sha256` pins the archive, whatever its source."""
-    scheme = "" if source.startswith("/") else source.partition("://")[0].lower()
+    """`source` is an absolute path, a URL or a bundled id. `sha256` pins any of them."""
+    scheme = source.partition("://")[0].lower()
     pins = [sha256] if sha256 is not None else []
     if scheme == "https" and "#sha256=" in source:
         pins.append(source.partition("#sha256=")[2])
     pins = [_checked_pin(pin) for pin in pins]
 
-    if not scheme:
+    if source.startswith("/"):
         fetched = await asyncio.to_thread(read_local, Path(source), settings.motrix_version)
+    elif "://" not in source:
+        fetched = await asyncio.to_thread(_read_bundled, source, settings.motrix_version)
     elif scheme == "oci":
         from hookrun.supervisor.packages.oci import fetch_oci
 
@@ -49,9 +55,7 @@ async def fetch(
 def read_local(path: Path, host_version: str) -> Fetched:
     source = well_formed(str(path))
     if path.is_dir():
-        data = read_manifest(path)
-        manifest = parse_manifest(data, host_version=host_version, builtin=False)
-        archive = write_archive(read_folder(path, data, manifest))
+        archive = _packed(path, host_version, reserved=False)
         return Fetched(archive=archive, source=source, from_folder=True)
     found = read_limited(path, ARCHIVE_BYTES)
     if found is None:
@@ -61,6 +65,24 @@ def read_local(path: Path, host_version: str) -> Fetched:
         )
     signature = read_limited(Path(f"{path}.sig"), SIGNATURE_BYTES)
     return Fetched(archive=found, source=source, signatures=(signature,) if signature else ())
+
+
+def _read_bundled(plugin_id: str, host_version: str) -> Fetched:
+    known = sorted(path.name for path in BUNDLED_FOLDER.glob("hookrun.*"))
+    if plugin_id not in known:
+        raise HookError(
+            InstallCode.SOURCE_UNAVAILABLE,
+            f"No plugin of this name ships with hookrun. These do: {', '.join(known) or 'none'}.",
+            plugin_id=plugin_id,
+        )
+    archive = _packed(BUNDLED_FOLDER / plugin_id, host_version, reserved=True)
+    return Fetched(archive=archive, source=BUNDLED, origin=BUNDLED, from_folder=True)
+
+
+def _packed(folder: Path, host_version: str, *, reserved: bool) -> bytes:
+    data = read_manifest(folder)
+    manifest = parse_manifest(data, host_version=host_version, builtin=reserved)
+    return write_archive(read_folder(folder, data, manifest))
 
 
 def _checked_pin(pin: str) -> str:

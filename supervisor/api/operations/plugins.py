@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from hookrun.protocol.manifest.model import Problem
-from hookrun.protocol.plugins import Installation, PackageRecovery, Plugin, Review
+from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
-from hookrun.supervisor.api.operations.signature import Limit, PathArg
+from hookrun.supervisor.api.operations.signature import Limit, PathArg, SourceArg
 
 Names = str | list[str]
 Reason = Annotated[str, Meta(min_length=1, max_length=1024)]
@@ -30,31 +30,35 @@ class Plugins(Namespace[Mode]):
         view = self._view
         ids = plugin_ids(view.db, enabled=enabled, after=after or "", limit=limit)
         found = (catalog.find(view.db, view.home, plugin_id) for plugin_id in ids)
-        version = view.settings.packages.motrix_version
-        return [catalog.describe(stored, version) for stored in found if stored]
+        settings = view.settings
+        version = settings.packages.motrix_version
+        return [catalog.describe(stored, version, settings.locale) for stored in found if stored]
 
     @report
     def get(self, plugin_id: str) -> Plugin:
         from hookrun.supervisor.packages import catalog
 
         stored = catalog.require(self._view.db, self._view.home, plugin_id)
-        return catalog.describe(stored, self._view.settings.packages.motrix_version)
+        settings = self._view.settings
+        return catalog.describe(stored, settings.packages.motrix_version, settings.locale)
 
     @operation
-    async def inspect(self, source: PathArg, *, sha256: str | None = None) -> Review:
+    async def inspect(self, source: SourceArg, *, sha256: str | None = None) -> Review:
         """Fetch and verify a package, and say what it asks for. Stores nothing and runs nothing."""
         return await self._host.packages.inspect(str(source), sha256)
 
     @operation
     async def install(
         self,
-        source: PathArg,
+        source: SourceArg,
         *,
         approve: bool | str | Review = False,
         grants: Names | None = None,
         sha256: str | None = None,
     ) -> Plugin:
         """Install or upgrade from a folder, a `.moext`, an HTTPS URL or an OCI registry.
+
+        A plugin that ships with hookrun is named by its id alone.
 
         Approval grants the required permissions, and `grants` adds optional ones. A digest, or a
         review from `inspect`, approves exactly that package. The same package again changes
@@ -107,6 +111,14 @@ class Plugins(Namespace[Mode]):
     async def check(self, path: PathArg, *, builtin: bool = False) -> builtins.list[Problem]:
         """Every problem of a folder or a `.moext`. Its bundle is loaded in a scratch worker."""
         return await self._host.packages.check(str(path), builtin)
+
+    @operation
+    async def pack(
+        self, folder: PathArg, into: PathArg, *, key: PathArg | None = None, builtin: bool = False
+    ) -> Packed:
+        """Check a folder, and write `<id>-<version>.moext` in `into`, signed if given a `key`."""
+        signing = str(key) if key else None
+        return await self._host.packages.pack(str(folder), str(into), signing, builtin)
 
     @report
     def unfinished(self) -> builtins.list[Installation]:

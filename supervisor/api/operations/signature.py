@@ -2,9 +2,10 @@
 
 import inspect
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NewType, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -13,6 +14,9 @@ from hookrun.protocol.errors import HookError
 
 # The body gets an absolute `str`: the owner's working directory may not be the caller's.
 PathArg = str | os.PathLike[str]
+# The id of a plugin that ships with hookrun is no path, and stays as it is.
+BundledId = NewType("BundledId", str)
+SourceArg = PathArg | BundledId
 Limit = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 
 
@@ -23,6 +27,7 @@ class Signature:
         self._title = body.__name__
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         self._paths: set[str] = set()
+        self._sources: set[str] = set()
         self.callbacks: set[str] = set()
         fields: list[Any] = []
         for parameter in parameters:
@@ -34,6 +39,8 @@ class Signature:
                 hint = Any
             elif os.PathLike in origins:
                 self._paths.add(name)
+                if BundledId in members:
+                    self._sources.add(name)
                 hint = str | None if type(None) in members else str
             fields.append(
                 (name, hint) if parameter.default is parameter.empty else (name, hint, None)
@@ -63,6 +70,8 @@ class Signature:
     def _absolute(self, name: str, path: str) -> str:
         if not path or "\0" in path:
             raise self._invalid(f"`{name}` is empty or holds a NUL")
+        if name in self._sources and re.fullmatch(r"hookrun\.[a-z0-9-]+", path):
+            return path
         # Not `abspath`, whose reading of `..` is wrong after a symlink. A source may be a URL.
         return path if path[0] == "/" or "://" in path else os.path.join(os.getcwd(), path)
 

@@ -1,0 +1,247 @@
+"""`hookctl plugins`."""
+
+import json
+from collections.abc import Callable
+from typing import IO, Any
+
+import click
+
+from hookrun.cli.output import (
+    json_option,
+    local_time,
+    print_fields,
+    print_json,
+    print_line,
+    print_records,
+    print_table,
+    print_warnings,
+    say,
+)
+from hookrun.cli.shell import Purpose, reading, writing
+from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
+from hookrun.protocol.plugins import Plugin
+
+_PAGE = 100_000
+_COLUMNS: dict[str, Callable[[Plugin], object]] = {
+    "Plugin": lambda plugin: plugin.id,
+    "Version": lambda plugin: plugin.version,
+    "State": lambda plugin: _state(plugin),
+    "Hooks": lambda plugin: ", ".join(plugin.hooks),
+    "Permissions": lambda plugin: ", ".join(plugin.granted),
+}
+
+_plugin_argument = click.argument("plugin_id", metavar="ID")
+_permissions_argument = click.argument("permissions", nargs=-1, required=True)
+
+
+@click.group()
+def plugins() -> None:
+    """List, configure and control the installed plugins."""
+
+
+@plugins.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the installed plugins."""
+    with reading() as host:
+        found = host.plugins.list(limit=_PAGE)
+    print_records(found, _COLUMNS, as_json=as_json, empty="No plugins are installed.")
+
+
+@plugins.command()
+@_plugin_argument
+@json_option
+def show(plugin_id: str, as_json: bool) -> None:
+    """Show what a plugin is, where it came from and what it may do."""
+    with reading() as host:
+        plugin = host.plugins.get(plugin_id)
+    if as_json:
+        print_json(plugin)
+        return
+    asked = plugin.permissions + plugin.optional_permissions
+    print_fields(
+        {
+            "id": plugin.id,
+            "name": plugin.name,
+            "version": plugin.version,
+            "description": plugin.description,
+            "state": _state(plugin),
+            "source": plugin.source + (" (builtin)" if plugin.builtin else ""),
+            "sha256": plugin.digest,
+            "signed by": plugin.signed_by,
+            "hooks": ", ".join(f"{hook} ({role})" for hook, role in plugin.hooks.items()),
+            "commands": ", ".join(plugin.commands),
+            "calls": ", ".join(plugin.invokes_commands),
+            "granted": ", ".join(plugin.granted),
+            "not granted": ", ".join(name for name in asked if name not in plugin.granted),
+            "hosts": ", ".join(plugin.host_permissions),
+            "settings": ", ".join(_settings(plugin)),
+            "installed": local_time(plugin.installed_at),
+            "changed": local_time(plugin.updated_at),
+        }
+    )
+    print_warnings([plugin.problem] if plugin.problem else [])
+
+
+@plugins.command()
+@_plugin_argument
+@click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("--unset", multiple=True, metavar="KEY", help="Put a setting back to its default.")
+@click.option(
+    "--file",
+    type=click.File("rb"),
+    help="A JSON object of settings, or - for standard input. It keeps secrets off the command line.",
+)
+@json_option
+def config(
+    plugin_id: str,
+    assignments: tuple[str, ...],
+    unset: tuple[str, ...],
+    file: IO[bytes] | None,
+    as_json: bool,
+) -> None:
+    """Show a plugin's settings, or change some.
+
+    VALUE is taken as typed for a text setting, and as JSON for any other.
+    """
+    with reading() as host:
+        plugin = host.plugins.get(plugin_id)
+    values = _read_settings(file) if file else {}
+    values.update(_assigned(text, _settings(plugin)) for text in assignments)
+    if values or unset:
+        with writing() as host:
+            plugin = host.plugins.configure(plugin_id, values, unset=list(unset))
+    if as_json:
+        print_json(plugin)
+        return
+    schemas = _settings(plugin)
+    shown = {key: json.dumps(value, ensure_ascii=False) for key, value in plugin.config.items()}
+    shown |= dict.fromkeys(plugin.secrets, "(secret)")
+    rows = [
+        (key, shown.get(key), schemas.get(key, {}).get("title"))
+        for key in dict.fromkeys([*schemas, *shown])
+    ]
+    if rows:
+        print_table(["Setting", "Value", "Title"], rows)
+    else:
+        say(f"{plugin_id} has no settings.")
+
+
+@plugins.command()
+@_plugin_argument
+@json_option
+def enable(plugin_id: str, as_json: bool) -> None:
+    """Let a plugin run again."""
+    with writing() as host:
+        _report(host.plugins.enable(plugin_id), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+@json_option
+def disable(plugin_id: str, as_json: bool) -> None:
+    """Stop running a plugin. Its unfinished deliveries become dead letters."""
+    with writing() as host:
+        _report(host.plugins.disable(plugin_id), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+@_permissions_argument
+@json_option
+def grant(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
+    """Grant permissions that a plugin asks for."""
+    with writing() as host:
+        _report(host.plugins.grant(plugin_id, list(permissions)), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+@_permissions_argument
+@json_option
+def revoke(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
+    """Take permissions away. Without one that it requires, a plugin does not run."""
+    with writing() as host:
+        _report(host.plugins.revoke(plugin_id, list(permissions)), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+@click.option("--reason", default="by the operator", help="Shown beside the plugin.")
+@json_option
+def quarantine(plugin_id: str, reason: str, as_json: bool) -> None:
+    """Stop a plugin at once. Neither enabling nor upgrading it lifts this."""
+    with writing() as host:
+        _report(host.plugins.quarantine(plugin_id, reason), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+@json_option
+def release(plugin_id: str, as_json: bool) -> None:
+    """Lift a quarantine."""
+    with writing() as host:
+        _report(host.plugins.release(plugin_id), as_json)
+
+
+@plugins.command()
+@_plugin_argument
+def uninstall(plugin_id: str) -> None:
+    """Remove a plugin with its settings, storage, files, cookies and log."""
+    with writing(Purpose.REPAIR) as host:
+        host.plugins.uninstall(plugin_id)
+    print_line(f"Uninstalled {plugin_id}.")
+
+
+@plugins.command()
+@_plugin_argument
+def abandon(plugin_id: str) -> None:
+    """Give up an install that cannot be recovered, keeping any earlier version."""
+    with writing(Purpose.REPAIR) as host:
+        abandoned = host.plugins.abandon(plugin_id)
+    print_line(
+        f"Gave up the install of {plugin_id}."
+        if abandoned
+        else f"No install of {plugin_id} is unfinished."
+    )
+
+
+def _report(plugin: Plugin, as_json: bool) -> None:
+    if as_json:
+        print_json(plugin)
+    else:
+        print_line(f"{plugin.id}: {_state(plugin)}; granted: {', '.join(plugin.granted) or 'none'}")
+
+
+def _state(plugin: Plugin) -> str:
+    if plugin.quarantined:
+        return f"quarantined ({plugin.quarantine_reason})"
+    if not plugin.enabled:
+        return "disabled"
+    if plugin.problem:
+        return "incompatible"
+    missing = [name for name in plugin.permissions if name not in plugin.granted]
+    return f"stopped (needs {', '.join(missing)})" if missing else "enabled"
+
+
+def _settings(plugin: Plugin) -> dict[str, dict[str, Any]]:
+    return dict((plugin.config_schema or {}).get("properties", {}))
+
+
+def _read_settings(file: IO[bytes]) -> dict[str, Any]:
+    try:
+        return read_document(file.read(DOCUMENT_BYTES + 1))
+    except ValueError as error:
+        raise click.BadParameter(f"the file {error}", param_hint="--file") from None
+
+
+def _assigned(text: str, schemas: dict[str, dict[str, Any]]) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise click.UsageError("Write each setting as KEY=VALUE.")
+    if schemas.get(key, {}).get("type") == "string":
+        return key, value
+    try:
+        return key, json.loads(value)
+    except (ValueError, RecursionError):
+        return key, value  # Its schema says whether text will do.

@@ -1,0 +1,38 @@
+"""Changes to one plugin take turns, and one that has begun runs to its end."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def take(self, plugin_id: str, change: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Cancellation withdraws a change that is waiting, and leaves a running one to finish.
+
+        Stopping between a commit and its publication would leave the old policy in force. The
+        cancelled caller does not wait: it may be a guest's call, which the change itself aborts.
+        """
+        lock = self._locks[plugin_id]
+        await lock.acquire()
+
+        def ended(task: asyncio.Task[T]) -> None:
+            lock.release()
+            self._running.discard(task)
+            if not task.cancelled():
+                task.exception()  # Its caller may have gone.
+
+        task = asyncio.create_task(change())
+        self._running.add(task)
+        task.add_done_callback(ended)
+        return await asyncio.shield(task)
+
+    async def close(self) -> None:
+        while self._running:
+            await asyncio.wait(self._running)
