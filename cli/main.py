@@ -17,7 +17,7 @@ COMMANDS = {
     "check": ("check", "Report every problem of a plugin's folder or archive."),
     "pack": ("pack", "Make a .moext archive of a plugin's folder."),
     "status": ("status", "Show the owner, workers, confinement and deliveries."),
-    "tasks": ("tasks", "List and show tasks."),
+    "tasks": ("tasks", "List, show, cancel and remove tasks."),
     "deliveries": ("deliveries", "List, drain and replay deliveries."),
     "logs": ("logs", "Show what plugins have logged."),
     "drill": ("drill", "Crash a real supervisor on purpose, and check the promises."),

@@ -22,6 +22,10 @@ Metadata = dict[str, dict[str, Any]]
 TASK_ERROR: Final = "TASK_ERROR"
 
 
+def new_task_id() -> str:
+    return os.urandom(12).hex()
+
+
 class Notice(Record, frozen=True, kw_only=True):
     """Something that went wrong without stopping the work, such as an isolated plugin failure."""
 

@@ -14,7 +14,15 @@ from hookrun.journal.store.tasks import unknown_task
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, Progress, RecoveryAction
-from hookrun.protocol.tasks import Facts, FinalizeMode, Request, Status, Task, TaskError
+from hookrun.protocol.tasks import (
+    Facts,
+    FinalizeMode,
+    Request,
+    Status,
+    Task,
+    TaskError,
+    new_task_id,
+)
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
@@ -65,7 +73,7 @@ class Tasks:
         await self._leases.close(budget)
 
     async def resolve(self, request: Request) -> Request:
-        task_id = new_id()
+        task_id = new_task_id()
         request, asked = await self._resolving.run(task_id, request, "http")
         self._resolving.dispatched(task_id, request, asked)
         return request
@@ -87,7 +95,7 @@ class Tasks:
             self._resolving.dispatched(task.id, task, asked)
             return task
 
-        return await self._leases.run(admission.admit_id(task_id or new_id()), work)
+        return await self._leases.run(admission.admit_id(task_id or new_task_id()), work)
 
     async def finalize(
         self,
@@ -180,10 +188,6 @@ class Tasks:
             )
             raise HookError(HostCode.TASK_CONFLICT, advice)
         return admission.updated(stored, facts)
-
-
-def new_id() -> str:
-    return os.urandom(12).hex()
 
 
 def _same_place(one: str, other: str) -> bool:

@@ -3,6 +3,7 @@
 import builtins
 
 from hookrun.protocol.tasks import Status, Task, TaskId
+from hookrun.protocol.timeline import Timeline
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit
 
@@ -23,6 +24,14 @@ class Tasks(Namespace[Mode]):
         from hookrun.journal.store.tasks import list_tasks
 
         return list_tasks(self._view.db, status=status, after=after, limit=limit)
+
+    @report
+    def timeline(self, task_id: TaskId) -> Timeline:
+        """The task, with what each plugin did, its file's route, and its deliveries."""
+        from hookrun.supervisor.api.timeline import gather_timeline
+
+        self._view.ask(lambda host: host.recorder.flush())
+        return gather_timeline(self._view.db, task_id)
 
     @operation
     async def cancel(self, task_id: TaskId) -> Task:

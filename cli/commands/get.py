@@ -1,0 +1,88 @@
+"""`hookctl get`."""
+
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import Any, Final
+
+import click
+
+from hookrun.cli.commands.finalize import finish
+from hookrun.cli.download import download, tidy
+from hookrun.cli.output import json_option
+from hookrun.cli.progress import progress_bar
+from hookrun.cli.shell import Purpose, current_home, reading, writing
+from hookrun.cli.task_options import request_options
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Task
+from hookrun.supervisor.settings.tree import load_settings
+
+_LOOK_EVERY: Final = 1.0
+
+
+@click.command()
+@request_options
+@json_option
+def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
+    """Download a URL with every hook on the way, and print where the file ended up.
+
+    Several URLs are mirrors of one file. Other commands can use the home during the download.
+    """
+    if any(uri.lower().startswith(("ftp:", "magnet:")) for uri in uris):
+        raise click.UsageError(
+            "get downloads only HTTP and HTTPS. Use another downloader, then `hookctl finalize`."
+        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    ca_file = load_settings(current_home().settings_file).network.ca_file
+    # Not as a task command, which would hold the download up until older deliveries were made.
+    with writing() as host:
+        task = host.create(list(uris), created_by="user", **request)
+    path = _download_or_end(task, ca_file)
+    try:
+        finish(task.id, str(path), as_json=as_json)
+    except HookError as error:
+        if path.exists():
+            again = shlex.join(["hookctl", "finalize", str(path), "--task", task.id])
+            error.message = f"{error.message.rstrip('.')}. The download was kept: `{again}`"
+            error.details["path"] = str(path)
+        raise
+    finally:
+        tidy(path)
+
+
+def _download_or_end(task: Task, ca_file: str | None) -> Path:
+    try:
+        return _download(task, ca_file)
+    except KeyboardInterrupt:
+        with writing(Purpose.TASKS) as host:
+            host.tasks.cancel(task.id)
+        raise
+    except HookError as error:
+        error.task_id = task.id
+        if error.code == HostCode.DOWNLOAD_FAILED:
+            with writing(Purpose.TASKS) as host:
+                host.fail(task.id, code=error.code, message=error.message)
+        raise
+
+
+def _download(task: Task, ca_file: str | None) -> Path:
+    next_look = time.monotonic() + _LOOK_EVERY
+    with progress_bar("connecting") as show:
+
+        def on_progress(done: int, total: int | None) -> None:
+            nonlocal next_look
+            show("downloading", done, total)
+            if time.monotonic() >= next_look:
+                _require_wanted(task.id)
+                next_look = time.monotonic() + _LOOK_EVERY
+
+        return download(task, on_progress=on_progress, ca_file=ca_file)
+
+
+def _require_wanted(task_id: str) -> None:
+    """Another command may have cancelled or removed the task."""
+    with reading() as host:
+        if host.tasks.get(task_id).status != "queued":
+            raise HookError(HostCode.TASK_CANCELLED, "Another command ended the task.")
