@@ -1,0 +1,186 @@
+"""Kills a supervisor at each side of every step of a case, and then kills its recovery.
+
+A trial is a list of points. The first is in the case's own work, each further one in the start
+that follows. After the last kill a supervisor recovers undisturbed, and the promise is checked.
+"""
+
+import asyncio
+import os
+import random
+import re
+import shutil
+import signal
+import tempfile
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Final, cast
+
+from hookrun.cli.drills.case import Case, Site
+from hookrun.cli.drills.child import Broken, Child, Killed, as_broken, spread
+from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.steps import Point, Side, Step, Steps, points
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.supervisor import Supervisor
+
+# Seconds that one supervisor may run before it counts as hung.
+_PATIENCE: Final = 120
+_POINT: Final = re.compile(r"(before|after):([1-9][0-9]{0,5})")
+
+Work = Callable[[Supervisor, Site], Awaitable[None]]
+
+
+@dataclass
+class Trial:
+    points: tuple[Point, ...]
+    # Where each kill struck. Threads can take fewer steps than before, so a point may be missed.
+    kills: list[str] = field(default_factory=list)
+    recovery_steps: int = 0
+    ending: str | None = None
+    problem: str | None = None
+
+
+class Range:
+    """One case, ready to be tried any number of times. Homes and files may be on two volumes."""
+
+    def __init__(self, case: Case, homes: Path, files: Path) -> None:
+        self.case = case
+        self._homes = homes
+        self._files = files
+        self._template = homes / f"{case.name}.home"
+
+    async def prepare(self) -> None:
+        with self.site() as site:
+            async with self.case.supervised(site, Steps(self.case.volume(site))) as host:
+                await self.case.prepare(host, site)
+            shutil.copytree(site.home, self._template)
+
+    async def rehearse(self) -> list[Step]:
+        """The case's steps. Run in this process, it also loads all that the children will need."""
+        with self.site() as site:
+            self.case.lay_out(site)
+            steps = await self._run(site, self.case.act, None)
+            await self._recover_and_check(site)
+        return steps
+
+    @contextmanager
+    def site(self) -> Iterator[Site]:
+        with (
+            tempfile.TemporaryDirectory(dir=self._homes) as private,
+            tempfile.TemporaryDirectory(dir=self._files) as folder,
+        ):
+            site = Site(Path(private, "home"), Path(folder), Path(private, "diary"))
+            if self._template.exists():
+                shutil.copytree(self._template, site.home)
+            yield site
+
+    def attempt(self, at: tuple[Point, ...]) -> Trial:
+        trial = Trial(at)
+        with self.site() as site:
+            self.case.lay_out(site)
+            try:
+                for index, point in enumerate(at):
+                    self._kill(site, self.case.await_recovery if index else self.case.act, point)
+                    self.case.check_wreck(site)
+                with Child(lambda: asyncio.run(self._recover_and_check(site))) as child:
+                    trial.recovery_steps, trial.ending = child.result(_PATIENCE)
+            except Exception as error:
+                trial.problem = str(as_broken(error))
+            trial.kills = site.notes("kill")
+        return trial
+
+    def _kill(self, site: Site, work: Work, point: Point) -> None:
+        with Child(lambda: asyncio.run(self._run(site, work, point))) as victim:
+            try:
+                victim.result(_PATIENCE)
+            except Killed:
+                return
+
+    async def _run(self, site: Site, work: Work, fatal: Point | None) -> list[Step]:
+        steps = Steps(self.case.volume(site), partial(_die_at, site, fatal))
+        async with self.case.supervised(site, steps) as host:
+            await work(host, site)
+        return steps.taken
+
+    async def _recover_and_check(self, site: Site) -> tuple[int, str]:
+        steps = Steps(self.case.volume(site))
+        async with self.case.supervised(site, steps) as host:
+            await self.case.await_recovery(host, site)
+            return len(steps.taken), await self.case.check(host, site)
+
+
+def crash_each(cases: Iterable[Case], options: Options, homes: Path) -> Iterator[Outcome]:
+    replay = _parse(options)
+    for case in cases:
+        if not options.wants(case.name):
+            continue
+        row = partial(Outcome, drill=options.drill, case=case.name)
+        if obstacle := case.obstacle():
+            yield row(trials=0, summary=obstacle)
+            continue
+        ground = Range(case, homes, options.scratch)
+        try:
+            asyncio.run(ground.prepare())
+            steps = asyncio.run(asyncio.wait_for(ground.rehearse(), _PATIENCE))
+        except (Broken, HookError, OSError) as error:
+            problem = f"with no kill at all, {as_broken(error)}"
+            yield row(summary="", failures=[options.failure(case.name, problem)])
+            continue
+        trials = [ground.attempt(replay)] if replay else _explore(ground, len(steps), options)
+        yield row(
+            trials=len(trials),
+            summary=_summary(len(steps), trials),
+            failures=[
+                options.failure(case.name, _story(trial), ",".join(map(str, trial.points)))
+                for trial in trials
+                if trial.problem
+            ],
+        )
+
+
+def _explore(ground: Range, steps: int, options: Options) -> list[Trial]:
+    chance = random.Random(f"{options.seed} {ground.case.name}")
+    chosen = points(steps)
+    if options.sample and options.sample < len(chosen):
+        chosen = chance.sample(chosen, options.sample)
+    once = spread(ground.attempt, [(point,) for point in chosen])
+    twice = []
+    for trial in once:
+        again = points(trial.recovery_steps)
+        if again and not options.thorough:
+            again = [chance.choice(again)]
+        twice += [(*trial.points, point) for point in again]
+    return once + spread(ground.attempt, twice)
+
+
+def _die_at(site: Site, fatal: Point | None, point: Point, step: Step) -> None:
+    if point == fatal:
+        site.note("kill", f"{point.side} step {point.number} ({step})")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _parse(options: Options) -> tuple[Point, ...]:
+    if options.at is None:
+        return ()
+    found = [_POINT.fullmatch(word) for word in options.at.split(",")]
+    if not all(found) or len(options.cases) != 1:
+        advice = "--at needs one --case, and points such as `after:7` or `after:7,before:2`."
+        raise HookError(HostCode.INVALID_ARGUMENT, advice)
+    return tuple(Point(cast(Side, each[1]), int(each[2])) for each in found if each)
+
+
+def _summary(steps: int, trials: list[Trial]) -> str:
+    kills = sum(len(trial.kills) for trial in trials)
+    endings = Counter(trial.ending for trial in trials if trial.ending)
+    seen = ", ".join(f"{count} {ending}" for ending, count in endings.most_common())
+    return f"{steps} steps, {kills} kills: {seen or 'no good ending'}"
+
+
+def _story(trial: Trial) -> str:
+    if not trial.kills:
+        return f"before any kill, {trial.problem}"
+    return f"killed {', then in recovery '.join(trial.kills)}: {trial.problem}"

@@ -1,0 +1,146 @@
+"""`hookctl drill delivery`: from the transaction that ends a task to the last receipt."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+from hookrun.cli.drills.case import URL, Case, Site, require
+from hookrun.cli.drills.command import drill_command
+from hookrun.cli.drills.crashes import crash_each
+from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.plugins import write_witness
+from hookrun.protocol.deliveries import Delivery, DeliveryHook
+from hookrun.supervisor.api.supervisor import Supervisor
+
+
+@dataclass(frozen=True)
+class DeliveryCase(Case):
+    name: str
+    hook: DeliveryHook
+    # Task ids, or the keys of queued commands.
+    subjects: tuple[str, ...] = ("first",)
+    plugins: tuple[str, ...] = ("drill.one",)
+
+    def settings(self) -> dict[str, Any]:
+        return {"delivery": {"base_delay": 0.1}}
+
+    async def prepare(self, host: Supervisor, site: Site) -> None:
+        for plugin_id in self.plugins:
+            await host.plugins.install(write_witness(site.folder, plugin_id), approve=True)
+
+    def lay_out(self, site: Site) -> None:
+        for subject in self.subjects:
+            (site.folder / subject).write_text(subject)
+
+    async def act(self, host: Supervisor, site: Site) -> None:
+        await asyncio.gather(*(self._submit(host, site, subject) for subject in self.subjects))
+        await self.await_recovery(host, site)
+
+    def check_wreck(self, site: Site) -> None:
+        reports = site.reports()
+        rows = reports.deliveries.list()
+        self._check_rows(site, rows)
+        if self.hook != "command":
+            ended = sorted(t.id for t in reports.tasks.list() if t.status in ("completed", "error"))
+            occurred = sorted(each.task_id for each in reports.occurrences.list())
+            owed = sorted({_subject(row) for row in rows})
+            require(ended == occurred == owed, f"ended {ended}, occurred {occurred}, owed {owed}")
+        for row in rows:
+            if row.status == "delivered":
+                site.note("receipt", [row.id, len(_side_effects(site, row))])
+
+    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+        while (drained := await host.deliveries.drain()).remaining:
+            wait = (drained.next_attempt_at or 0) / 1000 - time.time()
+            require((drained.next_attempt_at or 0) > 0 and wait < 5, "a delivery is left waiting")
+            await asyncio.sleep(wait)
+
+    async def check(self, host: Supervisor, site: Site) -> str:
+        survivors = await host.deliveries.list()
+        self._check_rows(site, survivors)
+        self._check_delivered(site, survivors)
+        # A caller that heard no answer asks again, and so may one that did.
+        await self.act(host, site)
+        rows = await host.deliveries.list()
+        self._check_rows(site, rows)
+        self._check_delivered(site, rows)
+        summary = await host.deliveries.summary()
+        counted = summary.delivered, summary.pending, summary.delivering, summary.active_bytes
+        require(counted == (len(rows), 0, 0, 0), f"{len(rows)} were delivered, but {summary}")
+        if any(len(_side_effects(site, row)) > 1 for row in rows):
+            return "redelivered"
+        return "delivered once" if survivors else "not yet accepted"
+
+    async def _submit(self, host: Supervisor, site: Site, subject: str) -> None:
+        if self.hook == "command":
+            await host.deliveries.enqueue(f"{self.plugins[0]}.run", {"key": subject}, key=subject)
+        elif self.hook == "onError":
+            await host.fail(subject, save_dir=site.folder, source_url=URL)
+        else:
+            path = site.folder / subject
+            await host.finalize(subject, path, save_dir=site.folder, source_url=URL)
+        site.note("accepted", subject)
+
+    def _check_rows(self, site: Site, rows: Sequence[Delivery]) -> None:
+        """Whatever was accepted, even unheard, is owed exactly once to every plugin."""
+        accepted = {*site.notes("accepted"), *map(_subject, rows)}
+        due = Counter((subject, plugin) for subject in accepted for plugin in self.plugins)
+        found = Counter((_subject(row), row.plugin_id) for row in rows)
+        require(found == due, f"rows missing: {[*due - found]}; surplus: {[*found - due]}")
+        strays = {each["id"] for each in site.notes("side effect")} - set(map(_label, rows))
+        require(not strays, f"a plugin was run for {strays}, of which there is no row")
+        for row in rows:
+            unearned = row.status == "delivered" and not _side_effects(site, row)
+            require(not unearned, f"{row.id} has a receipt, but its plugin never did the work")
+
+    def _check_delivered(self, site: Site, rows: Sequence[Delivery]) -> None:
+        for row in rows:
+            require(row.status == "delivered", f"{row.id} ended {row.status}: {row.last_error}")
+            first, *repeats = _side_effects(site, row)
+            require(all(each == first for each in repeats), f"{row.id} changed between attempts")
+            runs = {count for each, count in site.notes("receipt") if each == row.id}
+            require(runs <= {1 + len(repeats)}, f"{row.id} was run again after its receipt")
+            kills = len(site.notes("kill"))
+            require(len(repeats) <= kills, f"{row.id} was repeated more often than we killed")
+
+
+def _subject(row: Delivery) -> str:
+    return row.task_id or row.key or ""
+
+
+def _label(row: Delivery) -> str:
+    """What the plugin calls it. A command is not told its delivery's id."""
+    return row.key or row.id
+
+
+def _side_effects(site: Site, row: Delivery) -> list[Any]:
+    return [each for each in site.notes("side effect") if each["id"] == _label(row)]
+
+
+CASES: Final = [
+    DeliveryCase("after-complete", "afterComplete", plugins=("drill.one", "drill.two")),
+    DeliveryCase("on-error", "onError"),
+    DeliveryCase("retry", "onError", subjects=("refused-once",)),
+    DeliveryCase("backlog", "onError", subjects=("first", "second", "third")),
+    DeliveryCase("command", "command"),
+]
+
+
+def run(options: Options) -> Iterator[Outcome]:
+    return crash_each(CASES, options, homes=options.scratch)
+
+
+delivery = drill_command(
+    "delivery",
+    run,
+    cases=[case.name for case in CASES],
+    steps=True,
+    help="""Kill a supervisor at every step from the end of a task to the receipt.
+
+    Each accepted delivery must reach its plugin at least once, always with the same id and
+    content, and never again once it has a receipt.
+    """,
+)
