@@ -58,14 +58,15 @@ class Bridge:
         except Exception:
             return None
 
-    def take(self, part: str, offset: int = 0) -> str | None:
+    def take(self, part: str, offset: float = 0) -> str | None:
         """The SDK pulls a reply in, because only then can it catch running out of heap."""
         try:
             if part == "reply":
                 return self.reply.decode()
             if part == "text":
                 return self.attachment.decode(errors="replace").removeprefix("\ufeff")
-            return b64encode(self.attachment[offset : offset + limits.CHUNK_BYTES]).decode()
+            start = int(offset)
+            return b64encode(self.attachment[start : start + limits.CHUNK_BYTES]).decode()
         except MemoryError:
             return None
 

@@ -27,10 +27,15 @@ def die_with_parent() -> None:
     prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def renounce_privileges() -> None:
+def renounce_privileges(keep: int = 0) -> None:
     """Root could otherwise raise its own limits. Landlock and seccomp need the second step."""
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
-    _checked(_capset(header, bytes(24)))
+    sets = ctypes.create_string_buffer(24)
+    if keep:
+        _checked(_libc.capget(header, sets))
+        kept = keep & struct.unpack_from("I", sets)[0]
+        sets.raw = struct.pack("6I", kept, kept, 0, 0, 0, 0)
+    _checked(_capset(header, sets))
     prctl(_PR_SET_NO_NEW_PRIVS, 1)
 
 

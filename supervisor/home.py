@@ -12,4 +12,5 @@ class Home:
         self.secret_key = self.root / "secret.key"
         self.packages = self.root / "packages"
         self.plugin_data = self.root / "data"
+        self.staging = self.root / "staging"
         self.logs = self.root / "logs"

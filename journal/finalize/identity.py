@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from hookrun.journal.finalize.disk import Disk, is_trusted
 from hookrun.journal.finalize.errors import Changed, Unsuitable
-from hookrun.journal.finalize.folders import OPEN_ENTRY, Spot, closing_fd
+from hookrun.journal.finalize.folders import OPEN_ENTRY, Spot
 from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
 from hookrun.journal.finalize.watch import Meter, Stage, Watch
 from hookrun.protocol.finalize import ArtifactKind

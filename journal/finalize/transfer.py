@@ -131,7 +131,11 @@ def _try_link(effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name:
 
 def _copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
     # A downloaded program never becomes set-user-id in our name.
-    mode = stat.S_IMODE(original.st_mode) if stat.S_ISDIR(original.st_mode) else original.st_mode & 0o777
+    mode = (
+        stat.S_IMODE(original.st_mode)
+        if stat.S_ISDIR(original.st_mode)
+        else original.st_mode & 0o777
+    )
     with _where_supported():
         effects.chmod(fd, mode)
     with _where_supported():

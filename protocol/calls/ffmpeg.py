@@ -1,4 +1,4 @@
-"""Media jobs. Paths and codec names are as the guest wrote them: nothing has confined them yet.
+"""Media jobs. Paths are as the guest wrote them: nothing has confined them yet.
 
     ffmpeg.probe                Probe             -> MediaInfo
     ffmpeg.transcode            Transcode         -> JobResult
@@ -27,6 +27,8 @@ PROBE_SECONDS: Final = 30
 JOB_SECONDS: Final = 3600
 
 _NonNegative = Annotated[float, Meta(ge=0)]
+# An encoder's name, or `copy`. It can be mistaken for no option and can carry none.
+_Codec = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,39}\Z")]
 _Pixels = Annotated[int, Meta(ge=1, le=16_384)]
 
 
@@ -65,8 +67,8 @@ class Launch(Job, frozen=True, kw_only=True):
 
 class Transcode(Launch, frozen=True, kw_only=True):
     input: str
-    video_codec: str = "libx264"
-    audio_codec: str = "aac"
+    video_codec: _Codec = "libx264"
+    audio_codec: _Codec = "aac"
 
 
 class ExtractAudio(Launch, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ from hookrun.protocol.dto import Dto
 
 # Longer is refused with `plugin.fs.path_too_long`.
 PATH_CHARACTERS: Final = 4096
+PATH_DEPTH: Final = 64
 
 
 class StoragePath(Dto, frozen=True):

@@ -29,6 +29,7 @@ class RuntimeCode(StrEnum):
     SHUTTING_DOWN = "plugin.activation.host_shutting_down"
     QUEUE_FULL = "host.queue_full"
     QUEUE_TIMEOUT = "host.queue_timeout"
+    WORKER_LOST = "host.worker_lost"
     UNCONFINED = "host.confinement_unavailable"
 
 

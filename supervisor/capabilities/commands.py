@@ -1,6 +1,7 @@
 """Running a plugin's command, for the host or for another plugin."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -46,16 +47,17 @@ def decoded(what: str, payload: Raw) -> Any:
         value = msgspec.json.decode(payload)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HookError(invalid, f"the {what} cannot be read: {error}") from None
-    level = [value]
-    for _ in range(_DEPTH):
-        level = [item for parent in level for item in _members(parent)]
+    level: list[Iterable[Any]] = [(value,)]
+    for _ in range(_DEPTH + 1):
+        level = [
+            item.values() if isinstance(item, dict) else item
+            for members in level
+            for item in members
+            if isinstance(item, (dict, list))
+        ]
         if not level:
             return value
     raise HookError(invalid, f"the {what} must not nest deeper than {_DEPTH} levels")
-
-
-def _members(value: Any) -> Any:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 class Commands:
@@ -88,15 +90,12 @@ class Commands:
         *,
         parent: Invocation | None = None,
         ceiling: frozenset[str] | None = None,
-        gate: Callable[[], None] | None = None,
     ) -> Raw:
-        """Check both ways around one entry. A refusal by `gate` is recorded like any failure."""
+        """One recorded entry, with its arguments and its result checked."""
         task_id = parent.task_id if parent else None
         with self._runtime.trace(plugin, command_id, task_id, parent) as trace:
             try:
                 trace.args_bytes = len(args)
-                if gate:
-                    gate()
                 if trace.parent:
                     check_nesting(trace.parent, plugin.id)
                 command = await self.vet(plugin, command_id, args)
@@ -108,6 +107,12 @@ class Commands:
                 error.plugin_id = plugin.id
                 raise
         return result
+
+    def record_refusal(
+        self, plugin: InstalledPlugin, command_id: str, caller: Invocation, refusal: HookError
+    ) -> None:
+        with suppress(HookError), self._runtime.trace(plugin, command_id, caller.task_id, caller):
+            raise refusal
 
     async def vet(self, plugin: InstalledPlugin, command_id: str, args: Raw) -> Command:
         """The command, if the plugin declares it and it accepts these arguments."""
@@ -123,7 +128,9 @@ class Commands:
         self, what: str, payload: Raw, schema: Schema | None, plugin: InstalledPlugin
     ) -> None:
         value = decoded(what, payload)
-        if schema and (problems := await self._schemas.problems(schema, value, plugin.id)):
+        if schema and (
+            problems := await self._schemas.problems(schema, value, plugin.id, len(payload))
+        ):
             message = f"invalid {what}: {'; '.join(problems)}"
             raise HookError(_CODES[what][1], message, details={"problems": problems})
 

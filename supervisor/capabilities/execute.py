@@ -1,10 +1,8 @@
 """`commands.execute`: a guest's call to another plugin, or to the application."""
 
-import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -14,6 +12,7 @@ from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.capabilities import commands
+from hookrun.supervisor.capabilities.threads import Threads
 from hookrun.supervisor.capabilities.throttle import CALLS_PER_SECOND, Throttle
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.registry import InstalledPlugin, Registry
@@ -30,11 +29,17 @@ _TOLD_IN_FULL = {
     RuntimeCode.QUEUE_FULL,
     RuntimeCode.QUEUE_TIMEOUT,
 }
+# Raised by a `host.call` in an application's command, these are the guest's doing too.
+_OF_THE_CHAIN = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
 _TOLD_AS: dict[str, str] = {
     CommandCode.RESULT_INVALID: CommandCode.RESULT_INVALID,
     RuntimeCode.ADMISSION_CLOSED: CommandCode.NOT_AVAILABLE,
     RuntimeCode.SHUTTING_DOWN: CommandCode.NOT_AVAILABLE,
 }
+
+# Refusals are recorded at the rate of one more callee, so a loop of them cannot fill the disk.
+_REFUSALS = "refusals"
+_THREADS_PER_PLUGIN = 8
 
 _logger = logging.getLogger("hookrun.commands")
 
@@ -55,26 +60,39 @@ class Execute:
         self._registry = registry
         self._application = dict(application)
         self._throttle = Throttle(clock)
+        self._threads = Threads(_THREADS_PER_PLUGIN)
 
     def rows(self) -> list[Capability[Any]]:
         return [Capability("commands.execute", ExecuteCommand, self._execute)]
 
+    def close(self) -> None:
+        self._threads.close()
+
     async def _execute(self, caller: Invocation, call: ExecuteCommand, _: bytes | None) -> Raw:
         try:
-            if not _is_full(call.id):
-                raise HookError(CommandCode.ACCESS_DENIED, "an id reads publisher.plugin.command")
-            plugin = self._registry.get(commands.owner_of(call.id))
-            gate = partial(self._gate, caller, call.id, plugin)
-            if plugin and call.id in plugin.manifest.commands:
-                return await self._plugins.run(plugin, call.id, call.args, parent=caller, gate=gate)
-            gate()
+            if plugin := self._admit(caller, call.id):
+                return await self._plugins.run(plugin, call.id, call.args, parent=caller)
             return await self._call_application(caller, call)
         except HookError as error:
             if error.code == CommandCode.ARGS_INVALID:
                 self._throttle.note_mistake(caller.plugin.id)
             raise _as_told(error) from None
 
+    def _admit(self, caller: Invocation, command_id: str) -> InstalledPlugin | None:
+        """The callee, or None for the application."""
+        plugin = self._registry.get(commands.owner_of(command_id))
+        try:
+            self._gate(caller, command_id, plugin)
+        except HookError as refusal:
+            declared = plugin and command_id in plugin.manifest.commands
+            if plugin and declared and self._throttle.allows(caller.plugin.id, _REFUSALS):
+                self._plugins.record_refusal(plugin, command_id, caller, refusal)
+            raise
+        return plugin
+
     def _gate(self, caller: Invocation, command_id: str, plugin: InstalledPlugin | None) -> None:
+        if not _is_full(command_id):
+            raise HookError(CommandCode.ACCESS_DENIED, "an id reads publisher.plugin.command")
         callee = commands.owner_of(command_id)
         commands.check_nesting(caller, callee)
         if command_id not in caller.plugin.manifest.invokes_commands:
@@ -96,13 +114,14 @@ class Execute:
         function, args = self._application[call.id], commands.decoded("arguments", call.args)
         CALLER.set(caller)
         try:
-            # A plain function may block, so it gets a thread.
-            is_async = inspect.iscoroutinefunction(function)
-            result = function(args) if is_async else await asyncio.to_thread(function, args)
+            if inspect.iscoroutinefunction(function):
+                result = function(args)
+            else:  # It may block.
+                result = await self._threads.run(caller.plugin.id, function, args)
             if inspect.isawaitable(result):
                 result = await result
         except Exception as error:
-            if isinstance(error, HookError) and error.code == RuntimeCode.REENTRANT_CALL:
+            if isinstance(error, HookError) and error.code in _OF_THE_CHAIN:
                 raise
             _logger.exception("%s failed for %s", call.id, caller.plugin.id)
             raise HookError(CommandCode.HANDLER_THREW, "the command failed") from None

@@ -33,18 +33,22 @@ class Patterns:
         self._slots = Slots(_WORKERS, services.clock)
         self._lanes: dict[str | None, Lane] = {}
 
-    async def test(self, owner: str | None, pairs: list[tuple[str, str]]) -> list[bool]:
-        """Whether each pattern is found in its text."""
+    async def test(self, owner: str | None, texts: dict[str, list[str]]) -> list[list[bool]]:
+        """For each pattern, whether it is found in each of its texts."""
         if owner not in self._lanes:
             self._lanes[owner] = Lane(_standing(), self._services, self._slots)
-        args = msgspec.Raw(msgspec.json.encode(pairs))
+        args = msgspec.Raw(msgspec.json.encode([*texts.items()]))
         entry = RunCommand(self._services.next_id(), "hookrun.patterns.test", args)
         invocation = Invocation(entry.invocation_id, _standing(), "command", entry)
         self._lanes[owner].submit(invocation)
-        outcome = await invocation.outcome
+        try:
+            outcome = await invocation.outcome
+        except asyncio.CancelledError:
+            invocation.abandon()
+            raise
         if isinstance(outcome, HookError):
             raise _explained(outcome, owner)
-        return msgspec.json.decode(outcome, type=list[bool])
+        return msgspec.json.decode(outcome, type=list[list[bool]])
 
     async def close(self) -> None:
         for lane in self._lanes.values():

@@ -63,6 +63,7 @@ MEANING: Final[dict[str, Setback | Reason]] = {
     RuntimeCode.QUEUE_FULL: Setback.CROWDED,
     RuntimeCode.QUEUE_TIMEOUT: Setback.CROWDED,
     RuntimeCode.UNCONFINED: Setback.CROWDED,
+    RuntimeCode.WORKER_LOST: Setback.CROWDED,
     **dict.fromkeys(StorageCode, Setback.STORAGE),
     RuntimeCode.IDENTITY_CHANGED: Reason.IDENTITY_MISSING,
     HookCode.INPUT_INVALID: Reason.MALFORMED,

@@ -24,6 +24,7 @@ _BLAMELESS = {
     RuntimeCode.REENTRANT_CALL,
     RuntimeCode.SHUTTING_DOWN,
     RuntimeCode.UNCONFINED,
+    RuntimeCode.WORKER_LOST,
 }
 
 

@@ -15,12 +15,13 @@ from hookrun.protocol.codes.runtime import CapabilityCode
 from hookrun.protocol.codes.storage import STORAGE_FAULTS
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.messages import Call, CancelCall, Chunk, HostMessage, Refusal, Reply
+from hookrun.protocol.messages import Call, CancelCall, Chunk, Refusal, Reply
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.runtime.capability import Attached, CapabilityTable
 from hookrun.supervisor.runtime.invocation import Invocation
+from hookrun.supervisor.workers.worker import Worker
 
-CALLS_IN_FLIGHT = 64
+_HELD_BYTES = limits.ATTACHMENT_BYTES + limits.MESSAGE_BYTES
 _REFUSAL_BYTES = 4 * limits.KIB
 
 _logger = logging.getLogger("hookrun.capabilities")
@@ -41,13 +42,14 @@ class Calls:
         self,
         invocation: Invocation,
         table: CapabilityTable,
-        send: Callable[[HostMessage], None],
+        worker: Worker,
         running: set[asyncio.Future[Any]],
         on_finished: Callable[[], None],
     ) -> None:
         self._invocation = invocation
         self._table = table
-        self._send = send
+        self._worker = worker
+        self._send = worker.send
         self._running = running
         self._on_finished = on_finished
         self._pending: dict[int, _Pending] = {}
@@ -112,10 +114,9 @@ class Calls:
     def _check_room(self, size: int) -> None:
         held = size + sum(pending.size for pending in self._pending.values())
         # A call that the guest cancelled may still be ending while it makes the next.
-        awaited = len(self._pending) - min(len(self._unwanted), CALLS_IN_FLIGHT)
-        if awaited >= CALLS_IN_FLIGHT or held > limits.ATTACHMENT_BYTES + limits.MESSAGE_BYTES:
-            advice = "too many calls, or too much data, in flight; await some first"
-            raise HookError(CapabilityCode.TOO_MANY_CALLS, advice)
+        awaited = len(self._pending) - min(len(self._unwanted), limits.CALLS_IN_FLIGHT)
+        if awaited >= limits.CALLS_IN_FLIGHT or held > _HELD_BYTES:
+            raise _crowded()
 
     def _finished(self, number: int, task: asyncio.Future[Any]) -> None:
         self._running.discard(task)
@@ -137,6 +138,9 @@ class Calls:
             if not isinstance(result, Attached):
                 self._send(Reply(invocation_id, number, _raw(result)))
                 return
+            if not self._worker.has_room_for(len(result.data)):
+                self._refuse(number, _crowded())
+                return
             value, data, step = _raw(result.value), result.data, limits.CHUNK_BYTES
             last = max(len(data) - 1, 0) // step * step
             for start in range(0, last, step):
@@ -156,6 +160,11 @@ class Calls:
         if not self._closed:
             refusal = Refusal(error.code, clipped(error.message, _REFUSAL_BYTES))
             self._send(Reply(self._invocation.id, number, refusal=refusal))
+
+
+def _crowded() -> HookError:
+    advice = "too many calls, or too much data, in flight; await some first"
+    return HookError(CapabilityCode.TOO_MANY_CALLS, advice)
 
 
 def _raw(value: Any) -> msgspec.Raw:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 import msgspec
 
 from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Call
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
@@ -65,7 +66,7 @@ class CapabilityTable:
         if not row.backed:
             raise HookError(CapabilityCode.UNAVAILABLE, f"this host cannot offer {row.method}")
         if invocation.phase not in row.phases:
-            code = row.outside_hook if invocation.task_id is None else None
+            code = None if invocation.phase in get_args(Hook) else row.outside_hook
             when = f"{row.method} cannot be called during {invocation.phase}"
             raise HookError(code or CapabilityCode.DISALLOWED_IN_PHASE, when)
         invocation.check_live()

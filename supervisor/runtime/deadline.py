@@ -15,24 +15,22 @@ def _cpu_time(pid: int) -> float:
 
 
 class Deadline:
-    def __init__(
-        self, clock: Clock, budget: float, allowance: float, pid: int, expire: Callable[[], None]
-    ) -> None:
+    _earned = 0.0
+    _mark = (0.0, 0.0)
+
+    def __init__(self, clock: Clock, due: float, allowance: float, pid: int) -> None:
         self._clock = clock
+        self._due = due
         self._allowance = allowance
         self._pid = pid
-        self._expire = expire
-        self._due = clock.monotonic() + budget
-        self._earned = self._granted = 0.0
-        self._mark = (0.0, 0.0)
-        self._timer = clock.call_later(budget, self._ring)
+
+    @property
+    def due(self) -> float:
+        return self._due + min(self._earned, self._allowance)
 
     @property
     def allowance_spent(self) -> bool:
-        return self._granted >= self._allowance
-
-    def cancel(self) -> None:
-        self._timer.cancel()
+        return self._earned >= self._allowance
 
     def meter(self) -> Callable[[], None]:
         began = self._now()
@@ -47,13 +45,3 @@ class Deadline:
 
     def _now(self) -> tuple[float, float]:
         return self._clock.monotonic(), _cpu_time(self._pid)
-
-    def _ring(self) -> None:
-        extension = min(self._earned, self._allowance) - self._granted
-        self._granted += extension
-        self._due += extension
-        left = self._due - self._clock.monotonic()
-        if extension > 0 and left > 0:
-            self._timer = self._clock.call_later(left, self._ring)
-        else:
-            self._expire()

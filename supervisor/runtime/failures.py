@@ -5,7 +5,7 @@ import re
 from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import GuestFailure, RunCommand
-from hookrun.supervisor.runtime.invocation import Invocation
+from hookrun.supervisor.runtime.invocation import BUDGETS, Invocation
 
 _TITLES = {
     "load": "loading its bundle",
@@ -23,11 +23,13 @@ def title(invocation: Invocation) -> str:
 
 
 def timeout_error(invocation: Invocation) -> HookError:
-    setting, seconds = invocation.budget
+    setting, seconds = BUDGETS[invocation.phase], invocation.budget
     if invocation.deadline and invocation.deadline.allowance_spent:
-        setting, seconds = "timeouts.long_operation", invocation.standing.timeouts.long_operation
+        setting, seconds = "long_operation", invocation.standing.timeouts.long_operation
     code = RuntimeCode.DEACTIVATE_TIMEOUT if invocation.phase == "deactivate" else HookCode.TIMEOUT
-    return invocation.error(code, f"{title(invocation)} took over {seconds:g} s ({setting})")
+    return invocation.error(
+        code, f"{title(invocation)} took over {seconds:g} s (timeouts.{setting})"
+    )
 
 
 def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:

@@ -23,7 +23,8 @@ from hookrun.supervisor.settings.runtime import Timeouts
 
 Phase = Literal[Hook, "command", "load", "activate", "deactivate", "timers", "configChanged"]
 
-_BUDGETS: dict[Phase, str] = {
+# The key under `timeouts` that bounds each kind of entry.
+BUDGETS: dict[Phase, str] = {
     "beforeCreate": "before_create",
     "beforeFinalize": "before_finalize",
     "afterComplete": "post_hook",
@@ -108,10 +109,9 @@ class Invocation:
         return self.standing.hosts
 
     @property
-    def budget(self) -> tuple[str, float]:
-        """The name of the setting that bounds this entry, and its value."""
-        name = _BUDGETS[self.phase]
-        return f"timeouts.{name}", getattr(self.standing.timeouts, name)
+    def budget(self) -> float:
+        seconds: float = getattr(self.standing.timeouts, BUDGETS[self.phase])
+        return seconds
 
     def error(
         self, code: str, message: str, *, retryable: bool = True, **details: object
@@ -160,6 +160,9 @@ class Invocation:
         if self.on_abort:
             self.on_abort(why)
 
+    def abandon(self) -> None:
+        self.abort(self.error(HookCode.ABORTED, "its caller was cancelled"))
+
     def settle(self, outcome: Raw | HookError) -> None:
         self.ended = True
         self.on_abort = None
@@ -175,5 +178,6 @@ class Invocation:
     def _withdraw_authority(self) -> None:
         if self._cell:
             self._cell.revoke_nowait()
-        for child in tuple(self.children):
+        while self.children:
+            child = self.children.pop()
             child.abort(child.error(HookCode.ABORTED, "its caller has ended"))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 
 from hookrun.protocol.codes.runtime import RuntimeCode
@@ -12,6 +13,7 @@ from hookrun.protocol.messages import Entry, RunLifecycle, RunTimers
 from hookrun.supervisor.clock import Timer
 from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.runtime import activation
+from hookrun.supervisor.runtime.alarm import Alarm
 from hookrun.supervisor.runtime.invocation import Invocation, Phase, Standing
 from hookrun.supervisor.runtime.lifecycle import TRANSITIONS, Event, State
 from hookrun.supervisor.runtime.services import Services
@@ -41,9 +43,8 @@ class Lane:
         self._farewell = False
         self._imports: list[int] | None = None
         self._idle_since = 0.0
-        self._idle_timer: Timer | None = None
-        self._guest_timer: Timer | None = None
-        self._guest_timer_due = 0.0
+        self._idle_alarm = Alarm(services.clock, self._check_idle)
+        self._guest_alarm = Alarm(services.clock, self._run_timers)
 
     @property
     def running(self) -> Invocation | None:
@@ -114,7 +115,8 @@ class Lane:
     def take_slot(self) -> None:
         self._move(Event.SLOT)
         self.vm = Vm(self._services, self.standing, self._advance)
-        self._life = asyncio.create_task(self._live(self.vm))
+        # Every later caller's capability calls inherit this context, so it is not the first one's.
+        self._life = asyncio.create_task(self._live(self.vm), context=Context())
         self._life.add_done_callback(self._reaped)
 
     def _move(self, event: Event) -> None:
@@ -131,7 +133,8 @@ class Lane:
             if vm.invocation:
                 return
             if vm.timer_due is not None:
-                self._schedule_timers(max(vm.timer_due, _SHORTEST_TIMER))
+                delay = max(vm.timer_due, _SHORTEST_TIMER)
+                self._guest_alarm.ring_by(self._clock.monotonic() + delay)
             while self.queue and not vm.invocation:
                 invocation, wait = self.queue.popitem(last=False)
                 wait.cancel()
@@ -170,6 +173,8 @@ class Lane:
         if loaded.has_activate_handler:
             greet = RunLifecycle(self._services.next_id(), "activate")
             await activation.run_alone(vm, "activate", greet)
+        if vm.fault:  # Or the queue would start one doomed worker after another.
+            raise HookError(*vm.fault, retryable=True)
         for invocation in self.queue:
             invocation.activation_time = self._clock.monotonic() - began
         self._move(Event.READY)
@@ -190,10 +195,9 @@ class Lane:
                 waiter.abort(shared)
 
     def _reaped(self, _: object) -> None:
-        for timer in (self._idle_timer, self._guest_timer):
-            if timer:
-                timer.cancel()
-        self.vm = self._life = self._idle_timer = self._guest_timer = None
+        self._idle_alarm.cancel()
+        self._guest_alarm.cancel()
+        self.vm = self._life = None
         for chore in [waiter for waiter in self.queue if waiter.phase in _CHORES]:
             self.queue.pop(chore).cancel()
         # After a crash the slot is kept for the queue, in which a nested call may be waiting.
@@ -218,36 +222,21 @@ class Lane:
         if self.state is State.WAITING:
             self._advance()
 
-    def _schedule_timers(self, delay: float) -> None:
-        due = self._clock.monotonic() + delay
-        if self._guest_timer and self._guest_timer_due <= due:
-            return
-        if self._guest_timer:
-            self._guest_timer.cancel()
-        self._guest_timer_due = due
-        self._guest_timer = self._clock.call_later(delay, self._run_timers)
-
     def _run_timers(self) -> None:
-        self._guest_timer = None
         if not any(waiter.phase == "timers" for waiter in self.queue):
             self.submit_chore("timers", RunTimers)
 
     def _rest(self) -> None:
         self._idle_since = self._clock.monotonic()
-        if not self._idle_timer:
-            self._idle_timer = self._clock.call_later(
-                self._services.settings.idle, self._check_idle
-            )
+        self._idle_alarm.ring_by(self._idle_since + self._services.settings.idle)
         if self._slots.waiting:
             self._slots.rebalance()
 
     def _check_idle(self) -> None:
-        """One timer serves many entries: it moves on to the latest rest instead of being reset."""
-        self._idle_timer = None
         if self.idle and self.vm and self.vm.timer_due is None:
-            left = self._idle_since + self._services.settings.idle - self._clock.monotonic()
-            if left > 0:
-                self._idle_timer = self._clock.call_later(left, self._check_idle)
+            due = self._idle_since + self._services.settings.idle
+            if due > self._clock.monotonic():
+                self._idle_alarm.ring_by(due)
             else:
                 self.dismiss()
 

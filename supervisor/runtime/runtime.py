@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Raw
 
 from hookrun.journal.writer.cells import Cell, CellStatus
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import ConfigChanged, Entry
@@ -25,6 +25,8 @@ from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.slots import Slots
 from hookrun.supervisor.runtime.vm import Vm
 from hookrun.supervisor.settings.runtime import PluginSettings, Timeouts
+
+_STOPPING = "the host is shutting down"
 
 
 class PolicyChange:
@@ -81,7 +83,7 @@ class Runtime:
         try:
             outcome = await invocation.outcome
         except asyncio.CancelledError:
-            invocation.abort(invocation.error(HookCode.ABORTED, "its caller was cancelled"))
+            invocation.abandon()
             raise
         finally:
             trace.time(invocation)
@@ -166,8 +168,6 @@ class Runtime:
             if lane.vm:
                 lane.vm.kill()
         await gone
-        if calls := self._services.calls:
-            await asyncio.wait(calls, timeout=budget)
 
     def standing(self, plugin: InstalledPlugin) -> Standing:
         override = self._overrides.get(plugin.id)
@@ -221,9 +221,6 @@ class Runtime:
         if not self._slots.free and deadlock.starves(waits, holders):
             full = f"all {self._slots.cap} workers await a nested call (workers.max_active)"
             raise call.error(RuntimeCode.CAP_EXCEEDED, full)
-
-
-_STOPPING = "the host is shutting down"
 
 
 @asynccontextmanager

@@ -1,9 +1,7 @@
 """What every worker of one runtime is served by."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.clock import Clock
@@ -25,5 +23,3 @@ class Services:
     app: AppInfo
     locale: str
     next_id: Callable[[], str] = field(default_factory=invocation_ids)
-    # Capability calls at work, those still ending after their entry included.
-    calls: set[asyncio.Future[Any]] = field(default_factory=set)

@@ -40,7 +40,8 @@ class Slots:
             tenant.take_slot()
         else:
             self.waiting[tenant] = None
-            self.rebalance()
+        # A holder that stays after a crash may have been counted on to leave.
+        self.rebalance()
 
     def release(self, tenant: Tenant) -> None:
         self.holders.pop(tenant, None)

@@ -1,20 +1,26 @@
 """One worker and its open entry. Nothing the worker says is believed beyond that entry."""
 
+import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Raw
 
-from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Abort, Exit, Log, WorkerMessage
 from hookrun.supervisor.clock import Timer
+from hookrun.supervisor.runtime.alarm import Alarm
 from hookrun.supervisor.runtime.calls import Calls, Violation
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.runtime.failures import guest_error, timeout_error
 from hookrun.supervisor.runtime.invocation import Invocation, Standing
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.workers.worker import Death, Worker
+
+# Real seconds for which a dead worker's capability calls may go on ending.
+_LAST_CALLS_SECONDS = 2.0
 
 
 class Vm:
@@ -35,6 +41,9 @@ class Vm:
         self._calls: Calls | None = None
         self._exit: Exit | None = None
         self._grace: Timer | None = None
+        self._watchdog = Alarm(services.clock, self._check_deadline)
+        # Capability calls at work, those still ending after their entry included.
+        self._at_work: set[asyncio.Future[Any]] = set()
 
     async def spawn(self) -> None:
         heap_mb = self.standing.plugin.manifest.requested_heap_mb
@@ -42,13 +51,15 @@ class Vm:
         self.pid = self._worker.pid
 
     def kill(self) -> None:
-        self._fail(HookCode.WORKER_CRASHED, "its worker was stopped")
+        self._fail(HookCode.WORKER_CRASHED, "the worker was stopped")
 
     async def destroy(self) -> None:
-        """Kill the worker, and wait for proof of its death."""
+        """Kill the worker, then wait for proof of its death and for its last calls to end."""
         self.kill()
         if self.pid is not None:
             await self._worker.wait()
+        if self._at_work:
+            await asyncio.wait(self._at_work, timeout=_LAST_CALLS_SECONDS)
 
     def enter(self, invocation: Invocation) -> None:
         assert self.invocation is None
@@ -66,9 +77,9 @@ class Vm:
         self.invocation = invocation
         invocation.on_abort = self._abort
         allowance = self.standing.timeouts.long_operation
-        invocation.deadline = Deadline(
-            clock, invocation.budget[1], allowance, self._worker.pid, self._expire
-        )
+        due = invocation.started + invocation.budget
+        invocation.deadline = Deadline(clock, due, allowance, self._worker.pid)
+        self._watchdog.ring_by(due)
 
     def on_message(self, message: WorkerMessage) -> None:
         invocation = self.invocation
@@ -83,15 +94,21 @@ class Vm:
                 self._calls = self._calls or self._open_calls(invocation)
                 self._calls.receive(message)
         except Violation as violation:
-            self._fail(HookCode.PROTOCOL_VIOLATION, f"its worker {violation}, and was killed")
+            self._fail(
+                HookCode.PROTOCOL_VIOLATION, f"the worker broke the protocol: it {violation}"
+            )
 
     def on_death(self, death: Death) -> None:
-        code = HookCode.PROTOCOL_VIOLATION if death.cause == "protocol" else HookCode.WORKER_CRASHED
-        self._fail(code, f"its worker died: {death.description}")
+        if death.host_fault:
+            self._fail(RuntimeCode.WORKER_LOST, death.description)
+        elif death.cause == "protocol":
+            self._fail(HookCode.PROTOCOL_VIOLATION, death.description)
+        else:
+            self._fail(HookCode.WORKER_CRASHED, death.description)
 
     def _open_calls(self, invocation: Invocation) -> Calls:
-        table, running = self._services.capabilities, self._services.calls
-        return Calls(invocation, table, self._worker.send, running, self._settle_if_done)
+        table = self._services.capabilities
+        return Calls(invocation, table, self._worker, self._at_work, self._settle_if_done)
 
     def _log(self, invocation: Invocation, line: Log) -> None:
         if logs := self._services.logs:
@@ -110,7 +127,7 @@ class Vm:
         if self._calls:
             self._calls.close()
         if message.failure and message.failure.cause == "out_of_memory":
-            self._fail(HookCode.WORKER_CRASHED, "it ran out of memory")
+            self._fail(HookCode.WORKER_CRASHED, "the worker ran out of memory")
         else:
             self._settle_if_done()
 
@@ -120,9 +137,12 @@ class Vm:
             self._settle()
             self._changed()
 
-    def _expire(self) -> None:
-        assert self.invocation is not None
-        self.invocation.abort(timeout_error(self.invocation))
+    def _check_deadline(self) -> None:
+        if (invocation := self.invocation) and (deadline := invocation.deadline):
+            if deadline.due > self._services.clock.monotonic():
+                self._watchdog.ring_by(deadline.due)
+            else:
+                invocation.abort(timeout_error(invocation))
 
     def _abort(self, why: HookError) -> None:
         assert self.invocation is not None
@@ -138,14 +158,15 @@ class Vm:
         assert self.invocation is not None
         if why := self.invocation.aborted:
             why.details["killed"] = True
-            why.message += "; its worker did not stop, and was killed"
-        self._fail(HookCode.WORKER_CRASHED, "its worker ignored an abort, and was killed")
+            why.message += "; the worker did not stop, and was killed"
+        self._fail(HookCode.WORKER_CRASHED, "the worker ignored an abort, and was killed")
 
     def _fail(self, code: str, reason: str) -> None:
         if self.pid is not None:
             self._worker.kill()
         if self.fault is None:
             self.fault = code, reason
+            self._watchdog.cancel()
             if self.invocation:
                 self._settle()
             self._changed()
@@ -153,8 +174,6 @@ class Vm:
     def _settle(self) -> None:
         invocation, left = self.invocation, self._exit
         assert invocation is not None
-        assert invocation.deadline is not None
-        invocation.deadline.cancel()
         if self._grace:
             self._grace.cancel()
         if self._calls:

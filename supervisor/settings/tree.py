@@ -14,6 +14,7 @@ from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.limits import MIB
+from hookrun.supervisor.settings.files import FfmpegSettings, FileSettings
 from hookrun.supervisor.settings.logs import LogSettings
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
@@ -33,6 +34,8 @@ class Settings(Table, frozen=True, kw_only=True):
     delivery: DeliveryPolicy = msgspec.field(default_factory=DeliveryPolicy)
     finalize: FinalizePolicy = msgspec.field(default_factory=FinalizePolicy)
     network: NetworkSettings = msgspec.field(default_factory=NetworkSettings)
+    files: FileSettings = FileSettings()
+    ffmpeg: FfmpegSettings = msgspec.field(default_factory=FfmpegSettings)
     logs: LogSettings = msgspec.field(default_factory=LogSettings)
     packages: PackageSettings = msgspec.field(default_factory=PackageSettings)
     plugins: dict[str, PluginSettings] = {}

@@ -61,6 +61,10 @@ class Channel(asyncio.BufferedProtocol):
             # Ceasing to read instead would deadlock an honest worker that is busy writing.
             self._end(f"it left more than {UNSENT_BYTES // MIB} MiB of messages unread")
 
+    def has_room_for(self, attachment_bytes: int) -> bool:
+        # Base64 adds a third, and the last quarter is kept for replies with no attachment.
+        return len(self._unsent) + attachment_bytes * 4 / 3 <= UNSENT_BYTES * 3 / 4
+
     def expect_no_more(self) -> None:
         """End after what has already arrived, even if some process still holds the other end."""
         if self._open:

@@ -49,6 +49,10 @@ class Worker:
         """Never blocks, and does nothing once the worker is dead. FrameError if over the limit."""
         self._channel.send(message)
 
+    def has_room_for(self, attachment_bytes: int) -> bool:
+        """False if so much is unread that sending this could cost the worker its life."""
+        return self._channel.has_room_for(attachment_bytes)
+
     def kill(self) -> None:
         """No message is delivered after this."""
         self._condemn(death.KILLED)

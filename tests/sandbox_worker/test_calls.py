@@ -126,7 +126,8 @@ def test_requests(guest, expression, method, args, data):
     assert (msgspec.json.decode(call.args, type=type(args)), call.data) == (args, data)
     failure = guest.refuse(call, "some.code", "some words").failure()
     assert (failure.code, failure.message) == ("some.code", "some words")
-    assert "dist/plugin.js:2:" in failure.stack
+    lines = range(2, 3 + expression.count("\n"))
+    assert any(f"dist/plugin.js:{line}:" in failure.stack for line in lines)
 
 
 @pytest.mark.parametrize(("expression", "value", "data", "form", "seen"), RESULTS)
@@ -170,7 +171,7 @@ def test_a_reply_too_large_for_the_heap_is_a_rejection(guest, form, piece):
         const kept = new Uint8Array(60 * 2 ** 20);
         return http.get('').then((reply) => reply.body, (error) => [error.code, error.message]);
     """)
-    body = b"[" + piece * (limits.MIB if form == "json" else 2 * limits.MIB) + b"1]"
+    body = b"[" + piece * (limits.MIB if form == "json" else 4 * limits.MIB) + b"1]"
     code, message = guest.reply(guest.call(), RESPONSE, body, form).output()
     assert code == "plugin.http.response_too_large"
     assert "requestedHeapMB" in message

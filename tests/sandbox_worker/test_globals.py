@@ -7,7 +7,19 @@ import pytest
 from support.guest import IMPORTS, parsed
 from support.workers import open_factory, start
 
-FIELDS = "href origin protocol username password host hostname port pathname search hash".split()
+FIELDS = [
+    "href",
+    "origin",
+    "protocol",
+    "username",
+    "password",
+    "host",
+    "hostname",
+    "port",
+    "pathname",
+    "search",
+    "hash",
+]
 HELPERS = f"""
     const fields = (url) => {FIELDS}.map((name) => url[name]);
     const after = (value, change) => (change(value), value);
@@ -89,7 +101,17 @@ async def test_workers_forked_from_one_engine_draw_different_numbers():
 
 
 def test_nothing_of_node_or_the_browser_leaks_in(guest):
-    absent = "fetch process require Buffer std os WebAssembly crypto performance".split()
+    absent = [
+        "fetch",
+        "process",
+        "require",
+        "Buffer",
+        "std",
+        "os",
+        "WebAssembly",
+        "crypto",
+        "performance",
+    ]
     assert guest.begin(f"return {absent}.filter((name) => name in globalThis)").output() == []
 
 

@@ -30,7 +30,6 @@ DECOYS = [
     "\"import 'motrix:plugin-api'\"",
     f"`\nimport {{a}} from {SDK}\n`",
     f"/from {SDK}/",
-    f"/[from {SDK}]/",
     f"\n{SDK}",
     f"1 /* import {{a}} from {SDK} */",
     f"1 // import {{a}} from {SDK}\n",

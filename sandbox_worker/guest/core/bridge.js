@@ -22,6 +22,11 @@ export function toJson(value) {
   return json.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : "\ufffd"));
 }
 
+/** The engine keeps a long concatenation as a rope, which the binding cannot convert. */
+function flat(text) {
+  return String(text);
+}
+
 function allocated(text) {
   if (text === null) throw new InternalError("out of memory");
   return text;
@@ -29,12 +34,13 @@ function allocated(text) {
 
 /** Send a message, given its other members as JSON. Returns why it cannot go, or "". */
 export function send(kind, entry, members, attachment = false) {
-  return allocated(hostSend(`{"kind":"${kind}","invocationId":${entry.idJson}${members}}`, attachment));
+  const message = `{"kind":"${kind}","invocationId":${entry.idJson}${members}}`;
+  return allocated(hostSend(flat(message), attachment && flat(attachment)));
 }
 
 /** Call one of the worker's synchronous services. */
 export function ask(service, ...args) {
-  return JSON.parse(allocated(hostAsk(service, `[${args.map(toJson).join()}]`)));
+  return JSON.parse(allocated(hostAsk(service, flat(`[${args.map(toJson).join()}]`))));
 }
 
 /** Read part of the reply that is being delivered: "reply", "text" or "base64". */

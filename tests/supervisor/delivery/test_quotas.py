@@ -52,7 +52,12 @@ def test_each_setting_is_accepted_at_its_bounds_and_refused_just_past_them(name)
 async def test_a_full_queue_leaves_a_loud_tombstone_and_the_task_still_ends(tmp_path):
     errors_only = plugin("b.errors", hooks=["onError"])
     async with Rig(tmp_path, "a.full", errors_only, plugin_active_rows=2) as rig:
-        tasks = [await rig.finish(), await rig.finish(), await rig.finish(), await rig.finish("error")]
+        tasks = [
+            await rig.finish(),
+            await rig.finish(),
+            await rig.finish(),
+            await rig.finish("error"),
+        ]
         assert [len(task.warnings) for task in tasks] == [0, 0, 1, 1]
         assert list_tasks(rig.journal.db) == tasks
         assert "delivery.plugin_active_rows" in tasks[2].warnings[0].message
@@ -105,7 +110,9 @@ async def test_deliveries_never_use_the_core_reserve(tmp_path):
 
 
 async def test_arguments_kept_for_replay_count_toward_the_hard_cap(tmp_path):
-    async with Rig(tmp_path, "a.one", budget_bytes=2 * MIB, attempts=1, breaker_threshold=99) as rig:
+    async with Rig(
+        tmp_path, "a.one", budget_bytes=2 * MIB, attempts=1, breaker_threshold=99
+    ) as rig:
         rig.script["a.one"] = throws
         args = b'"%s"' % (b"x" * 250_000)
         for _ in range(7):

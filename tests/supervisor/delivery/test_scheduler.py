@@ -155,7 +155,9 @@ async def test_a_running_delivery_renews_its_lease(tmp_path):
         for _ in range(6):
             rig.clock.advance(10)
             renewed = [(unix_ms(rig.clock) + 30_000,)]
-            await until(lambda to=renewed: rig.read("SELECT lease_expires_at FROM deliveries") == to)
+            await until(
+                lambda to=renewed: rig.read("SELECT lease_expires_at FROM deliveries") == to
+            )
         held.release.set()
         await rig.drain()
         assert (rig.states(), len(rig.calls)) == ([("delivered", 1)], 1)

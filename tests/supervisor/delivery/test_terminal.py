@@ -29,7 +29,11 @@ async def test_every_candidate_gets_one_row_and_no_other_plugin_does(tmp_path):
             (failed.id, "onError", "c.errors"),
         ]
         first, second = list_occurrences(rig.journal.db)
-        assert (first.task_id, first.status, first.file_path) == (done.id, "completed", done.file_path)
+        assert (first.task_id, first.status, first.file_path) == (
+            done.id,
+            "completed",
+            done.file_path,
+        )
         assert (second.status, second.error) == ("error", failed.error)
         assert {row.occurrence_id for row in rig.rows()} == {first.id, second.id}
         assert rig.calls == [], "nothing is delivered before the scheduler starts"

@@ -78,7 +78,15 @@ def test_links_and_devices_are_refused(kind):
 
 @pytest.mark.parametrize(
     "names",
-    [["a", "a"], ["a", "a/b"], ["a/b", "a"], ["a", "a/"], ["a", "A"], ["x/a", "X/b"], ["é", "e\u0301"]],
+    [
+        ["a", "a"],
+        ["a", "a/b"],
+        ["a/b", "a"],
+        ["a", "a/"],
+        ["a", "A"],
+        ["x/a", "X/b"],
+        ["é", "e\u0301"],
+    ],
 )
 def test_names_that_could_be_one_file_are_refused(names):
     data = zipped(*((name, b"") for name in names))
@@ -111,7 +119,9 @@ def test_each_limit_admits_its_bound_and_no_more():
 @pytest.mark.parametrize("declared", [0, 10])
 def test_a_bomb_that_understates_its_size_is_never_inflated(declared):
     size = 32 << 20
-    data = zipped(("bomb", bytes(size))).replace(struct.pack("<I", size), struct.pack("<I", declared))
+    data = zipped(("bomb", bytes(size))).replace(
+        struct.pack("<I", size), struct.pack("<I", declared)
+    )
     tracemalloc.start()
     try:
         assert refusal(data).code == "plugin.install.zip_invalid"

@@ -1,0 +1,1 @@
+"""The files that plugins may touch: their own folder, the task's artifact, staged output."""

@@ -1,0 +1,120 @@
+"""One confined run of ffmpeg or ffprobe. It never outlasts its caller, or the supervisor."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+import msgspec
+
+from hookrun.protocol.codes.files import FfmpegCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB
+from hookrun.protocol.media import NOT_STARTED, JailOrder
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.workers.launch import python_command
+
+JAIL: Final = "hookrun.sandbox_worker.jail"
+
+_READ_BYTES: Final = 64 * KIB
+_COMPLAINT_BYTES: Final = KIB
+
+
+class Ending(NamedTuple):
+    # Negative for a signal. None if it ran out of time.
+    status: int | None
+    # The end of its standard error.
+    complaint: str
+
+
+class Output(NamedTuple):
+    descriptor: int
+    max_bytes: int
+
+
+def name_of(descriptor: int) -> str:
+    """How the program is told of a file. It never sees a name that a plugin or a user chose."""
+    return f"file:/proc/self/fd/{descriptor}"
+
+
+@dataclass(frozen=True)
+class Jail:
+    clock: Clock
+    libraries: list[str]
+
+    async def run(
+        self,
+        argv: list[str],
+        on_output: Callable[[bytes], object],
+        *,
+        timeout: float,
+        inputs: Sequence[int] = (),
+        output: Output | None = None,
+    ) -> Ending:
+        order = JailOrder(
+            argv=argv,
+            parent=os.getpid(),
+            libraries=self.libraries,
+            inputs=list(inputs),
+            output=output.descriptor if output else None,
+            output_bytes=output.max_bytes if output else 0,
+        )
+        process = await _start(order)
+        complaint = bytearray()
+        late = False
+
+        def complain(data: bytes) -> None:
+            complaint[:] = (complaint + data)[-_COMPLAINT_BYTES:]
+
+        def expire() -> None:
+            nonlocal late
+            late = True
+            _kill(process)
+
+        timer = self.clock.call_later(timeout, expire)
+        ended = asyncio.gather(
+            _drain(process.stdout, on_output), _drain(process.stderr, complain), process.wait()
+        )
+        try:
+            await asyncio.shield(ended)
+        finally:
+            timer.cancel()
+            # What a stopped job wrote is thrown away, so there is nothing to ask it to finish.
+            _kill(process)
+            await asyncio.wait([ended])
+        text = complaint.decode(errors="replace").strip()
+        if process.returncode == NOT_STARTED:
+            raise HookError(FfmpegCode.SPAWN_ERROR, f"{argv[0]} could not be started: {text}")
+        return Ending(None if late else process.returncode, text)
+
+
+async def _start(order: JailOrder) -> asyncio.subprocess.Process:
+    # From the loop's thread: the kernel kills the child when the thread that forked it ends.
+    try:
+        return await asyncio.create_subprocess_exec(
+            *python_command(JAIL, json.dumps(msgspec.to_builtins(order))),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=order.inputs if order.output is None else [*order.inputs, order.output],
+            env={},
+            cwd="/",
+            start_new_session=True,
+        )
+    except OSError as error:
+        problem = f"{order.argv[0]} could not be started: {error.strerror}"
+        raise HookError(FfmpegCode.SPAWN_ERROR, problem) from error
+
+
+async def _drain(stream: asyncio.StreamReader | None, take: Callable[[bytes], object]) -> None:
+    assert stream is not None
+    while data := await stream.read(_READ_BYTES):
+        take(data)
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()

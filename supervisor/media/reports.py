@@ -1,0 +1,88 @@
+"""What ffmpeg and ffprobe print. It describes a file that anyone wrote, so it is input."""
+
+import re
+from typing import Annotated, Final, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from hookrun.protocol.calls.ffmpeg import MediaInfo, MediaStream, Progress
+from hookrun.protocol.limits import KIB
+
+UNREADABLE: Final = MediaInfo(duration_ms=0, streams=[])
+PROBE_BYTES: Final = 256 * KIB
+
+_REPORT_BYTES: Final = 64 * KIB
+_REPORT_END: Final = re.compile(rb"^progress=\w+\n", re.MULTILINE)
+_COUNTER: Final = re.compile(rb"^(frame|total_size|out_time_us)=(\d{1,18})$", re.MULTILINE)
+_SPEED: Final = re.compile(rb"^speed= *([\d.e+]{1,16}x)$", re.MULTILINE)
+# Before version 6, ffmpeg exits with 0 after these, and leaves an output that is cut short.
+_CUT_SHORT: Final = re.compile(
+    "Error writing trailer|Error closing file|Input/output error|Stale file handle"
+)
+_STREAM_TYPES: Final[dict[str, Literal["video", "audio", "subtitle"]]] = {
+    "video": "video",
+    "audio": "audio",
+    "subtitle": "subtitle",
+}
+
+
+class _Stream(Struct):
+    codec_type: str = ""
+    codec_name: str | None = None
+
+
+class _Format(Struct):
+    format_name: str
+    duration: Annotated[float, Meta(ge=-1e12, le=1e12)] = 0
+
+
+class _Probed(Struct):
+    format: _Format
+    streams: list[_Stream] = []
+
+
+def media_info(printed: bytes) -> MediaInfo:
+    try:
+        probed = msgspec.json.decode(printed, type=_Probed, strict=False)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return UNREADABLE
+    return MediaInfo(
+        duration_ms=max(0, round(probed.format.duration * 1000)),
+        format=probed.format.format_name,
+        streams=[
+            MediaStream(_STREAM_TYPES.get(stream.codec_type, "data"), stream.codec_name)
+            for stream in probed.streams
+        ],
+    )
+
+
+def was_cut_short(complaint: str) -> bool:
+    return _CUT_SHORT.search(complaint) is not None
+
+
+class ProgressReader:
+    def __init__(self, expected_ms: float | None) -> None:
+        self._expected_ms = expected_ms
+        self._unread = b""
+        self._counters: dict[bytes, int] = {}
+
+    def feed(self, data: bytes) -> Progress | None:
+        """The newest report that shows the job further on than before, if `data` ends one."""
+        *reports, rest = _REPORT_END.split(self._unread + data)
+        self._unread = rest[-_REPORT_BYTES:]
+        newest = None
+        for report in reports:
+            counters = {name: int(value) for name, value in _COUNTER.findall(report)}
+            if grown := {k: v for k, v in counters.items() if v > self._counters.get(k, 0)}:
+                self._counters |= grown
+                newest = self._progress(report)
+        return newest
+
+    def _progress(self, report: bytes) -> Progress:
+        time_ms = self._counters.get(b"out_time_us", 0) // 1000
+        percent = min(100 * time_ms / self._expected_ms, 100) if self._expected_ms else 0
+        speed = _SPEED.search(report)
+        return Progress(
+            percent=round(percent, 1), speed=speed[1].decode() if speed else "0x", time_ms=time_ms
+        )
