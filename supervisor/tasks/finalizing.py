@@ -18,7 +18,8 @@ from typing import Final, Literal
 
 from msgspec.structs import replace
 
-from hookrun.journal.finalize.finalizer import Finalizer, Hold, HookPlan, Watch
+from hookrun.journal.finalize.finalizer import Finalizer, Hold, HookPlan
+from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.errors import HookError

@@ -5,7 +5,8 @@ import logging
 from functools import partial
 from typing import Any, Final
 
-from hookrun.journal.finalize.finalizer import Finalizer, Watch
+from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import ids_with_status
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.host import HostCode
