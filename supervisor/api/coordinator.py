@@ -121,6 +121,7 @@ class Coordinator:
 async def _load_plugins(host: Host) -> None:
     _logger.debug("recover packages")
     await host.packages.pass_gate()
+    await asyncio.to_thread(host.files.sweep)
     _logger.debug("load the secret key")
     await asyncio.to_thread(host.secrets.load)
     _logger.debug("discover plugins")
@@ -129,6 +130,7 @@ async def _load_plugins(host: Host) -> None:
 
 async def _close_plumbing(host: Host) -> None:
     host.execute.close()
+    host.files.close()
     await host.schemas.close()
     await host.workers.close()
     await host.fetcher.close()

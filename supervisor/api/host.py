@@ -11,17 +11,22 @@ from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.capabilities.commands import Commands
 from hookrun.supervisor.capabilities.config import config_capabilities
 from hookrun.supervisor.capabilities.execute import Execute
+from hookrun.supervisor.capabilities.ffmpeg import Ffmpeg
+from hookrun.supervisor.capabilities.fs_storage import StorageFiles
+from hookrun.supervisor.capabilities.fs_task import TaskFiles
 from hookrun.supervisor.capabilities.http import http_capabilities
 from hookrun.supervisor.capabilities.patterns import Patterns
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.delivery.service import DeliveryService
+from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.hooks.breaker import Breakers
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.hooks.courier import Courier
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.net.fetcher import Fetcher
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.packages.repository import PluginRepository
@@ -54,10 +59,15 @@ class Host:
         self.network = NetworkPolicy(settings.network, adapters.get("resolver"))
         self.fetcher = Fetcher(self.network, clock, adapters.get("http_transport"))
         self.workers = WorkerFactory(settings.workers.require_confinement)
+        self.files = Files(home, effects, settings.files)
+        self.ffmpeg = Program(
+            settings.ffmpeg, require_confinement=settings.workers.require_confinement
+        )
 
         services = Services(
             workers=self.workers,
             capabilities=CapabilityTable(),
+            ffmpeg=self.ffmpeg,
             logs=logs,
             clock=clock,
             settings=settings.workers,
@@ -105,6 +115,7 @@ class Host:
             journal=journal,
             chains=Chains(runtime, registry, breakers, logs, self.network, clock, source_policy),
             finalizer=self.finalizer,
+            files=self.files,
             terminal=self.deliveries.terminal,
             logs=logs,
             clock=clock,
@@ -117,6 +128,9 @@ class Host:
         application = adapters.get("commands") or {}
         self.execute = Execute(self.commands, self.registry, application, self.clock)
         table.add(self.execute.rows())
+        table.add(StorageFiles(self.files).rows())
+        table.add(TaskFiles(self.files, self.clock, self.tasks.rename_file).rows())
+        table.add(Ffmpeg(self.ffmpeg, self.files, self.clock).rows())
         table.add(config_capabilities(self.registry, self.secrets))
         table.add(http_capabilities(self.fetcher, self.journal, self.clock))
 

@@ -23,9 +23,7 @@ class Draft:
     # Someone has taken over the duty of removing it.
     kept: bool = False
 
-    def seal(self) -> int:
-        """Make its bytes durable, and count them."""
-        self.effects.fsync(self.descriptor)
+    def size(self) -> int:
         return os.fstat(self.descriptor).st_size
 
     def remove(self) -> None:

@@ -39,12 +39,7 @@ class PrivateFolder:
 
     def locate(self, path: str) -> str:
         """The real path of something inside the folder, which need not exist."""
-        if "\0" in path:
-            raise HookError(CapabilityCode.BAD_ARGS, "a path cannot hold a NUL character")
-        if len(path) > PATH_CHARACTERS:
-            raise HookError(
-                FileCode.PATH_TOO_LONG, f"a path is {PATH_CHARACTERS} characters at most"
-            )
+        check_path(path)
         root = os.path.realpath(self._root)
         inner = path.removeprefix(root + "/")
         place = os.path.normpath(os.path.join(root, unicodedata.normalize("NFC", inner)))
@@ -54,6 +49,9 @@ class PrivateFolder:
             if is_within(place := os.path.realpath(place), root):
                 return place
         raise HookError(FileCode.OUTSIDE_SANDBOX, f"{path} is outside the plugin's storage")
+
+    def holds(self, absolute: str) -> bool:
+        return is_within(os.path.normpath(absolute), os.path.realpath(self._root))
 
     def open(self, path: str) -> FileIO:
         return reading.open_file(self.locate(path))
@@ -100,10 +98,10 @@ class PrivateFolder:
 
     def adopt(self, draft: Draft, path: str, check_live: Callable[[], None]) -> str:
         """After any crash, `path` has its old bytes or all of the draft's."""
-        size = draft.seal()
+        self._effects.fsync(draft.descriptor)
         check_live()
         place = self._file_place(path)
-        with self._changing(_growth(place, size)):
+        with self._changing(_growth(place, draft.size())):
             self._move(draft.path, place)
         draft.kept = True
         return place
@@ -182,6 +180,13 @@ class PrivateFolder:
         used, self._used = self._usage(), None
         yield
         self._used = used + growth
+
+
+def check_path(path: str) -> None:
+    if "\0" in path:
+        raise HookError(CapabilityCode.BAD_ARGS, "a path cannot hold a NUL character")
+    if len(path) > PATH_CHARACTERS:
+        raise HookError(FileCode.PATH_TOO_LONG, f"a path is {PATH_CHARACTERS} characters at most")
 
 
 def _check_length(place: str, root: str) -> None:

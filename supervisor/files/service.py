@@ -3,6 +3,7 @@
 from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor.files.drafts import Drafts
 from hookrun.supervisor.files.private import PrivateFolder
+from hookrun.supervisor.files.staging import Staging
 from hookrun.supervisor.files.threads import FileThread
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.files import FileSettings
@@ -10,8 +11,8 @@ from hookrun.supervisor.settings.files import FileSettings
 
 class Files:
     def __init__(self, home: Home, effects: Effects, settings: FileSettings) -> None:
-        self.settings = settings
-        self.staged_drafts = Drafts(effects, home.staging)
+        self._settings = settings
+        self._staged_drafts = Drafts(effects, home.staging)
         # Beside the private folders, so that a rename can finish one. No plugin id is like this.
         self._private_drafts = Drafts(effects, home.plugin_data / ".drafts")
         self._home = home
@@ -26,15 +27,18 @@ class Files:
 
     def folder(self, plugin_id: str) -> PrivateFolder:
         if plugin_id not in self._folders:
-            root, quota = self._home.plugin_data / plugin_id, self.settings.storage_bytes
+            root, quota = self._home.plugin_data / plugin_id, self._settings.storage_bytes
             self._folders[plugin_id] = PrivateFolder(
                 root, self._private_drafts, self._effects, quota
             )
         return self._folders[plugin_id]
 
+    def new_staging(self) -> Staging:
+        return Staging(self._staged_drafts, self._settings.staging_bytes)
+
     def sweep(self) -> None:
         """Blocks. Call it before any plugin runs."""
-        self.staged_drafts.sweep()
+        self._staged_drafts.sweep()
         self._private_drafts.sweep()
 
     def close(self) -> None:

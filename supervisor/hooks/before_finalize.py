@@ -11,7 +11,9 @@ from hookrun.protocol.messages import RunBeforeFinalize
 from hookrun.protocol.sources import source_identity
 from hookrun.protocol.tasks import Metadata, Notice, Task
 from hookrun.protocol.text import well_formed
+from hookrun.supervisor.files.staging import Staged
 from hookrun.supervisor.hooks.merge import merged_metadata, patched_target
+from hookrun.supervisor.hooks.replacement import Offers
 from hookrun.supervisor.runtime.invocation import Artifact
 from hookrun.supervisor.runtime.recorder import Trace
 
@@ -21,6 +23,8 @@ _EFFECTS = msgspec.json.Decoder(FinalizeEffects)
 @dataclass(frozen=True, kw_only=True)
 class FinalizeVerdict:
     file_path: str
+    # Installed there instead of the download.
+    replacement: Staged | None
     # All of the task's metadata, as the chain left it.
     metadata: Metadata
     warnings: list[Notice]
@@ -31,14 +35,15 @@ class FinalizeVerdict:
 class FinalizeChain:
     hook: PreHook = "beforeFinalize"
 
-    def __init__(self, task: Task, source: str, target: str) -> None:
+    def __init__(self, task: Task, source: Artifact, target: str) -> None:
         self.task_id = task.id
-        self.artifact: Artifact | None = Artifact(source, task.save_dir)
+        self.artifact: Artifact | None = source
         self._task = task
         self._source = source
         self._target = target
         self._metadata = task.metadata
         self._contributors: list[str] = []
+        self._offers = Offers()
 
     def entry(self, trace: Trace) -> RunBeforeFinalize:
         task, target = self._task, well_formed(self._target)
@@ -48,7 +53,7 @@ class FinalizeChain:
             created_by=task.created_by,
             requested_at=task.created_at,
             task=task.snapshot(),
-            input_file_path=well_formed(self._source),
+            input_file_path=well_formed(self._source.path),
             file_path=target,
             target_file_path=target,
         )
@@ -63,6 +68,9 @@ class FinalizeChain:
         self._target = target
         if effects.patches or effects.metadata:
             self._contributors.append(trace.plugin.id)
+        staging = self._source.staging
+        if staging and trace.plugin.manifest.hooks[self.hook] != "audit":
+            self._offers.add(staging.made_by(trace.id), target if effects.patches else None)
 
     def view(self) -> dict[str, Any]:
         return {"file_path": self._target, "metadata": self._metadata}
@@ -71,6 +79,7 @@ class FinalizeChain:
         return FinalizeVerdict(
             file_path=self._target,
             metadata=self._metadata,
-            warnings=warnings,
+            replacement=self._offers.choose(self._target),
+            warnings=warnings + self._offers.warnings(self._target),
             contributors=self._contributors,
         )

@@ -88,7 +88,7 @@ class Chains:
         return chain.result(warnings), plugins
 
     async def before_finalize(
-        self, task: Task, source: str, target: str, steps: list[Step]
+        self, task: Task, source: Artifact, target: str, steps: list[Step]
     ) -> FinalizeVerdict:
         def select() -> list[InstalledPlugin]:
             return self._registry.snapshot().candidates("beforeFinalize", task.type)

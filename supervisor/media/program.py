@@ -32,6 +32,7 @@ class Program:
     """Looks for ffmpeg when a plugin first needs it, and again each time until it is found."""
 
     def __init__(self, settings: FfmpegSettings, *, require_confinement: bool) -> None:
+        self.libraries = settings.libraries
         self._settings = settings
         self._require_confinement = require_confinement
         self._build: Build | None = None

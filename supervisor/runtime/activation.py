@@ -22,6 +22,8 @@ async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> 
     """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
     plugin = vm.standing.plugin
     source, locale = await asyncio.to_thread(_read, plugin, services.locale)
+    ffmpeg_version = await services.ffmpeg.offered_to(plugin.manifest, plugin.permissions)
+    usable = plugin.permissions if ffmpeg_version else plugin.permissions - {"ffmpeg"}
     await vm.spawn()
     message = Load(
         services.next_id(),
@@ -29,7 +31,8 @@ async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> 
         filename=plugin.manifest.main,
         app=services.app,
         locale=locale,
-        available=services.capabilities.available(plugin.permissions),
+        available=services.capabilities.available(usable),
+        ffmpeg_version=ffmpeg_version,
         imports=imports,
     )
     output = await run_alone(vm, "load", message)

@@ -17,6 +17,7 @@ from hookrun.protocol.codes.runtime import HookCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry
+from hookrun.supervisor.files.staging import Staging
 from hookrun.supervisor.registry import InstalledPlugin, Reach
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.settings.runtime import Timeouts
@@ -63,6 +64,9 @@ class Artifact:
 
     path: str
     save_dir: str
+    # Only during `beforeFinalize`: a file's digest, and where output for the save folder goes.
+    sha256: str | None = None
+    staging: Staging | None = None
 
 
 class Invocation:

@@ -25,7 +25,10 @@ from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Progress
 from hookrun.protocol.tasks import FinalizeMode, Task
+from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.files.staging import Staging
 from hookrun.supervisor.hooks.chains import Chains
+from hookrun.supervisor.runtime.invocation import Artifact
 from hookrun.supervisor.tasks.admission import task_error
 from hookrun.supervisor.tasks.leases import Lease
 from hookrun.supervisor.tasks.ledger import Ledger
@@ -51,6 +54,7 @@ class Attempt:
 class Finalizing:
     chains: Chains
     finalizer: Finalizer
+    files: Files
     ledger: Ledger
     recovery: Recovery
     quiesce_timeout: float
@@ -92,9 +96,12 @@ class Finalizing:
         hold = await lease.in_thread(
             partial(self.finalizer.hold, task.id, attempt.source, task.save_dir, watch)
         )
+        staging = self.files.new_staging()
         try:
             attempt.stage = "chain"
-            plan = await lease.unless_stopped(partial(self._plan, lease, task, hold, attempt.mode))
+            plan = await lease.unless_stopped(
+                partial(self._plan, lease, task, hold, staging, attempt.mode)
+            )
             attempt.stage = "commit"
             committer = self.ledger.committer(lease)
             return await lease.in_thread(
@@ -102,8 +109,12 @@ class Finalizing:
             )
         finally:
             await lease.in_thread(hold.close)
+            if staging.close():
+                await lease.in_thread(staging.discard)
 
-    async def _plan(self, lease: Lease, task: Task, hold: Hold, mode: FinalizeMode) -> HookPlan:
+    async def _plan(
+        self, lease: Lease, task: Task, hold: Hold, staging: Staging, mode: FinalizeMode
+    ) -> HookPlan:
         task = replace(
             task,
             total_bytes=hold.identity.size,
@@ -112,7 +123,9 @@ class Finalizing:
             finished_at=None,
         )
         target = _proposed_target(task, mode)
-        verdict = await self.chains.before_finalize(task, hold.path, target, lease.steps)
+        digest = hold.identity.sha256 if hold.identity.kind == "file" else None
+        source = Artifact(hold.path, task.save_dir, digest, staging)
+        verdict = await self.chains.before_finalize(task, source, target, lease.steps)
         return HookPlan(
             task=replace(
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]

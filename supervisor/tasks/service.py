@@ -24,6 +24,7 @@ from hookrun.protocol.tasks import (
     new_task_id,
 )
 from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.tasks import admission
@@ -46,6 +47,7 @@ class Tasks:
         journal: Journal,
         chains: Chains,
         finalizer: Finalizer,
+        files: Files,
         terminal: Ending,
         logs: PluginLogs,
         clock: Clock,
@@ -59,6 +61,7 @@ class Tasks:
         self._finalizing = Finalizing(
             chains=chains,
             finalizer=finalizer,
+            files=files,
             ledger=self._ledger,
             recovery=self._recovery,
             quiesce_timeout=policy.quiesce_timeout,
@@ -163,6 +166,9 @@ class Tasks:
                 raise unknown_task(task_id)
 
         await self._leases.run(task_id, work, preempt=True)
+
+    async def rename_file(self, task_id: str, name: str) -> str:
+        raise NotImplementedError
 
     async def recover(self, entry: JournalEntry, action: RecoveryAction = "resume") -> JournalEntry:
         """Act on a journal row for an operator, under its task's lease."""
