@@ -1,6 +1,6 @@
 """Notifications for the user.
 
-notify.show    Notification
+notify.show    Show
 """
 
 from typing import Literal
@@ -8,15 +8,17 @@ from typing import Literal
 from hookrun.protocol.bounds import check_text
 from hookrun.protocol.dto import Dto
 
+# The published types lack "warning", but published plugins send it.
+Icon = Literal["info", "success", "warning", "error"]
+Urgency = Literal["low", "normal", "critical"]
 
-class Notification(Dto, frozen=True, kw_only=True):
+
+class Show(Dto, frozen=True, kw_only=True):
     title: str
     body: str
-    # It replaces the plugin's last one with the same id; None is an id like any other.
     id: str | None = None
-    # The published types lack "warning", but published plugins send it.
-    icon: Literal["info", "success", "warning", "error"] | None = None
-    urgency: Literal["low", "normal", "critical"] = "normal"
+    icon: Icon | None = None
+    urgency: Urgency = "normal"
 
     def __post_init__(self) -> None:
         check_text("title", self.title)

@@ -17,7 +17,9 @@ from hookrun.protocol import limits
 from hookrun.protocol.bounds import check_text
 from hookrun.protocol.dto import Count, Dto
 
+# For the values together, and again for the keys together.
 QUOTA_BYTES: Final = 5 * limits.MIB
+QUOTA_KEYS: Final = 100_000
 
 
 class StorageKey(Dto, frozen=True):

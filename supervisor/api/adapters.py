@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import httpx
 
     from hookrun.journal.effects.seam import Effects
+    from hookrun.protocol.notifications import Notification
     from hookrun.supervisor.clock import Clock
     from hookrun.supervisor.net.policy import Resolver
 
@@ -18,6 +19,8 @@ class Adapters(TypedDict, total=False):
     commands: Mapping[str, Callable[[Any], Any]]
     # Whether a URL may be downloaded, be it the user's or a plugin's.
     source_policy: Callable[[str], bool]
+    # Shows what plugins pass to `notify.show`. Without one, that goes to the plugin's log.
+    notifier: Callable[[Notification], object]
     http_transport: httpx.AsyncBaseTransport
     resolver: Resolver
     clock: Clock

@@ -85,6 +85,8 @@ class Coordinator:
         _logger.debug("admit work")
         if self._purpose is Purpose.SERVE:
             host.runtime.start()
+        if self._purpose in (Purpose.SERVE, Purpose.TASKS):
+            host.ingest.start()
         if self._listen and not self.dispatcher.gate_shut:
             server = ControlServer(self._home, self.dispatcher)
             await server.start()
@@ -102,13 +104,16 @@ class Coordinator:
             await server.close(self._budget())
             return
         # Nobody asked a passing owner to stop, so it sees other commands' requests through.
+        await host.ingest.finish()
         await server.close(None)
-        if server.ended_tasks:
+        if server.ended_tasks or host.ingest.ended_tasks:
             await host.deliveries.scheduler.drain(None)
         self._out_of_time = time.monotonic() + host.settings.timeouts.shutdown
 
     async def _finish_work(self, host: Host) -> None:
-        await self.dispatcher.close(self._budget())
+        await asyncio.gather(
+            self.dispatcher.close(self._budget()), host.ingest.close(self._budget())
+        )
         await host.tasks.close(self._budget())
 
     def _stop_with(self, stop: Callable[[], Awaitable[object]]) -> None:
@@ -130,6 +135,7 @@ async def _load_plugins(host: Host) -> None:
 
 async def _close_plumbing(host: Host) -> None:
     host.execute.close()
+    host.plugin_threads.close()
     host.files.close()
     await host.schemas.close()
     await host.workers.close()

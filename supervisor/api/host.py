@@ -10,14 +10,18 @@ from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.capabilities.commands import Commands
 from hookrun.supervisor.capabilities.config import config_capabilities
+from hookrun.supervisor.capabilities.crypto import crypto_capabilities
 from hookrun.supervisor.capabilities.execute import Execute
 from hookrun.supervisor.capabilities.ffmpeg import Ffmpeg
 from hookrun.supervisor.capabilities.fs_storage import StorageFiles
 from hookrun.supervisor.capabilities.fs_task import TaskFiles
 from hookrun.supervisor.capabilities.http import http_capabilities
+from hookrun.supervisor.capabilities.notify import notify_capabilities
 from hookrun.supervisor.capabilities.patterns import Patterns
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.capabilities.storage import Storage
+from hookrun.supervisor.capabilities.threads import Threads
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.delivery.service import DeliveryService
 from hookrun.supervisor.files.service import Files
@@ -25,6 +29,7 @@ from hookrun.supervisor.home import Home
 from hookrun.supervisor.hooks.breaker import Breakers
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.hooks.courier import Courier
+from hookrun.supervisor.ingest.service import Ingest
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.net.fetcher import Fetcher
@@ -122,6 +127,7 @@ class Host:
             policy=settings.finalize,
             source_policy=source_policy,
         )
+        self.ingest = Ingest(home.inbox, settings.ingest, journal, effects, self.tasks, clock)
         self._offer(services.capabilities, adapters)
 
     def _offer(self, table: CapabilityTable, adapters: Adapters) -> None:
@@ -133,6 +139,10 @@ class Host:
         table.add(Ffmpeg(self.ffmpeg, self.files, self.clock).rows())
         table.add(config_capabilities(self.registry, self.secrets))
         table.add(http_capabilities(self.fetcher, self.journal, self.clock))
+        table.add(Storage(self.journal).rows())
+        self.plugin_threads = threads = Threads(per_plugin=1)
+        table.add(crypto_capabilities(threads))
+        table.add(notify_capabilities(adapters.get("notifier"), self.logs, threads))
 
 
 def _app_info(settings: Settings) -> AppInfo:

@@ -1,6 +1,5 @@
 """`commands.execute`: a guest's call to another plugin, or to the application."""
 
-import inspect
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -114,12 +113,7 @@ class Execute:
         function, args = self._application[call.id], commands.decoded("arguments", call.args)
         CALLER.set(caller)
         try:
-            if inspect.iscoroutinefunction(function):
-                result = function(args)
-            else:  # It may block.
-                result = await self._threads.run(caller.plugin.id, function, args)
-            if inspect.isawaitable(result):
-                result = await result
+            result = await self._threads.call(caller.plugin.id, function, args)
         except Exception as error:
             if isinstance(error, HookError) and error.code in _OF_THE_CHAIN:
                 raise

@@ -1,6 +1,7 @@
 """Threads for blocking work that a plugin can cause, so that it fills its own and nobody else's."""
 
 import asyncio
+import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,13 @@ class Threads:
         return await asyncio.wrap_future(
             self._pools[plugin_id].submit(copy_context().run, work, *args)
         )
+
+    async def call(self, plugin_id: str, function: Callable[[T], Any], argument: T) -> Any:
+        """Call one of the application's functions, which may be async, or may block."""
+        if inspect.iscoroutinefunction(function):
+            return await function(argument)
+        result = await self.run(plugin_id, function, argument)
+        return await result if inspect.isawaitable(result) else result
 
     def close(self) -> None:
         for pool in self._pools.values():

@@ -1,0 +1,67 @@
+"""`notify`: a message for the user, through the application's notifier or else the plugin's log."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from hookrun.protocol.calls.notify import Show
+from hookrun.protocol.codes.capabilities import NotifyCode
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import LogLevel
+from hookrun.protocol.notifications import Notification
+from hookrun.supervisor.capabilities.threads import Threads
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+
+Notifier = Callable[[Notification], object]
+
+_LEVELS: dict[str | None, LogLevel] = {"warning": "warn", "error": "error"}
+
+_logger = logging.getLogger("hookrun.notify")
+
+
+def notify_capabilities(
+    notifier: Notifier | None, logs: PluginLogs, threads: Threads
+) -> list[Capability[Any]]:
+    if notifier is not None and not callable(notifier):
+        raise HookError(HostCode.INVALID_ARGUMENT, "notifier: it must be a function")
+
+    async def show(caller: Invocation, args: Show, _: bytes | None) -> None:
+        if notifier is None:
+            _log(logs, caller, args)
+            return
+        # It outlasts a guest that did not await it, but not the guest's deadline.
+        handing_over = asyncio.create_task(_hand_over(notifier, threads, caller, args))
+        caller.on_close(handing_over.cancel)
+        await handing_over
+
+    return [Capability("notify.show", Show, show, permission="notify", cancellable=False)]
+
+
+def _log(logs: PluginLogs, caller: Invocation, args: Show) -> None:
+    # Not "body", which the log takes for an HTTP body and leaves out.
+    fields = {"title": args.title, "text": args.body}
+    logs.guest(
+        caller.plugin.id,
+        _LEVELS.get(args.icon, "info"),
+        "notify.show",
+        msgspec.Raw(msgspec.json.encode(fields)),
+        task_id=caller.task_id,
+        invocation_id=caller.id,
+    )
+
+
+async def _hand_over(notifier: Notifier, threads: Threads, caller: Invocation, args: Show) -> None:
+    notification = Notification(plugin_id=caller.plugin.id, task_id=caller.task_id, **asdict(args))
+    CALLER.set(caller)
+    try:
+        await threads.call(caller.plugin.id, notifier, notification)
+    except Exception:
+        _logger.exception("the notifier failed for %s", caller.plugin.id)
+        raise HookError(NotifyCode.NOTIFIER_FAILED, "the host could not show it") from None

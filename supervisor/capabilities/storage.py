@@ -1,0 +1,90 @@
+"""`storage`: a plugin's durable key-value store.
+
+Calls take effect in the order they were made, awaited or not. Writes made together share a commit.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.plugin_storage import DeleteValue, SetValue, stored_keys, stored_value
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.journal.writer.operation import Database, Operation
+from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
+from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.invocation import Invocation
+
+T = TypeVar("T")
+
+
+class _Order:
+    def __init__(self) -> None:
+        # A write holds it only to join the writer's queue, and a read until it has read.
+        self.turn = asyncio.Lock()
+        self.writes: set[asyncio.Task[Any]] = set()
+
+
+class Storage:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._orders: defaultdict[str, _Order] = defaultdict(_Order)
+
+    def rows(self) -> list[Capability[Any]]:
+        # Reads too run to their end: the database must not be closed under their thread.
+        row = partial(Capability[Any], permission="storage", cancellable=False)
+        return [
+            row("storage.get", StorageKey, self._get),
+            row("storage.keys", KeyPrefix, self._keys),
+            row("storage.set", StorageKey, self._set),
+            row("storage.compareAndSet", CompareAndSet, self._set),
+            row("storage.delete", StorageKey, self._delete),
+        ]
+
+    async def _get(
+        self, caller: Invocation, args: StorageKey, _: bytes | None
+    ) -> Attached | Version:
+        found = await self._read(caller, lambda db: stored_value(db, caller.plugin.id, args.key))
+        if found is None:
+            return Version(0)
+        version, value = found
+        return Attached(Version(version), value, "json")
+
+    async def _keys(self, caller: Invocation, args: KeyPrefix, _: bytes | None) -> Attached:
+        def listing(db: Database) -> bytes:
+            return msgspec.json.encode(stored_keys(db, caller.plugin.id, args.prefix))
+
+        return Attached(None, await self._read(caller, listing), "json")
+
+    async def _set(self, caller: Invocation, args: StorageKey, value: bytes | None) -> Version:
+        if not value:
+            raise HookError(CapabilityCode.BAD_ARGS, "there is no value to store")
+        expected = args.expected_version if isinstance(args, CompareAndSet) else None
+        write = SetValue(caller.plugin.id, args.key, value, expected)
+        return Version(await self._write(caller, write))
+
+    async def _delete(self, caller: Invocation, args: StorageKey, _: bytes | None) -> None:
+        await self._write(caller, DeleteValue(caller.plugin.id, args.key))
+
+    async def _read(self, caller: Invocation, query: Callable[[Database], T]) -> T:
+        order = self._orders[caller.plugin.id]
+        async with order.turn:
+            if order.writes:
+                await asyncio.wait(order.writes)
+            caller.check_live()
+            with storage_errors():
+                return await asyncio.to_thread(lambda: query(self._journal.db))
+
+    async def _write(self, caller: Invocation, operation: Operation[T]) -> T:
+        order = self._orders[caller.plugin.id]
+        async with order.turn:
+            write = asyncio.create_task(self._journal.writer.write(operation, caller.claims()))
+            order.writes.add(write)
+            write.add_done_callback(order.writes.discard)
+        return await write
