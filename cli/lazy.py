@@ -23,8 +23,8 @@ class LazyGroup(click.Group):
         if cmd_name not in self._table:
             return None
         module = import_module(f"{self._package}.{self._table[cmd_name][0]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

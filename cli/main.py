@@ -11,6 +11,7 @@ COMMANDS = {
     "create": ("create", "Record a task, after the beforeCreate hooks."),
     "finalize": ("finalize", "Move a finished download to its final place."),
     "fail": ("fail", "End a task in error."),
+    "ingest": ("ingest", "Take finished downloads from aria2 and others."),
     "call": ("call", "Run a plugin's command."),
     "install": ("install", "Install or upgrade a plugin."),
     "plugins": ("plugins", "List, configure and control the installed plugins."),

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from hookrun.cli.home import choose_home
 from hookrun.cli.output import say
+from hookrun.journal import inbox
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
@@ -31,11 +33,7 @@ _RETRY_SECONDS = 0.05
 
 
 def current_home() -> Home:
-    if chosen := click.get_current_context().find_root().obj:
-        return Home(chosen)
-    from platformdirs import user_data_path
-
-    return Home(user_data_path("hookrun"))
+    return choose_home(click.get_current_context().find_root().obj)
 
 
 @contextmanager
@@ -46,8 +44,12 @@ def reading() -> Iterator[Api[Blocking]]:
 
 
 @contextmanager
-def writing(purpose: Purpose = Purpose.ADMINISTER) -> Iterator[Api[Blocking]]:
-    channel = _ClientOrOwner(current_home(), purpose)
+def writing(
+    purpose: Purpose = Purpose.ADMINISTER, home: Home | None = None
+) -> Iterator[Api[Blocking]]:
+    home = home or current_home()
+    channel = _ClientOrOwner(home, purpose)
+    reports_before = _reports(home)
     host: Api[Blocking] = Api(channel)
     try:
         try:
@@ -60,6 +62,10 @@ def writing(purpose: Purpose = Purpose.ADMINISTER) -> Iterator[Api[Blocking]]:
     finally:
         if channel.owner:
             channel.owner.close()
+            # An adapter may have given up waiting for the lock while we held it.
+            if _reports(home) - reports_before and not inbox.is_watched(home.inbox):
+                with suppress(HookError), writing(Purpose.TASKS, home) as successor:
+                    successor.inbox.drain()
 
 
 @contextmanager
@@ -76,6 +82,12 @@ def scratch() -> Iterator[Api[Blocking]]:
         BlockingSupervisor(home, settings=settings) as host,
     ):
         yield host
+
+
+def _reports(home: Home) -> set[str]:
+    with suppress(OSError):
+        return set(inbox.waiting(home.inbox))
+    return set()
 
 
 def _deliver(host: Api[Blocking], channel: _ClientOrOwner) -> None:

@@ -2,6 +2,7 @@
 
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import DeliverySummary
+from hookrun.protocol.inbox import InboxCounts
 from hookrun.protocol.plugins import Installation
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
@@ -24,6 +25,9 @@ class HomeStatus(Record, frozen=True, kw_only=True):
     confinement: Confinement | None
     # Empty unless the owner itself answered.
     workers: list[WorkerStatus]
+    # How many there are in each state.
+    tasks: dict[str, int]
+    inbox: InboxCounts
     deliveries: DeliverySummary
     unfinished_installs: list[Installation]
     warnings: list[Notice]

@@ -32,5 +32,14 @@ class SystemClock:
         return asyncio.get_running_loop().call_later(delay, callback)
 
 
+async def sleep(clock: Clock, seconds: float) -> None:
+    rung = asyncio.Event()
+    alarm = clock.call_later(seconds, rung.set)
+    try:
+        await rung.wait()
+    finally:
+        alarm.cancel()
+
+
 def unix_ms(clock: Clock) -> int:
     return int(clock.time() * 1000)

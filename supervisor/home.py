@@ -13,4 +13,5 @@ class Home:
         self.packages = self.root / "packages"
         self.plugin_data = self.root / "data"
         self.staging = self.root / "staging"
+        self.inbox = self.root / "inbox"
         self.logs = self.root / "logs"

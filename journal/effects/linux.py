@@ -6,6 +6,7 @@ import os
 
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
+_IN_MOVED_TO = 0x80
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -30,9 +31,22 @@ def filesystem_magic(fd: int) -> int:
     return int(info[0]) & 0xFFFF_FFFF
 
 
-def _call(function: str, *args: object, name: bytes | None = None) -> None:
+def watch_arrivals(folder: bytes) -> int:
+    """A descriptor that becomes readable whenever a file is renamed into `folder`."""
+    events = _call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+    try:
+        _call("inotify_add_watch", events, folder, _IN_MOVED_TO, name=folder)
+    except OSError:
+        os.close(events)
+        raise
+    return events
+
+
+def _call(function: str, *args: object, name: bytes | None = None) -> int:
     if not hasattr(_libc, function):
         raise OSError(errno.ENOSYS, f"this system has no {function}")
-    if getattr(_libc, function)(*args) != 0:
+    result: int = getattr(_libc, function)(*args)
+    if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), name and os.fsdecode(name))
+    return result

@@ -28,7 +28,7 @@ def prepare_folder(root: Path) -> None:
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = root.stat()
     # A folder that already holds other things keeps the access that its owner gave it.
-    unused = status.st_uid == os.geteuid() and set(os.listdir(root)) <= {"hookrun.toml"}
+    unused = status.st_uid == os.geteuid() and set(os.listdir(root)) <= {"hookrun.toml", "inbox"}
     if unused and status.st_mode & 0o077:
         root.chmod(0o700)
     if root.stat().st_mode & stat.S_IWOTH:

@@ -5,15 +5,22 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
+from hookrun.journal.inbox import waiting
 from hookrun.journal.store.delivery_reports import summarize
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
+from hookrun.journal.store.reports import count_reports
+from hookrun.journal.store.tasks import count_tasks
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.inbox import InboxCounts
 from hookrun.protocol.status import HomeStatus, WorkerStatus
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.view import View
+from hookrun.supervisor.home import Home
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 if TYPE_CHECKING:
@@ -23,6 +30,11 @@ if TYPE_CHECKING:
 def gather_status(view: View) -> HomeStatus:
     deliveries = summarize(view.db)
     warnings = list(deliveries.warnings)
+    inbox = count_inbox(view.db, view.home)
+    if inbox.failed:
+        advice = "`hookctl ingest list --state failed` says why; then retry or dismiss them."
+        message = f"Reports from downloaders that failed: {inbox.failed}. {advice}"
+        warnings.append(Notice(code=IngestCode.REPORTS_FAILED.value, message=message))
     confinement = None
     try:
         confinement = view.ask(lambda host: host.workers.confinement()) or asyncio.run(_probe())
@@ -36,9 +48,18 @@ def gather_status(view: View) -> HomeStatus:
         owner_pid=home_owner(view.home.root),
         confinement=confinement,
         workers=view.ask(_workers) or [],
+        tasks={str(status): count for status, count in count_tasks(view.db).items()},
+        inbox=inbox,
         deliveries=deliveries,
         unfinished_installs=unfinished_installations(view.db),
         warnings=warnings,
+    )
+
+
+def count_inbox(db: Database, home: Home) -> InboxCounts:
+    return InboxCounts(
+        waiting=count_reports(db, "waiting") + len(waiting(home.inbox)),
+        failed=count_reports(db, "failed"),
     )
 
 

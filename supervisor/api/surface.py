@@ -5,6 +5,7 @@ from typing import Any
 from hookrun.protocol.status import HomeStatus
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
 from hookrun.supervisor.api.operations.deliveries import Deliveries
+from hookrun.supervisor.api.operations.inbox import Inbox
 from hookrun.supervisor.api.operations.invocations import Invocations
 from hookrun.supervisor.api.operations.lifecycle import Lifecycle
 from hookrun.supervisor.api.operations.logs import Logs
@@ -20,6 +21,7 @@ class Api(Lifecycle[Mode]):
         self.tasks: Tasks[Mode] = Tasks(channel)
         self.deliveries: Deliveries[Mode] = Deliveries(channel)
         self.occurrences: Occurrences[Mode] = Occurrences(channel)
+        self.inbox: Inbox[Mode] = Inbox(channel)
         self.invocations: Invocations[Mode] = Invocations(channel)
         self.logs: Logs[Mode] = Logs(channel)
 

@@ -1,6 +1,5 @@
 """Runs the retention sweep at start-up, and then whenever something has grown old."""
 
-import asyncio
 import logging
 from typing import Final
 
@@ -8,7 +7,7 @@ from hookrun.journal.store.delivery_policy import HOUR, DeliveryPolicy
 from hookrun.journal.store.retention import Sweep
 from hookrun.journal.writer.writer import Writer
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.clock import Clock, sleep, unix_ms
 
 # Rows that grow old within this of each other go in one sweep.
 _LEAST_INTERVAL: Final = HOUR
@@ -26,9 +25,4 @@ async def sweep_for_ever(writer: Writer, policy: DeliveryPolicy, clock: Clock) -
             due = now + 1
         if due > now:
             delay = max((due - now) / 1000, _LEAST_INTERVAL) - (unix_ms(clock) - now) / 1000
-            rung = asyncio.Event()
-            alarm = clock.call_later(max(delay, 0), rung.set)
-            try:
-                await rung.wait()
-            finally:
-                alarm.cancel()
+            await sleep(clock, max(delay, 0))

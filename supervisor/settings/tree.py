@@ -13,8 +13,10 @@ from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
+from hookrun.protocol.inbox import Downloader
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.settings.files import FfmpegSettings, FileSettings
+from hookrun.supervisor.settings.ingest import IngestSettings
 from hookrun.supervisor.settings.logs import LogSettings
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
@@ -38,6 +40,7 @@ class Settings(Table, frozen=True, kw_only=True):
     ffmpeg: FfmpegSettings = msgspec.field(default_factory=FfmpegSettings)
     logs: LogSettings = msgspec.field(default_factory=LogSettings)
     packages: PackageSettings = msgspec.field(default_factory=PackageSettings)
+    ingest: dict[Downloader, IngestSettings] = {}
     plugins: dict[str, PluginSettings] = {}
 
 

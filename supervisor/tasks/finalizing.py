@@ -47,6 +47,9 @@ class Attempt:
     mode: FinalizeMode
     quiesce: Callable[[], object] | None
     progress: Callable[[Progress], object] | None
+    # From a downloader's report: its paths are already resolved, so that a link put there since
+    # leads nowhere, and a download in a subfolder stays there unless a plugin moves it.
+    reported: bool = False
     stage: Literal["hold", "chain", "commit"] = "hold"
 
 

@@ -108,6 +108,8 @@ class Tasks:
         mode: FinalizeMode,
         quiesce: Callable[[], object] | None,
         progress: Callable[[Progress], object] | None,
+        *,
+        reported: bool = False,
     ) -> Task:
         facts, source = admission.admit_facts(facts), admission.admit_path("path", source)
 
@@ -122,6 +124,7 @@ class Tasks:
                 mode=mode,
                 quiesce=quiesce,
                 progress=progress,
+                reported=reported,
             )
             return await self._finalizing.run(lease, attempt)
 

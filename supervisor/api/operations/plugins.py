@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from hookrun.protocol.manifest.model import Problem
 from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
+from hookrun.protocol.text import well_formed
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit, PathArg, SourceArg
 
@@ -28,7 +29,7 @@ class Plugins(Namespace[Mode]):
         from hookrun.supervisor.packages import catalog
 
         view = self._view
-        ids = plugin_ids(view.db, enabled=enabled, after=after or "", limit=limit)
+        ids = plugin_ids(view.db, enabled=enabled, after=well_formed(after or ""), limit=limit)
         found = (catalog.find(view.db, view.home, plugin_id) for plugin_id in ids)
         settings = view.settings
         version = settings.packages.motrix_version

@@ -1,0 +1,1 @@
+"""Adapters for downloaders, and the commands that look after their reports."""

@@ -1,0 +1,72 @@
+"""`hookctl ingest list`, `drain`, `retry` and `dismiss`."""
+
+from typing import get_args
+
+import click
+
+from hookrun.cli.output import json_option, local_time, print_json, print_records, say
+from hookrun.cli.shell import Purpose, reading, writing
+from hookrun.protocol.inbox import InboxCounts, ReportState
+
+_one_or_all = click.argument("report_id", metavar="[ID]", type=int, required=False)
+
+
+@click.command("list")
+@click.option("--state", type=click.Choice(get_args(ReportState)), help="Only those in this state.")
+@click.option("--limit", type=int, default=100, show_default=True, help="How many at most.")
+@click.option("--after", metavar="ID", type=int, help="Start behind this report.")
+@json_option
+def list_reports(state: ReportState | None, limit: int, after: int | None, as_json: bool) -> None:
+    """List the reports that an owner has imported, oldest first."""
+    with reading() as host:
+        found = host.inbox.list(state=state, limit=limit, after=after)
+        more = len(found) == limit and host.inbox.list(state=state, limit=1, after=found[-1].id)
+    print_records(
+        found,
+        {
+            "Id": lambda report: report.id,
+            "Received": lambda report: local_time(report.received_at),
+            "From": lambda report: report.fields.get("downloader"),
+            "State": lambda report: report.state,
+            "Task": lambda report: report.task_id,
+            "Download": lambda report: report.fields.get("path") or report.fields.get("name"),
+            "Reason": lambda report: report.reason and report.reason.message,
+        },
+        as_json=as_json,
+        empty="No reports.",
+    )
+    if more:
+        say(f"There are more: add --after {found[-1].id}")
+
+
+@click.command()
+@json_option
+def drain(as_json: bool) -> None:
+    """Import what is in the inboxes, and return once no report is due or being worked on."""
+    with writing(Purpose.TASKS) as host:
+        _print_counts(host.inbox.drain(), as_json)
+
+
+@click.command()
+@_one_or_all
+@json_option
+def retry(report_id: int | None, as_json: bool) -> None:
+    """Try a failed report again under the present settings, or without ID all of them."""
+    with writing(Purpose.TASKS) as host:
+        host.inbox.retry(report_id)
+        _print_counts(host.inbox.drain(), as_json)
+
+
+@click.command()
+@_one_or_all
+def dismiss(report_id: int | None) -> None:
+    """Mark a failed report as ignored, or without ID all of them. No file is touched."""
+    with writing() as host:
+        say(f"Dismissed: {len(host.inbox.dismiss(report_id))}.")
+
+
+def _print_counts(counts: InboxCounts, as_json: bool) -> None:
+    if as_json:
+        print_json(counts)
+    else:
+        say(f"Reports awaiting a retry: {counts.waiting}. Failed: {counts.failed}.")

@@ -1,0 +1,204 @@
+"""The `reports` table."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Final, NamedTuple
+
+from msgspec import Struct
+
+from hookrun.journal import inbox
+from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.inbox import InboxReport, ReportState
+from hookrun.protocol.tasks import Notice
+
+# Reports that are settled and older than the newest this many are forgotten. Failed ones stay.
+KEPT: Final = 10_000
+
+_SELECT: Final = """
+    SELECT id, state, body, shared_inbox, task_id, code, message, attempts, received_at, due_at
+    FROM reports"""
+
+
+class Arrival(NamedTuple):
+    digest: bytes
+    shared_inbox: bytes | None
+    body: bytes
+
+
+class ImportReports(Struct, frozen=True):
+    arrivals: Sequence[Arrival]
+    now_ms: int
+
+    def apply(self, db: Database) -> None:
+        for arrival in self.arrivals:
+            db.execute(
+                """INSERT INTO reports (digest, shared_inbox, body, received_at, due_at)
+                   VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING""",
+                [*arrival, self.now_ms],
+            )
+        db.execute(
+            """DELETE FROM reports WHERE state IN ('done', 'duplicate', 'ignored')
+               AND id <= (SELECT max(id) FROM reports) - ?""",
+            [KEPT],
+        )
+
+
+class ClaimReport(Struct, frozen=True):
+    """Give a report a task id and return it, or return None for a repeat of an earlier report.
+
+    A repeat has the same path or key and the same stamp, or names a path that has since been
+    taken away. Without a key the task is named after the report.
+    """
+
+    id: int
+    downloader: str
+    key: str | None
+    path: str | None
+    stamp: str | None
+
+    def apply(self, db: Database) -> str | None:
+        key = self.key and f"{self.downloader}-{self.key}"
+        path = self.path and os.fsencode(self.path)
+        earlier = db.execute(
+            """SELECT id, task_id FROM reports WHERE id != :id
+               AND (path = :path AND (:stamp IS NULL OR stamp = :stamp)
+                    OR key = :key AND stamp = :stamp)
+               ORDER BY id DESC LIMIT 1""",
+            {"id": self.id, "key": key, "path": path, "stamp": self.stamp},
+        ).fetchone()
+        if earlier:
+            reason = Notice(code=IngestCode.DUPLICATE, message=f"It repeats report {earlier[0]}.")
+            SettleReport(self.id, "duplicate", reason).apply(db)
+            db.execute("UPDATE reports SET task_id = ? WHERE id = ?", [earlier[1], self.id])
+            return None
+        if self.stamp is None:
+            advice = f"{self.path} does not exist. If the downloader runs in a container, set"
+            raise HookError(IngestCode.MISSING, f"{advice} ingest.{self.downloader}.path_map.")
+        task_id = key or f"{self.downloader}-{self.id}"
+        while _is_taken(db, task_id):
+            task_id += f"-{self.id}"
+        db.execute(
+            "UPDATE reports SET task_id = ?, key = ?, path = ?, stamp = ? WHERE id = ?",
+            [task_id, key, path, self.stamp, self.id],
+        )
+        return task_id
+
+
+class SettleReport(Struct, frozen=True):
+    id: int
+    state: ReportState
+    reason: Notice | None = None
+    due_at: int | None = None
+    # Whatever appears at its path from now on is a new download, however much it looks alike.
+    moved: bool = False
+
+    def apply(self, db: Database) -> None:
+        code, message = (self.reason.code, self.reason.message) if self.reason else (None, None)
+        db.execute(
+            """UPDATE reports SET state = ?, code = ?, message = ?, due_at = ?,
+               attempts = attempts + 1, stamp = iif(?, NULL, stamp) WHERE id = ?""",
+            [self.state, code, message, self.due_at, self.moved, self.id],
+        )
+        if self.state != "done":
+            # A report that left no task behind must not make its repeats look like duplicates.
+            db.execute(
+                """UPDATE reports SET task_id = NULL, key = NULL, path = NULL, stamp = NULL
+                   WHERE id = ? AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = task_id)""",
+                [self.id],
+            )
+
+
+class RetryReports(Struct, frozen=True):
+    """Make one report due now, or with no id all that failed or wait. Returns their ids."""
+
+    id: int | None
+
+    def apply(self, db: Database) -> list[int]:
+        return _acted_on(
+            db,
+            "UPDATE reports SET state = 'waiting', due_at = 0, attempts = 0",
+            "state IN ('failed', 'waiting')",
+            self.id,
+        )
+
+
+class DismissReports(Struct, frozen=True):
+    """Stop counting one failed report, or with no id all of them. Returns their ids."""
+
+    id: int | None
+
+    def apply(self, db: Database) -> list[int]:
+        return _acted_on(db, "UPDATE reports SET state = 'ignored'", "state = 'failed'", self.id)
+
+
+def is_imported(db: Database, digest: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM reports WHERE digest = ?", [digest]).fetchone())
+
+
+def due_reports(db: Database, now_ms: int, limit: int) -> list[InboxReport]:
+    rows = db.execute(
+        f"{_SELECT} WHERE state = 'waiting' AND due_at <= ? ORDER BY id LIMIT ?", [now_ms, limit]
+    )
+    return [_report(*row) for row in rows]
+
+
+def next_due(db: Database, now_ms: int) -> int | None:
+    due: int | None = db.execute(
+        "SELECT min(due_at) FROM reports WHERE state = 'waiting' AND due_at > ?", [now_ms]
+    ).fetchone()[0]
+    return due
+
+
+def count_reports(db: Database, state: ReportState) -> int:
+    count: int = db.execute("SELECT count(*) FROM reports WHERE state = ?", [state]).fetchone()[0]
+    return count
+
+
+def list_reports(
+    db: Database, *, state: ReportState | None, after: int, limit: int
+) -> list[InboxReport]:
+    rows = db.execute(
+        f"{_SELECT} WHERE state = coalesce(?, state) AND id > ? ORDER BY id LIMIT ?",
+        [state, after, limit],
+    )
+    return [_report(*row) for row in rows]
+
+
+def _acted_on(db: Database, update: str, eligible: str, report_id: int | None) -> list[int]:
+    chosen = f"WHERE {eligible} AND id = coalesce(?, id)"
+    ids = [id for (id,) in db.execute(f"SELECT id FROM reports {chosen} ORDER BY id", [report_id])]
+    if report_id is not None and not ids:
+        advice = f"No failed report has the id {report_id}. `hookctl ingest list` shows the ids."
+        raise HookError(IngestCode.UNKNOWN_REPORT, advice)
+    db.execute(f"{update} {chosen}", [report_id])
+    return ids
+
+
+def _is_taken(db: Database, task_id: str) -> bool:
+    return bool(
+        db.execute(
+            "SELECT 1 FROM tasks WHERE id = :id UNION SELECT 1 FROM reports WHERE task_id = :id",
+            {"id": task_id},
+        ).fetchone()
+    )
+
+
+def _report(*row: Any) -> InboxReport:
+    report_id, state, body, shared, task_id, code, message, attempts, received_at, due_at = row
+    fields = {}
+    with suppress(ValueError):
+        fields = inbox.decode(body)
+    return InboxReport(
+        id=report_id,
+        state=state,
+        fields=fields,
+        shared_inbox=shared and os.fsdecode(shared),
+        task_id=task_id,
+        reason=code and Notice(code=code, message=message),
+        attempts=attempts,
+        received_at=received_at,
+        next_attempt_at=due_at or None,
+    )

@@ -1,0 +1,43 @@
+"""`host.inbox`: what downloaders have reported."""
+
+import builtins
+from typing import Annotated
+
+from msgspec import Meta
+
+from hookrun.protocol.inbox import InboxCounts, InboxReport, ReportState
+from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
+from hookrun.supervisor.api.operations.signature import Limit
+
+ReportId = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Inbox(Namespace[Mode]):
+    @report
+    def list(
+        self, *, state: ReportState | None = None, limit: Limit = 100, after: ReportId | None = None
+    ) -> builtins.list[InboxReport]:
+        """Imported reports, oldest first. `after` is the id of the last one already seen."""
+        from hookrun.journal.store.reports import list_reports
+
+        return list_reports(self._view.db, state=state, after=after or 0, limit=limit)
+
+    @operation
+    async def drain(self) -> InboxCounts:
+        """Import what is in the inboxes, and return once no report is due or being worked on."""
+        from hookrun.supervisor.api.status import count_inbox
+
+        await self._host.ingest.drain()
+        return count_inbox(self._host.journal.db, self._host.home)
+
+    @operation
+    async def retry(self, report_id: ReportId | None = None) -> builtins.list[int]:
+        """Make a failed report due again, or all of them. Returns their ids."""
+        return await self._host.ingest.retry(report_id)
+
+    @operation
+    async def dismiss(self, report_id: ReportId | None = None) -> builtins.list[int]:
+        """Mark a failed report as ignored, or all of them. Returns their ids."""
+        from hookrun.journal.store.reports import DismissReports
+
+        return await self._host.journal.writer.write(DismissReports(report_id))

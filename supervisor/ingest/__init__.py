@@ -1,0 +1,1 @@
+"""Downloaders' reports: from the inbox to a finished task."""

@@ -1,0 +1,72 @@
+"""Moves reports from an inbox into the database. A file goes only once its row is on disk."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+from typing import Final
+
+from hookrun.journal import inbox
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.reports import Arrival, ImportReports, count_reports, is_imported
+from hookrun.protocol.text import printable
+from hookrun.supervisor.clock import Clock, unix_ms
+
+_BATCH: Final = 100
+# With this many reports waiting or failed, those of a shared inbox are left where they are.
+UNSETTLED_LIMIT: Final = 2_000
+
+_logger = logging.getLogger("hookrun.ingest")
+
+
+class Importer:
+    def __init__(self, journal: Journal, effects: Effects, clock: Clock) -> None:
+        self._journal = journal
+        self._effects = effects
+        self._clock = clock
+        # By folder, so that a lasting problem is logged once and not at each look.
+        self._problems: dict[Path, set[str]] = {}
+
+    def run(self, folder: Path, shared_as: str | None = None) -> bool:
+        """Import a batch, and return whether there may be more. Blocks."""
+        problems: set[str] = set()
+        try:
+            return self._import(folder, shared_as, problems)
+        except OSError as error:
+            problems.add(f"{folder} cannot be read ({error.strerror}).")
+            return False
+        finally:
+            for problem in sorted(problems - self._problems.get(folder, set()))[:10]:
+                _logger.warning("%s", printable(problem))
+            self._problems[folder] = problems
+
+    def _import(self, folder: Path, shared_as: str | None, problems: set[str]) -> bool:
+        db, names = self._journal.db, inbox.waiting(folder)
+        unsettled = names and count_reports(db, "waiting") + count_reports(db, "failed")
+        if shared_as and unsettled and unsettled >= UNSETTLED_LIMIT:
+            problems.add(f"{folder} is not being read: {UNSETTLED_LIMIT} reports are unsettled.")
+            return False
+        arrivals, read = [], []
+        for name in names:
+            try:
+                body = inbox.read(folder, name)
+            except OSError as error:
+                problems.add(f"{folder / name} cannot be read ({error.strerror}).")
+                continue
+            read.append(name)
+            digest = hashlib.sha256(os.fsencode(folder / name) + b"\0" + body).digest()
+            if not is_imported(db, digest):
+                arrivals.append(
+                    Arrival(digest, os.fsencode(shared_as) if shared_as else None, body)
+                )
+            if len(arrivals) == _BATCH:
+                break
+        if arrivals:
+            self._journal.writer.write_blocking(ImportReports(arrivals, unix_ms(self._clock)))
+        for name in read:
+            try:
+                self._effects.unlink(folder / name)
+            except OSError as error:
+                problems.add(f"{folder / name} was imported, but stays ({error.strerror}).")
+        return len(arrivals) == _BATCH
