@@ -17,10 +17,14 @@ COMMANDS = {
     "plugins": ("plugins", "List, configure and control the installed plugins."),
     "check": ("check", "Report every problem of a plugin's folder or archive."),
     "pack": ("pack", "Make a .moext archive of a plugin's folder."),
+    "serve": ("serve", "Own the home until stopped, and retry what is due."),
+    "reload": ("reload", "Have the owner read its settings again."),
     "status": ("status", "Show the owner, workers, confinement and deliveries."),
     "tasks": ("tasks", "List, show, cancel and remove tasks."),
     "deliveries": ("deliveries", "List, drain and replay deliveries."),
     "logs": ("logs", "Show what plugins have logged."),
+    "metrics": ("metrics", "Print figures for Prometheus."),
+    "completion": ("completion", "Print a shell's completion script."),
     "drill": ("drill", "Crash a real supervisor on purpose, and check the promises."),
 }
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -29,6 +29,8 @@ from hookrun.supervisor.home import Home
 if TYPE_CHECKING:
     from hookrun.supervisor.api.blocking import OwnerThread
 
+T = TypeVar("T")
+
 _RETRY_SECONDS = 0.05
 
 
@@ -41,6 +43,17 @@ def reading() -> Iterator[Api[Blocking]]:
     from hookrun.supervisor.api.reader import Reader
 
     yield Api(Reader(current_home()))
+
+
+def asking(question: Callable[[Api[Blocking]], T]) -> T:
+    """A report to which a listening owner can add what only it knows."""
+    try:
+        return question(Api(BlockingSocket(current_home())))
+    except HookError as error:
+        if error.code not in (HostCode.NOT_RUNNING, HostCode.CONNECTION_LOST):
+            raise
+    with reading() as host:
+        return question(host)
 
 
 @contextmanager
@@ -93,7 +106,8 @@ def _reports(home: Home) -> set[str]:
 def _deliver(host: Api[Blocking], channel: _ClientOrOwner) -> None:
     delivers = channel.owner and channel.purpose is Purpose.TASKS
     if delivers and (remaining := host.deliveries.drain().remaining):
-        say(f"Deliveries awaiting a retry: {remaining}. Run `hookctl deliveries drain` later.")
+        advice = "Run `hookctl serve`, or `hookctl deliveries drain` later."
+        say(f"Deliveries awaiting a retry: {remaining}. {advice}")
 
 
 class _ClientOrOwner:

@@ -27,7 +27,15 @@ class HomeStatus(Record, frozen=True, kw_only=True):
     workers: list[WorkerStatus]
     # How many there are in each state.
     tasks: dict[str, int]
+    journal: dict[str, int]
     inbox: InboxCounts
     deliveries: DeliverySummary
     unfinished_installs: list[Installation]
     warnings: list[Notice]
+
+
+class Reloaded(Record, frozen=True, kw_only=True):
+    """The tables of the settings that have changed."""
+
+    applied: list[str]
+    needs_restart: list[str]

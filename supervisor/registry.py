@@ -119,6 +119,10 @@ class Registry:
         self.listeners: list[Callable[[], None]] = []
         self._cells: dict[str, Cell] = {}
         self._snapshot = Snapshot({}, self.cell.claim())
+        self.narrow(overrides)
+
+    def narrow(self, overrides: Mapping[str, PluginSettings]) -> None:
+        """Take the operator's host lists. A lane that exists keeps its own until a barrier."""
         self._allowed = {
             plugin_id: HostMatcher(table.hosts)
             for plugin_id, table in overrides.items()

@@ -1,54 +1,58 @@
 """`hookctl status`."""
 
+from collections.abc import Mapping
+
 import click
 
 from hookrun.cli.output import json_option, print_fields, print_json, print_table, print_warnings
-from hookrun.cli.shell import current_home, reading
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.cli.shell import asking
+from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.status import HomeStatus
-from hookrun.supervisor import connect_blocking
+
+_WORKERS_SHOWN = 10
 
 
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show the home's owner, its workers and their confinement, and the deliveries."""
-    found = _ask()
+    """Show the home's owner, confinement, tasks, deliveries and workers, and what needs you."""
+    found = asking(lambda host: host.status())
     if as_json:
         print_json(found)
         return
-    layers, counts = found.confinement, found.deliveries
-    print_fields(
-        {
-            "home": found.home,
-            "owner": "none" if found.owner_pid is None else f"process {found.owner_pid}",
-            "confinement": layers
-            and f"Landlock {_on(layers.landlock)}, seccomp {_on(layers.seccomp)}, resource limits on",
-            "deliveries": f"{counts.pending} pending, {counts.delivering} delivering, "
-            f"{counts.delivered} delivered, {counts.dead_letters} dead letters"
-            + (f", {counts.rejected} REJECTED by a full queue" if counts.rejected else ""),
-        }
-    )
-    if found.workers:
+    print_fields(_summary(found))
+    busiest = sorted(found.workers, key=lambda worker: (-worker.queued, not worker.running))
+    if busiest:
         click.echo()
         print_table(
             ["Worker", "State", "Pid", "Running", "Queued"],
-            [(w.plugin_id, w.state, w.pid, w.running, w.queued) for w in found.workers],
+            [(w.plugin_id, w.state, w.pid, w.running, w.queued) for w in busiest[:_WORKERS_SHOWN]],
         )
+    if hidden := busiest[_WORKERS_SHOWN:]:
+        click.echo(f"and {len(hidden)} more; --json shows all")
     print_warnings(found.warnings)
 
 
-def _ask() -> HomeStatus:
-    """Only the owner knows its workers. Without one, the files say the rest."""
-    try:
-        return connect_blocking(current_home().root).status()
-    except HookError as error:
-        if error.code not in (HostCode.NOT_RUNNING, HostCode.CONNECTION_LOST):
-            raise
-    with reading() as host:
-        return host.status()
+def _summary(found: HomeStatus) -> dict[str, object]:
+    counts = found.deliveries
+    return {
+        "home": found.home,
+        "owner": "none" if found.owner_pid is None else f"process {found.owner_pid}",
+        "confinement": found.confinement and _layers(found.confinement),
+        "reports": _counted(found.inbox.to_dict()),
+        "tasks": _counted(found.tasks) or "none",
+        "journal": _counted({state: found.journal[state] for state in ("open", "quarantined")}),
+        "deliveries": f"{counts.pending} pending, {counts.delivering} delivering, "
+        f"{counts.delivered} delivered, {counts.dead_letters} dead letters"
+        + (f", {counts.rejected} REJECTED by a full queue" if counts.rejected else ""),
+        "installs": _counted({"unfinished": len(found.unfinished_installs)}),
+    }
 
 
-def _on(enabled: bool) -> str:
-    return "on" if enabled else "OFF"
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+
+
+def _layers(confinement: Confinement) -> str:
+    layers = {"Landlock": confinement.landlock, "seccomp": confinement.seccomp, "limits": True}
+    return ", ".join(f"{name} {'on' if on else 'OFF'}" for name, on in layers.items())

@@ -36,6 +36,7 @@ class Coordinator:
         self._listen = listen
         # What has been started, to be stopped in reverse, after a failed start too.
         self._started = AsyncExitStack()
+        self._host: Host | None = None
         self._out_of_time = 0.0
 
     async def start(self, overrides: Overrides | None) -> None:
@@ -47,18 +48,16 @@ class Coordinator:
             raise
 
     async def close(self) -> None:
-        # The budget runs on real time: a test's clock must not be able to hold a shutdown up.
-        self._out_of_time += time.monotonic()
+        self._start_budget()
         await _to_the_end(self._started.aclose())
 
     async def _start(self, overrides: Overrides | None) -> None:
         settings = await asyncio.to_thread(load_settings, self._home.settings_file, overrides)
         effects = self._adapters.get("effects") or Effects()
-        self._out_of_time = settings.timeouts.shutdown
 
         _logger.debug("open the database")
         journal = await _to_the_end(self._open(effects, settings.lock_timeout))
-        host = Host(self._home, settings, journal, effects, self._adapters)
+        host = self._host = Host(self._home, settings, overrides, journal, effects, self._adapters)
         self._stop_with(lambda: _close_plumbing(host))
         farewell = settings.timeouts.abort_grace + settings.timeouts.deactivation
         self._stop_with(lambda: host.runtime.close(farewell))
@@ -108,7 +107,7 @@ class Coordinator:
         await server.close(None)
         if server.ended_tasks or host.ingest.ended_tasks:
             await host.deliveries.scheduler.drain(None)
-        self._out_of_time = time.monotonic() + host.settings.timeouts.shutdown
+        self._start_budget()
 
     async def _finish_work(self, host: Host) -> None:
         await asyncio.gather(
@@ -118,6 +117,11 @@ class Coordinator:
 
     def _stop_with(self, stop: Callable[[], Awaitable[object]]) -> None:
         self._started.push_async_callback(stop)
+
+    def _start_budget(self) -> None:
+        # It runs on real time: a test's clock must not be able to hold a shutdown up.
+        if self._host:
+            self._out_of_time = time.monotonic() + self._host.settings.timeouts.shutdown
 
     def _budget(self) -> float:
         return max(0.0, self._out_of_time - time.monotonic())

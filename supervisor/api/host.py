@@ -38,10 +38,11 @@ from hookrun.supervisor.packages.repository import PluginRepository
 from hookrun.supervisor.packages.service import Packages
 from hookrun.supervisor.registry import Registry
 from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.locale import Language
 from hookrun.supervisor.runtime.recorder import Recorder
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.runtime.services import Services
-from hookrun.supervisor.settings.tree import Settings
+from hookrun.supervisor.settings.tree import Overrides, Settings
 from hookrun.supervisor.tasks.service import Tasks
 from hookrun.supervisor.workers.factory import WorkerFactory
 
@@ -50,11 +51,19 @@ class Host:
     """Building it starts nothing: see `coordinator` for the order of start-up and shutdown."""
 
     def __init__(
-        self, home: Home, settings: Settings, journal: Journal, effects: Effects, adapters: Adapters
+        self,
+        home: Home,
+        settings: Settings,
+        overrides: Overrides | None,
+        journal: Journal,
+        effects: Effects,
+        adapters: Adapters,
     ) -> None:
         self.loop = asyncio.get_running_loop()
         self.home = home
         self.settings = settings
+        self.overrides = overrides
+        self.reloading = asyncio.Lock()
         self.journal = journal
         self.effects = effects
         self.clock = clock = adapters.get("clock") or SystemClock()
@@ -77,7 +86,7 @@ class Host:
             clock=clock,
             settings=settings.workers,
             app=_app_info(settings),
-            locale=settings.locale,
+            language=Language(settings.locale),
         )
         self.recorder = Recorder(journal.writer, clock, services.next_id)
         self.runtime = runtime = Runtime(

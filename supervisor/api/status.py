@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from hookrun.journal.inbox import waiting
 from hookrun.journal.store.delivery_reports import summarize
+from hookrun.journal.store.figures import finalize_figures
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.reports import count_reports
 from hookrun.journal.store.tasks import count_tasks
 from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.confinement import Confinement
@@ -35,6 +37,11 @@ def gather_status(view: View) -> HomeStatus:
         advice = "`hookctl ingest list --state failed` says why; then retry or dismiss them."
         message = f"Reports from downloaders that failed: {inbox.failed}. {advice}"
         warnings.append(Notice(code=IngestCode.REPORTS_FAILED.value, message=message))
+    journal = finalize_figures(view.db)
+    if journal["quarantined"]:
+        advice = "`hookctl journal` says where the bytes are, and what to do."
+        message = f"Finalizes in quarantine: {journal['quarantined']}. {advice}"
+        warnings.append(Notice(code=FinalizeCode.QUARANTINED.value, message=message))
     confinement = None
     try:
         confinement = view.ask(lambda host: host.workers.confinement()) or asyncio.run(_probe())
@@ -47,8 +54,9 @@ def gather_status(view: View) -> HomeStatus:
         home=str(view.home.root),
         owner_pid=home_owner(view.home.root),
         confinement=confinement,
-        workers=view.ask(_workers) or [],
+        workers=view.ask(list_workers) or [],
         tasks={str(status): count for status, count in count_tasks(view.db).items()},
+        journal=journal,
         inbox=inbox,
         deliveries=deliveries,
         unfinished_installs=unfinished_installations(view.db),
@@ -63,7 +71,7 @@ def count_inbox(db: Database, home: Home) -> InboxCounts:
     )
 
 
-async def _workers(host: Host) -> list[WorkerStatus]:
+async def list_workers(host: Host) -> list[WorkerStatus]:
     return host.runtime.workers()
 
 

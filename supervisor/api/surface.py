@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hookrun.protocol.status import HomeStatus
+from hookrun.protocol.status import HomeStatus, Reloaded
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
 from hookrun.supervisor.api.operations.deliveries import Deliveries
 from hookrun.supervisor.api.operations.inbox import Inbox
@@ -32,6 +32,22 @@ class Api(Lifecycle[Mode]):
 
     @report
     def status(self) -> HomeStatus:
+        """What the home and its owner are doing, with whatever needs an operator."""
         from hookrun.supervisor.api.status import gather_status
 
         return gather_status(self._view)
+
+    @report
+    def metrics(self) -> str:
+        """The home's figures, in Prometheus's text format."""
+        from hookrun.supervisor.api.metrics import render_metrics
+
+        self._view.ask(lambda host: host.recorder.flush())
+        return render_metrics(self._view)
+
+    @operation
+    async def reload(self) -> Reloaded:
+        """Read `hookrun.toml` again, and apply its `timeouts`, `plugins` and `ingest` tables."""
+        from hookrun.supervisor.api.reloading import reload_settings
+
+        return await reload_settings(self._host)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,6 +35,9 @@ class View:
         from hookrun.supervisor.settings.tree import load_settings
 
         return self._host.settings if self._host else load_settings(self.home.settings_file)
+
+    def now_ms(self) -> int:
+        return int((self._host.clock.time() if self._host else time.time()) * 1000)
 
     def ask(self, question: Callable[[Host], Coroutine[Any, Any, T]]) -> T | None:
         """Run `question` on the owner's loop. None when this process is not the owner."""

@@ -82,7 +82,7 @@ class Handler:
             return await self._tasks.fail(task_id, TASK_ERROR, message, path, facts)
         async with self._slots:
             return await self._tasks.finalize(
-                task_id, path, facts, download.mode, None, None, stay=True, within=download.within
+                task_id, path, facts, download.mode, None, None, reported=True
             )
 
     async def _at_rest(self, download: Download) -> tuple[str | None, str | None]:

@@ -18,11 +18,6 @@ class Places:
     # Whether the report came through a shared inbox, and so from someone we do not trust.
     confined: bool
 
-    @property
-    def within(self) -> list[str]:
-        """The folders that hold all it may name, or nothing if it is trusted."""
-        return [os.path.realpath(f) for f in self.settings.folders] if self.confined else []
-
     def local(self, named: str) -> str:
         path = PurePosixPath(self.cwd, named)
         if not path.is_absolute():
@@ -45,7 +40,8 @@ class Places:
         return path
 
     def allows(self, path: str) -> bool:
-        return not self.confined or any(is_beneath(path, folder) for folder in self.within)
+        folders = map(os.path.realpath, self.settings.folders)
+        return not self.confined or any(is_beneath(path, folder) for folder in folders)
 
 
 def is_beneath(path: str, folder: str) -> bool:

@@ -48,7 +48,6 @@ class Download(Struct, frozen=True, kw_only=True):
     key: str | None = None
     failed: bool = False
     mode: FinalizeMode = "move"
-    within: list[str] = []
 
 
 def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]) -> Download:
@@ -87,7 +86,6 @@ def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]
             source_url=fields.url or None,
         ),
         mode="link" if found.seeding and settings.mode == "move" else settings.mode,
-        within=places.within,
         settle=found.settle if settings.settle is None else settings.settle,
         patience=found.patience if settings.patience is None else settings.patience,
     )

@@ -36,7 +36,7 @@ class Ingest:
         tasks: Tasks,
         clock: Clock,
     ) -> None:
-        self.tables = tables
+        self._tables = tables
         self.ended_tasks = False
         self._folder = folder
         self._journal = journal
@@ -62,6 +62,11 @@ class Ingest:
         except OSError as error:
             _logger.warning("Adapters will have to use the control socket: %s", error)
         self.look()
+
+    def reconfigure(self, tables: Mapping[Downloader, IngestSettings]) -> None:
+        self._tables = tables
+        if self._started:
+            self.look()
 
     def look(self) -> None:
         self._fault = None
@@ -120,14 +125,14 @@ class Ingest:
             self._set_alarm(due_at)
 
     def _import(self) -> bool:
-        shared = {table.inbox for table in self.tables.values() if table.inbox}
+        shared = {table.inbox for table in self._tables.values() if table.inbox}
         more = [self._importer.run(Path(folder), folder) for folder in shared]
         return self._importer.run(self._folder) or any(more)
 
     async def _handle(self, report: InboxReport) -> None:
         self.ended_tasks = True
         try:
-            await self._handler.handle(report, self.tables)
+            await self._handler.handle(report, self._tables)
         except (HookError, sqlite3.Error) as error:
             self._note_fault(error)
         finally:
@@ -140,7 +145,7 @@ class Ingest:
         self._fault = error
 
     def _set_alarm(self, due_at: int | None) -> None:
-        delays = [table.poll for table in self.tables.values() if table.inbox]
+        delays = [table.poll for table in self._tables.values() if table.inbox]
         if due_at:
             delays.append(max(0, due_at - unix_ms(self._clock)) / 1000)
         if self._fault:

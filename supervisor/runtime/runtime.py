@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -13,13 +14,14 @@ from hookrun.journal.writer.cells import Cell, CellStatus
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import ConfigChanged, Entry
+from hookrun.protocol.messages import ConfigChanged, Entry, LocaleChanged
 from hookrun.protocol.status import WorkerStatus
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime import activation, deadlock
 from hookrun.supervisor.runtime.invocation import Artifact, Invocation, Phase, Standing
 from hookrun.supervisor.runtime.lane import Lane
 from hookrun.supervisor.runtime.lifecycle import State
+from hookrun.supervisor.runtime.locale import read_locale
 from hookrun.supervisor.runtime.recorder import Recorder, Trace
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.slots import Slots
@@ -135,6 +137,30 @@ class Runtime:
         if changes and (lane := self._lanes.get(plugin_id)):
             lane.submit_chore("configChanged", lambda entry_id: ConfigChanged(entry_id, changes))
 
+    async def set_language(self, tag: str) -> None:
+        language = self._services.language
+        language.tag = tag
+        for lane in [lane for lane in self._lanes.values() if lane.vm]:
+            locale = await asyncio.to_thread(read_locale, lane.standing.plugin, tag)
+            if language.tag == tag:  # Or a later change has overtaken this one.
+                lane.submit_chore("localeChanged", partial(LocaleChanged, locale=locale))
+
+    async def reconfigure(
+        self, timeouts: Timeouts, overrides: Mapping[str, PluginSettings]
+    ) -> None:
+        """New timeouts apply from the next entry. A new host list is a policy change."""
+        before, unset = self._overrides, PluginSettings()
+        self._timeouts, self._overrides = timeouts, overrides
+        self._registry.narrow(overrides)
+        for plugin_id in list(self._lanes):
+            if before.get(plugin_id, unset).hosts != overrides.get(plugin_id, unset).hosts:
+                async with self.policy_change(plugin_id) as change:
+                    change.publish(self._registry.get(plugin_id))
+            elif lane := self._lanes.get(plugin_id):
+                lane.standing = replace(lane.standing, timeouts=self._timeouts_of(plugin_id))
+                if lane.vm:
+                    lane.vm.standing = lane.standing
+
     def start(self) -> None:
         """Activate the plugins that ask to start with the host, now and after a change."""
         self._prestarting = True
@@ -170,10 +196,12 @@ class Runtime:
         await gone
 
     def standing(self, plugin: InstalledPlugin) -> Standing:
-        override = self._overrides.get(plugin.id)
-        timeouts = override.timeouts if override else self._timeouts
         claim = self._registry.claim(plugin.id)
-        return Standing(plugin, self._registry.reach(plugin), claim, timeouts)
+        return Standing(plugin, self._registry.reach(plugin), claim, self._timeouts_of(plugin.id))
+
+    def _timeouts_of(self, plugin_id: str) -> Timeouts:
+        override = self._overrides.get(plugin_id)
+        return override.timeouts if override else self._timeouts
 
     def _admit(self, trace: Trace) -> Lane:
         plugin = trace.plugin

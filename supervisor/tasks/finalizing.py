@@ -103,7 +103,7 @@ class Finalizing:
         try:
             attempt.stage = "chain"
             plan = await lease.unless_stopped(
-                partial(self._plan, lease, task, hold, staging, attempt.mode)
+                partial(self._plan, lease, task, hold, staging, attempt)
             )
             attempt.stage = "commit"
             committer = self.ledger.committer(lease)
@@ -116,7 +116,7 @@ class Finalizing:
                 await lease.in_thread(staging.discard)
 
     async def _plan(
-        self, lease: Lease, task: Task, hold: Hold, staging: Staging, mode: FinalizeMode
+        self, lease: Lease, task: Task, hold: Hold, staging: Staging, attempt: Attempt
     ) -> HookPlan:
         task = replace(
             task,
@@ -125,7 +125,7 @@ class Finalizing:
             error=None,
             finished_at=None,
         )
-        target = _proposed_target(task, mode)
+        target = _proposed_target(task, stays=attempt.reported or attempt.mode == "in_place")
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
         source = Artifact(hold.path, task.save_dir, digest, staging)
         verdict = await self.chains.before_finalize(task, source, target, lease.steps)
@@ -134,7 +134,7 @@ class Finalizing:
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]
             ),
             target=verdict.file_path,
-            mode=mode,
+            mode=attempt.mode,
             contributors=verdict.contributors,
         )
 
@@ -156,8 +156,8 @@ class Finalizing:
         await self.ledger.set_back(lease, task, task_error(error))
 
 
-def _proposed_target(task: Task, mode: FinalizeMode) -> str:
+def _proposed_target(task: Task, *, stays: bool) -> str:
     assert task.file_path
-    if mode == "in_place" and task.file_path.startswith(join(task.save_dir, "")):
+    if stays and task.file_path.startswith(join(task.save_dir, "")):
         return task.file_path
     return join(task.save_dir, task.filename or basename(task.file_path))

@@ -78,7 +78,7 @@ class Lifecycle(Namespace[Mode]):
         category: str | None = None,
         info_hash: str | None = None,
         source_url: str | None = None,
-        files: list[str] | None = None,
+        files: list[PathArg] | None = None,
         metadata: Metadata | None = None,
     ) -> Task:
         """Run `beforeFinalize`, put the file or folder at `path` in its place, complete the task.
@@ -94,7 +94,7 @@ class Lifecycle(Namespace[Mode]):
             category=category,
             info_hash=info_hash,
             source_url=source_url,
-            files=files,
+            files=None if files is None else [str(each) for each in files],
             metadata=metadata,
         )
         return await self._host.tasks.finalize(task_id, str(path), facts, mode, quiesce, progress)

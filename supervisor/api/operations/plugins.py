@@ -6,7 +6,14 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from hookrun.protocol.manifest.model import Problem
-from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
+from hookrun.protocol.plugins import (
+    Installation,
+    LanguageTag,
+    PackageRecovery,
+    Packed,
+    Plugin,
+    Review,
+)
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit, PathArg, SourceArg
@@ -79,6 +86,11 @@ class Plugins(Namespace[Mode]):
         """Merge `values` into the stored settings. Keys in `unset` go back to their defaults."""
         configuration = self._host.packages.configuration
         return await configuration.configure(plugin_id, values or {}, _listed(unset))
+
+    @operation
+    async def set_locale(self, locale: LanguageTag) -> None:
+        """Switch the language that plugins see, such as to "pt-BR", until the supervisor closes."""
+        await self._host.runtime.set_language(locale)
 
     @operation
     async def enable(self, plugin_id: str) -> Plugin:

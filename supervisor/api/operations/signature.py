@@ -27,6 +27,7 @@ class Signature:
         self._title = body.__name__
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         self._paths: set[str] = set()
+        self._path_lists: set[str] = set()
         self._sources: set[str] = set()
         self.callbacks: set[str] = set()
         fields: list[Any] = []
@@ -42,6 +43,9 @@ class Signature:
                 if BundledId in members:
                     self._sources.add(name)
                 hint = str | None if type(None) in members else str
+            elif list[PathArg] in members:
+                self._path_lists.add(name)
+                hint = list[str] | None
             fields.append(
                 (name, hint) if parameter.default is parameter.empty else (name, hint, None)
             )
@@ -56,8 +60,11 @@ class Signature:
         if len(given) != len(args) + len(keywords):
             raise self._invalid("too many arguments, or one given twice")
         for name in self._paths:
-            if isinstance(path := given.get(name), str | os.PathLike):
-                given[name] = self._absolute(name, os.fsdecode(path))
+            if name in given:
+                given[name] = self._as_path(name, given[name])
+        for name in self._path_lists:
+            if isinstance(paths := given.get(name), list | tuple):
+                given[name] = [self._as_path(name, path) for path in paths]
         for name in self.callbacks:
             if given.get(name) is not None and not callable(given[name]):
                 raise self._invalid(f"`{name}` must be callable")
@@ -66,6 +73,11 @@ class Signature:
         except (ValueError, msgspec.ValidationError) as error:
             raise self._invalid(str(error).replace("`$.", "`")) from None
         return {name: getattr(checked, name) for name in given}
+
+    def _as_path(self, name: str, given: object) -> object:
+        if isinstance(given, str | os.PathLike):
+            return self._absolute(name, os.fsdecode(given))
+        return given
 
     def _absolute(self, name: str, path: str) -> str:
         if not path or "\0" in path:
