@@ -1,18 +1,22 @@
 """Syncs, and moves that replace nothing, as far as each volume allows."""
 
+import errno
 import os
+import stat
+import threading
 from contextlib import suppress
 from typing import Final
 
 from hookrun.journal.effects import linux
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.errors import UNSUPPORTED
-from hookrun.journal.finalize.folders import Folder, Spot, closing_fd
+from hookrun.journal.finalize.folders import OPEN_ENTRY, Folder, Spot, closing_fd
 from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.walk import Cursor, Visit, walk
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import ArtifactKind
 
 # Their timestamps move with every change, and their syncfs reaches the disk.
 _TRUSTED: Final = {0xEF53: "ext4", 0x58465342: "xfs", 0x9123683E: "btrfs", 0x2FC12FC1: "zfs"}
@@ -31,6 +35,8 @@ class Disk:
     def __init__(self, effects: Effects, policy: FinalizePolicy) -> None:
         self.effects = effects
         self.policy = policy
+        # So that one task's recovery never removes a placeholder that another is about to use.
+        self._placeholders = threading.Lock()
 
     def try_sync_folder(self, fd: int) -> bool:
         """False on a volume that cannot sync a directory."""
@@ -53,7 +59,7 @@ class Disk:
 
     def sync_artifact(self, root: Spot, entries: int, watch: Watch) -> None:
         """Every file, and every directory after its contents. Not the root's own name."""
-        if os.fstatvfs(root.folder.fd).f_flag & os.ST_RDONLY:
+        if root.folder.is_read_only():
             return
         with Cursor(root.folder) as cursor:
             for visit, name, path in walk(cursor, root, entries):
@@ -67,24 +73,56 @@ class Disk:
                     self.effects.syncfs(cursor.fd)
                     return
 
-    def make_folders(self, path: str) -> Folder:
-        """Open `path`, creating what is missing of it."""
-        missing = []
-        while True:
-            try:
-                folder = Folder.open(path)
-                break
-            except FileNotFoundError:
-                path, name = os.path.split(path)
-                missing.append(name)
-        for name in reversed(missing):
+    def sync_entry(self, spot: Spot) -> None:
+        """The inode itself, which a rename or a link changes."""
+        if not spot.folder.is_read_only():
+            with closing_fd(os.open(spot.name, OPEN_ENTRY, dir_fd=spot.folder.fd)) as fd:
+                if stat.S_ISREG(os.fstat(fd).st_mode):
+                    self.effects.fsync(fd)
+                else:
+                    self.try_sync_folder(fd)
+
+    def make_folders(self, path: str, root: str) -> Folder:
+        """Open `path`, creating what is missing of it and of `root`, which it lies beneath."""
+        while not os.path.lexists(root):
+            root = os.path.dirname(root)
+        folder = Folder.open(root)
+        for name in filter(None, path[len(root) :].split("/")):
             with folder as parent:
-                # Refuses an unsupported volume before leaving anything on it.
+                if not Spot(parent, name).stat():
+                    # Refuses an unsupported volume before leaving anything on it.
+                    self.sync_folder(parent)
+                    with suppress(FileExistsError):
+                        self.effects.mkdir(name, dir_fd=parent.fd)
+                # Also for one that exists: whoever made it may not have got this far.
                 self.sync_folder(parent)
-                with suppress(FileExistsError):
-                    self.effects.mkdir(name, dir_fd=parent.fd)
                 folder = parent.child(name)
         return folder
+
+    def rename_over_placeholder(self, origin: Spot, to: Spot, kind: ArtifactKind) -> None:
+        """Raises FileExistsError if `to` is taken."""
+        with self._placeholders:
+            self.create_empty(to, directory=kind == "directory")
+            try:
+                self.rename(origin, to)
+            except OSError as error:
+                if error.errno != errno.ENOTEMPTY:
+                    raise
+                raise FileExistsError(errno.EEXIST, "the placeholder was filled") from None
+
+    def remove_placeholder(self, spot: Spot, kind: ArtifactKind) -> None:
+        """Leaves whatever is not an empty one of that kind."""
+        with self._placeholders:
+            if not (found := spot.stat()):
+                return
+            if kind == "file" and stat.S_ISREG(found.st_mode) and not found.st_size:
+                self.unlink(spot)
+            elif kind == "directory" and stat.S_ISDIR(found.st_mode):
+                try:
+                    self.effects.rmdir(spot.name, dir_fd=spot.folder.fd)
+                except OSError as error:
+                    if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                        raise
 
     def rename(self, origin: Spot, to: Spot) -> None:
         """Replaces: only for a private name, or a placeholder of ours."""

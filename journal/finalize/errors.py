@@ -8,6 +8,7 @@ from typing import Final
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import JournalEntry
 
 UNSUPPORTED: Final = frozenset({errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP})
 CANNOT_LINK: Final = UNSUPPORTED | {errno.EPERM, errno.EMLINK, errno.EXDEV}
@@ -50,6 +51,26 @@ def source_changed(path: str) -> HookError:
         f"{path} changed while it was being finalized. Stop whatever writes to it and try again.",
         retryable=True,
     )
+
+
+def offline(sign: str) -> HookError:
+    message = f"{sign}, so its volume may be offline. Recovery waits for it."
+    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+
+
+def unsettled(entry: JournalEntry) -> HookError:
+    details = {"journal_id": entry.id}
+    if entry.state == "quarantined":
+        message = (
+            f"The task's files are not as they were left, so all were kept. {entry.problem} "
+            f"`hookctl journal {entry.id}` shows where they are and what to do."
+        )
+        return HookError(FinalizeCode.QUARANTINED, message, details=details)
+    message = (
+        f"An earlier finalize of this task is still to be recovered ({entry.problem}). "
+        f"It is retried by itself; `hookctl journal {entry.id}` shows where the files are."
+    )
+    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True, details=details)
 
 
 @contextmanager

@@ -1,58 +1,171 @@
-"""Interim: the interface, with the direct route only."""
+"""Puts a task's bytes in place, so that no failure loses them or harms another file.
+
+Everything here blocks, and is called under the task's lease, whose claims each write carries.
+"""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Final
 
 from msgspec.structs import replace
 
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.attempt import Attempt
 from hookrun.journal.finalize.disk import Disk
-from hookrun.journal.finalize.errors import coded_errors
-from hookrun.journal.finalize.folders import Folder, Spot
-from hookrun.journal.finalize.identity import Identity, Inspector
+from hookrun.journal.finalize.entries import entry_of
+from hookrun.journal.finalize.errors import Mismatch, coded_errors, offline, unsettled
+from hookrun.journal.finalize.folders import mount_point
+from hookrun.journal.finalize.identity import Inspector
+from hookrun.journal.finalize.layout import Layout, reopen
+from hookrun.journal.finalize.logbook import Committer as Committer
+from hookrun.journal.finalize.logbook import Logbook
+from hookrun.journal.finalize.names import require_bare_name
+from hookrun.journal.finalize.plan import encode
+from hookrun.journal.finalize.planning import Hold as Hold
+from hookrun.journal.finalize.planning import HookPlan as HookPlan
+from hookrun.journal.finalize.planning import draw_up
+from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.finalize.watch import Watch
+from hookrun.journal.store.finalize import Row, list_rows, require_row
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.tasks import require_task
+from hookrun.journal.writer.cells import Claim
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import JournalEntry, RecoveryAction
+from hookrun.protocol.tasks import Task
 
-Committer = Callable
-
-
-@dataclass
-class HookPlan:
-    task: object
-    target: str
-    mode: str = "move"
-    contributors: list = field(default_factory=list)
-
-
-@dataclass
-class Hold:
-    path: str
-    identity: Identity
-
-    def close(self):
-        pass
+_ROLLED_BACK: Final = "An operator rolled it back."
 
 
 class Finalizer:
-    def __init__(self, journal, effects, policy):
-        self.disk = Disk(effects, policy)
+    def __init__(
+        self, journal: Journal, effects: Effects, policy: FinalizePolicy, now: Callable[[], int]
+    ) -> None:
+        self._journal = journal
+        self._disk = Disk(effects, policy)
+        self._now = now
 
-    def unfinished(self, task_id=None):
-        return []
+    def unfinished(self, task_id: str | None = None) -> list[JournalEntry]:
+        return [entry_of(row) for row in list_rows(self._journal.db, task_id=task_id)]
 
-    def hold(self, task_id, source, save_dir, watch):
-        with (
-            coded_errors(task_id),
-            Folder.open(os.path.realpath(os.path.dirname(source))) as folder,
-        ):
-            spot = Spot(folder, os.path.basename(source))
-            return Hold(source, Inspector(self.disk, watch, reuse=False).identify(spot))
+    def hold(self, task_id: str, source: str, save_dir: str, watch: Watch) -> Hold:
+        """Sync and identify a download that nothing writes to any more. The caller closes it."""
+        inspector = Inspector(self._disk, watch, reuse=self._disk.policy.verify != "always")
+        with coded_errors(task_id):
+            return Hold(source, save_dir, inspector)
 
-    def commit(self, hold, plan, committer, *, claims=()):
-        target = hold.path if plan.mode == "in_place" else plan.target
-        if target != hold.path:
-            with coded_errors():
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                self.disk.effects.rename_noreplace(hold.path, target)
-        now = plan.task.updated_at
-        return committer(
-            replace(plan.task, status="completed", file_path=target, finished_at=now), None
-        )
+    def commit(
+        self,
+        hold: Hold,
+        asked: HookPlan,
+        committer: Committer | None,
+        *,
+        claims: Sequence[Claim] = (),
+    ) -> Task:
+        """Returns the task as stored. Cleanup that fails stays in the journal, and is no error.
+
+        If it raises, the download is where it was, or the task has an unfinished entry.
+        """
+        task = asked.task
+        with coded_errors(task.id), ExitStack() as opened:
+            for earlier in self.unfinished(task.id):
+                advice = f"Entry {earlier.id} of this task is unfinished. See `hookctl journal`."
+                raise HookError(FinalizeCode.RECOVERY_PENDING, advice, retryable=True)
+            draft = draw_up(self._disk, hold, asked, opened)
+            now = self._now()
+            row = Row(
+                id=secrets.token_hex(8),
+                task_id=task.id,
+                state="open",
+                phase="prepared",
+                source=hold.path,
+                target=draft.target.path,
+                plan=encode(draft.plan),
+                problem=None,
+                recovered=False,
+                created_at=now,
+                updated_at=now,
+            )
+            book = Logbook(self._journal, row, self._now, claims, committer)
+            book.open(replace(task, warnings=[*task.warnings, *draft.warnings]))
+            layout = Layout(book, hold.inspector, hold.spot.folder, draft.target.folder)
+            try:
+                with _noting_problems(book):
+                    Attempt(self._disk, book, layout).commit()
+            except HookError:
+                if not book.row.committed:
+                    raise
+            return require_task(self._journal.db, task.id)
+
+    def rename(self, task: Task, name: str, watch: Watch, *, claims: Sequence[Claim] = ()) -> Task:
+        """Give the task's file another name in its save folder. Its status stays as it is."""
+        require_bare_name(name)
+        if task.file_path is None:
+            raise HookError(FinalizeCode.SOURCE_MISSING, "The task has no file.", task_id=task.id)
+        asked = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
+        with closing(self.hold(task.id, task.file_path, task.save_dir, watch)) as hold:
+            return self.commit(hold, asked, None, claims=claims)
+
+    def recover(
+        self,
+        entry_id: str,
+        committer: Committer,
+        watch: Watch,
+        *,
+        action: RecoveryAction = "resume",
+        claims: Sequence[Claim] = (),
+    ) -> JournalEntry:
+        """Returns the entry as it then stands: one that is still open says what stopped it."""
+        with coded_errors():
+            row = require_row(self._journal.db, entry_id)
+        if row.finished or (row.state, action) == ("quarantined", "resume"):
+            return entry_of(row)
+        if row.committed and action == "roll_back":
+            advice = "The task's transaction is done, and cannot be undone. Retry or resolve it."
+            raise HookError(HostCode.TASK_CONFLICT, advice, task_id=row.task_id)
+        book = Logbook(self._journal, replace(row, recovered=True), self._now, claims, committer)
+        if action == "resolve":
+            book.save(state="resolved")
+            return entry_of(book.row)
+        try:
+            with _noting_problems(book):
+                self._resume(book, watch, action)
+        except HookError as error:
+            return replace(entry_of(book.row), problem=book.row.problem or error.message)
+        return entry_of(book.row)
+
+    def _resume(self, book: Logbook, watch: Watch, action: RecoveryAction) -> None:
+        if action != "resume":
+            undo = action == "roll_back"
+            problem = _ROLLED_BACK if undo else None
+            book.save(state="open", plan=book.amended(abandoned=undo), problem=problem)
+        # An operator who asks again is taken to know that the volumes are as they should be.
+        wary = action == "resume"
+        with coded_errors(), ExitStack() as opened:
+            for mount in book.plan.mounts:
+                if wary and mount_point(mount) != mount:
+                    raise offline(f"Nothing is mounted at {mount}")
+            source, target = reopen(book.row.source, opened), reopen(book.row.target, opened)
+            if wary and not (target or book.row.committed):
+                raise offline(f"{os.path.dirname(book.row.target)} is missing")
+            layout = Layout(book, Inspector(self._disk, watch, reuse=False), source, target)
+            Attempt(self._disk, book, layout, wary=wary).recover()
+
+
+@contextmanager
+def _noting_problems(book: Logbook) -> Iterator[None]:
+    """Leaves in the row why the work stopped, if the database lets it."""
+    try:
+        yield
+    except Mismatch as mismatch:
+        book.save(state="quarantined", problem=str(mismatch))
+        raise unsettled(entry_of(book.row)) from None
+    except HookError as error:
+        if not book.row.finished and book.row.problem != error.message:
+            with suppress(HookError):
+                book.save(problem=error.message)
+        raise

@@ -1,5 +1,6 @@
 """Folders held open, so that swapping a link into their path redirects nothing."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,6 +53,9 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return True
 
+    def is_read_only(self) -> bool:
+        return bool(os.fstatvfs(self.fd).f_flag & os.ST_RDONLY)
+
     def is_empty(self) -> bool:
         with os.scandir(self.fd) as entries:
             return next(entries, None) is None
@@ -71,7 +75,9 @@ class Spot:
     def stat(self) -> os.stat_result | None:
         try:
             return os.stat(self.name, dir_fd=self.folder.fd, follow_symlinks=False)
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+                raise
             return None
 
     def is_twin_of(self, other: "Spot") -> bool:
@@ -86,6 +92,19 @@ def closing_fd(fd: int) -> Iterator[int]:
         yield fd
     finally:
         os.close(fd)
+
+
+def locate(path: str, save_dir: str) -> str:
+    """The normal, absolute `path` with its links resolved, up to where it enters the save folder.
+
+    A download can plant links beneath that folder, so those stay, as does one in the last name.
+    """
+    root, place = os.path.realpath(save_dir), "/"
+    *folders, name = path.split("/")
+    for folder in filter(None, folders):
+        beneath = os.path.join(place, folder)
+        place = beneath if is_within(place, root) else os.path.realpath(beneath)
+    return os.path.join(place, name)
 
 
 def mount_point(path: str) -> str:

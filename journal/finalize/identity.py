@@ -5,6 +5,7 @@ import os
 import stat
 import struct
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Final
 
@@ -61,6 +62,8 @@ class Inspector:
         self._disk = disk
         self._reuse = reuse
         self._buffer = memoryview(bytearray(CHUNK_BYTES))
+        # By stamp: every artifact that was read, and those whose stamp can be relied on.
+        self._seen: dict[bytes, Identity] = {}
         self._known: dict[bytes, Identity] = {}
         # While a descriptor is held, its inode number cannot pass to another file.
         self._held: list[int] = []
@@ -73,15 +76,23 @@ class Inspector:
 
     def identify(self, spot: Spot) -> Identity:
         """Syncs the artifact too. Raises `Changed` if it will not keep still."""
-        identity = self._inspect(spot, None, sync=True)
+        identity = self._inspect(spot, None)
         assert identity
         return identity
 
-    def matches(self, spot: Spot, expected: Identity, *, sync: bool = False) -> bool:
+    def matches(self, spot: Spot, expected: Identity) -> bool:
         try:
-            return self._inspect(spot, expected, sync=sync) == expected
+            return self._inspect(spot, expected) == expected
         except (Changed, Unsuitable):
             return False
+
+    def seems_unchanged(self, spot: Spot, expected: Identity) -> bool:
+        """Believes the timestamps on any volume, so it is for failing early and for no more."""
+        with suppress(Changed, Unsuitable), expecting_no_change():
+            survey = self._survey(spot, expected.entries, is_trusted(spot.folder.fd))
+            if self._seen.get(survey.stamp) == expected:
+                return True
+        return self.matches(spot, expected)
 
     def digest_file(self, cursor: Cursor, name: bytes, meter: Meter) -> tuple[int, bytes]:
         """The size and SHA-256 of one file."""
@@ -96,19 +107,17 @@ class Inspector:
             os.close(fd)
         return size, digest.digest()
 
-    def _inspect(self, spot: Spot, expected: Identity | None, *, sync: bool) -> Identity | None:
+    def _inspect(self, spot: Spot, expected: Identity | None) -> Identity | None:
         # A new link or attribute looks like a change, so one disturbance is not yet an answer.
         for _ in range(_ATTEMPTS):
             try:
                 with expecting_no_change():
-                    return self._inspect_once(spot, expected, sync=sync)
+                    return self._inspect_once(spot, expected)
             except Changed:
                 continue
         raise Changed
 
-    def _inspect_once(
-        self, spot: Spot, expected: Identity | None, *, sync: bool
-    ) -> Identity | None:
+    def _inspect_once(self, spot: Spot, expected: Identity | None) -> Identity | None:
         trusted = is_trusted(spot.folder.fd)
         limit = expected.entries if expected else self._disk.policy.max_entries
         survey = self._survey(spot, limit, trusted)
@@ -118,7 +127,7 @@ class Inspector:
             return self._known[survey.stamp]
         reusable = self._reuse and trusted
         # A write through a memory map moves no timestamp unless the page was clean.
-        if sync or reusable:
+        if reusable or not expected:
             self._disk.sync_artifact(spot, limit, self.watch)
             if not trusted:
                 # A network volume sets mtime when the bytes arrive.
@@ -127,6 +136,7 @@ class Inspector:
         identity = self._read(spot, survey, "verifying" if expected else "hashing")
         if self._survey(spot, limit, trusted) != survey or not survey.could_be(identity):
             raise Changed
+        self._seen[survey.stamp] = identity
         if reusable:
             self._held.append(os.open(spot.name, OPEN_ENTRY, dir_fd=spot.folder.fd))
             self._known[survey.stamp] = identity

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Final
 
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.errors import HookError
+
 _EXTENSION: Final = re.compile(r"(?<=.)(\.tar)?\.[^.\s]{1,16}\Z", re.IGNORECASE | re.DOTALL)
 
 
@@ -19,6 +22,12 @@ def candidates(name: str, max_bytes: int, *, directory: bool) -> Iterator[str]:
         if not (head := _cut(stem, max_bytes - len(os.fsencode(tail)))):
             return
         yield head + tail
+
+
+def require_bare_name(name: str) -> None:
+    if not name or name.startswith(".") or {"/", "\\", "\0"} & set(name):
+        advice = "A name must not be empty, start with a dot, or hold a slash or a NUL."
+        raise HookError(FinalizeCode.INVALID_BASENAME, advice)
 
 
 def folded(name: str) -> str:

@@ -33,6 +33,11 @@ def name_limit(folder: Folder) -> int:
     return os.fstatvfs(folder.fd).f_namemax or 255
 
 
+def measure_names(disk: Disk, private: Spot) -> int:
+    with _scratch(disk, private) as folder:
+        return _longest_name(disk, folder)
+
+
 def examine(disk: Disk, path: str) -> VolumeReport:
     with (
         Folder.open(os.path.realpath(path)) as parent,

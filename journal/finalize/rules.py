@@ -21,8 +21,10 @@ class Is(Enum):
     PRESENT = auto()
     # Its bytes have the identity that the plan gives for this name.
     OURS = auto()
-    # A target: one inode with the source, or put there by this very run. A stage: one inode with
-    # the target. Equal content alone proves neither.
+    # One inode with the target.
+    TWIN = auto()
+    # A target that is one inode with the source, or that this very run put there. Equal content
+    # alone proves nothing.
     PLACED = auto()
     # The journal says that a placeholder may stand here.
     CLAIMED = auto()
@@ -58,6 +60,7 @@ Rule = tuple[tuple[Fact, ...], Step]
 NO_SOURCE: Final[Fact] = "source", Is.ABSENT
 ANY_SOURCE: Final[Fact] = "source", Is.PRESENT
 SOURCE: Final[Fact] = "source", Is.OURS
+TWIN_SOURCE: Final[Fact] = "source", Is.TWIN
 NO_TARGET: Final[Fact] = "target", Is.ABSENT
 ANY_TARGET: Final[Fact] = "target", Is.PRESENT
 TARGET: Final[Fact] = "target", Is.OURS
@@ -73,11 +76,15 @@ ASIDE: Final[Fact] = "aside", Is.OURS
 _HALF_MOVES: Final[list[Rule]] = [
     ((("target", Is.CLAIMED),), Step.RELEASE_CLAIM),
     ((("source", Is.CLAIMED),), Step.RELEASE_CLAIM),
-    ((("stage", Is.PLACED),), Step.UNLINK_STAGE),
+    ((("stage", Is.TWIN),), Step.UNLINK_STAGE),
     ((ANY_ASIDE, ANY_SOURCE, ASIDE, SOURCE), Step.DROP_ASIDE),
 ]
-# Until `target_staged`, a stage is a probe or an unfinished copy.
+# Until `target_staged`, a stage is an unfinished copy.
 _SCRAP: Final[Rule] = (ANY_STAGE, SOURCE), Step.SCRAP_STAGE
+# On a direct route, a stage is a link that was taken back.
+_WITHDRAWN: Final[Rule] = (STAGE, SOURCE), Step.SCRAP_STAGE
+# With the source whole, a copy that has vanished can be made again.
+_START_OVER: Final[Rule] = (NO_STAGE, NO_ASIDE, NO_TARGET, SOURCE), Step.RECORD_PREPARED
 
 _IN_PLACE: Final[dict[Phase, list[Rule]]] = {
     "prepared": [((TARGET,), Step.RECORD_INSTALLED)],
@@ -86,13 +93,14 @@ _IN_PLACE: Final[dict[Phase, list[Rule]]] = {
 
 _DIRECT: Final[dict[Phase, list[Rule]]] = {
     "prepared": [
-        _SCRAP,
+        _WITHDRAWN,
         ((PLACED, TARGET), Step.RECORD_INSTALLED),
         ((NO_TARGET, SOURCE), Step.INSTALL),
         ((ANY_TARGET, SOURCE), Step.RETARGET),
         ((NO_STAGE, TARGET), Step.RECORD_INSTALLED),
     ],
     "target_installed": [
+        _WITHDRAWN,
         ((PLACED, TARGET), Step.COMMIT),
         ((NO_TARGET, SOURCE), Step.RECORD_PREPARED),
         ((SOURCE, TARGET), Step.RECORD_PREPARED),
@@ -109,11 +117,12 @@ _INSTALL_STAGE: Final[list[Rule]] = [
 
 _STAGED: Final[dict[Phase, list[Rule]]] = {
     "prepared": _BUILD,
-    "target_staged": _INSTALL_STAGE,
+    "target_staged": [*_INSTALL_STAGE, _START_OVER],
     "target_installed": [
         ((STAGE,), Step.RECORD_STAGED),
         ((NO_STAGE, NO_SOURCE, TARGET), Step.COMMIT),
         ((NO_STAGE, SOURCE, TARGET), Step.COMMIT),
+        _START_OVER,
     ],
 }
 
@@ -147,8 +156,8 @@ _FORWARD: Final[dict[Route, dict[Phase, list[Rule]]]] = {
 }
 
 _UNDO_DIRECT: Final[list[Rule]] = [
-    _SCRAP,
-    ((NO_ASIDE, PLACED, SOURCE, TARGET), Step.WITHDRAW),
+    _WITHDRAWN,
+    ((NO_STAGE, NO_ASIDE, PLACED, SOURCE, TARGET), Step.WITHDRAW),
     ((NO_STAGE, NO_ASIDE, NO_TARGET, ANY_SOURCE), Step.GIVE_UP),
     ((NO_STAGE, NO_ASIDE, SOURCE), Step.GIVE_UP),
 ]
@@ -159,6 +168,7 @@ _UNDO_STAGED: Final[list[Rule]] = [
     ((NO_STAGE, ASIDE, TARGET), Step.WITHDRAW),
     _RESTORE,
     ((NO_ASIDE, STAGE, SOURCE), Step.RECORD_PREPARED),
+    ((NO_STAGE, NO_ASIDE, SOURCE), Step.RECORD_PREPARED),
 ]
 
 _RETIRED: Final[list[Rule]] = [((ANY_ASIDE,), Step.DROP_ASIDE), ((NO_ASIDE,), Step.FINISH)]
@@ -166,11 +176,13 @@ _SET_ASIDE: Final[Rule] = (ANY_ASIDE,), Step.RECORD_RETIRED
 _RETIRE_SOURCE: Final[list[Rule]] = [
     _SET_ASIDE,
     ((NO_SOURCE,), Step.FINISH),
-    ((SOURCE, TARGET), Step.SET_SOURCE_ASIDE),
+    ((TWIN_SOURCE,), Step.SET_SOURCE_ASIDE),
+    # The target is read once the source is aside, right before that is removed.
+    ((ANY_TARGET, SOURCE), Step.SET_SOURCE_ASIDE),
 ]
 _CLEANUP: Final[dict[Route, list[Rule]]] = {
     # Whatever has the source's name after a rename is somebody else's, unless it is the same inode.
-    "rename": [_SET_ASIDE, ((PLACED, SOURCE), Step.SET_SOURCE_ASIDE), ((), Step.FINISH)],
+    "rename": [_SET_ASIDE, ((TWIN_SOURCE,), Step.SET_SOURCE_ASIDE), ((), Step.FINISH)],
     "link": _RETIRE_SOURCE,
     "copy": _RETIRE_SOURCE,
     "replace": [_SET_ASIDE, ((), Step.FINISH)],

@@ -23,5 +23,6 @@ CREATE TABLE finalize_journal (
     task       TEXT,           -- JSON: the task to commit, dropped when the row finishes
     CHECK ((state = 'completed') = (phase = 'cleaned'))
 );
+CREATE INDEX finalize_by_task ON finalize_journal (task_id);
 CREATE UNIQUE INDEX finalize_unfinished ON finalize_journal (task_id)
     WHERE state IN ('open', 'quarantined');

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from hookrun.journal.store.tasks import SaveTask, require_task
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.host import HostCode
@@ -133,6 +135,22 @@ class UpdateRow(Struct, frozen=True):
             raise HookError(
                 HostCode.TASK_CONFLICT, message, task_id=self.before.task_id, retryable=True
             )
+
+
+class MoveTask(Struct, frozen=True):
+    """Commits a rename, which changes nothing of the task but its paths."""
+
+    task_id: str
+    file_path: str
+    files: list[str]
+    change: UpdateRow
+
+    def apply(self, db: Database) -> None:
+        task, now = require_task(db, self.task_id), self.change.after.updated_at
+        SaveTask(replace(task, file_path=self.file_path, files=self.files, updated_at=now)).apply(
+            db
+        )
+        self.change.apply(db)
 
 
 def _values(row: Row) -> dict[str, Any]:

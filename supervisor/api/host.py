@@ -22,7 +22,7 @@ from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.capabilities.storage import Storage
 from hookrun.supervisor.capabilities.threads import Threads
-from hookrun.supervisor.clock import SystemClock
+from hookrun.supervisor.clock import SystemClock, unix_ms
 from hookrun.supervisor.delivery.service import DeliveryService
 from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.home import Home
@@ -124,7 +124,7 @@ class Host:
         )
         source_policy = adapters.get("source_policy")
         breakers = Breakers(settings.workers, clock)
-        self.finalizer = Finalizer(journal, effects, settings.finalize)
+        self.finalizer = Finalizer(journal, effects, settings.finalize, lambda: unix_ms(clock))
         self.tasks = Tasks(
             journal=journal,
             chains=Chains(runtime, registry, breakers, logs, self.network, clock, source_policy),

@@ -7,6 +7,7 @@ from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, 
 from hookrun.supervisor.api.operations.deliveries import Deliveries
 from hookrun.supervisor.api.operations.inbox import Inbox
 from hookrun.supervisor.api.operations.invocations import Invocations
+from hookrun.supervisor.api.operations.journal import Journal
 from hookrun.supervisor.api.operations.lifecycle import Lifecycle
 from hookrun.supervisor.api.operations.logs import Logs
 from hookrun.supervisor.api.operations.occurrences import Occurrences
@@ -19,6 +20,7 @@ class Api(Lifecycle[Mode]):
         super().__init__(channel)
         self.plugins: Plugins[Mode] = Plugins(channel)
         self.tasks: Tasks[Mode] = Tasks(channel)
+        self.journal: Journal[Mode] = Journal(channel)
         self.deliveries: Deliveries[Mode] = Deliveries(channel)
         self.occurrences: Occurrences[Mode] = Occurrences(channel)
         self.inbox: Inbox[Mode] = Inbox(channel)

@@ -2,7 +2,9 @@
 
 from msgspec.structs import asdict
 
+from hookrun.journal.finalize.entries import entry_of
 from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries
+from hookrun.journal.store.finalize import list_rows
 from hookrun.journal.store.invocations import list_invocations
 from hookrun.journal.store.task_steps import list_steps
 from hookrun.journal.store.tasks import require_task
@@ -20,7 +22,7 @@ def gather_timeline(db: Database, task_id: str) -> Timeline:
     return Timeline(
         **asdict(task),
         steps=sorted(steps, key=lambda step: step.at),
-        journal=[],
+        journal=[entry_of(row) for row in list_rows(db, finished=True, task_id=task_id)],
         deliveries=list_deliveries(db, DeliveryFilter(task_id=task_id), after=None, limit=-1),
     )
 

@@ -5,12 +5,11 @@ import logging
 from functools import partial
 from typing import Any, Final
 
+from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import ids_with_status
-from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.tasks import TaskError
 from hookrun.supervisor.clock import Clock, Timer
@@ -93,7 +92,9 @@ class Recovery:
     async def _recover(self, lease: Lease, entry_id: str, action: RecoveryAction) -> JournalEntry:
         watch = Watch(cancelled=lease.stopping.is_set)
         committer = self._ledger.committer(lease)
-        recover = partial(self._finalizer.recover, entry_id, committer, watch, action=action)
+        recover = partial(
+            self._finalizer.recover, entry_id, committer, watch, action=action, claims=lease.claims
+        )
         return await lease.in_thread(recover)
 
     def _begin(self, task_id: str, next_delay: float) -> None:
@@ -105,18 +106,3 @@ class Recovery:
         if not job.cancelled() and (error := job.exception()):
             logger.warning("Recovery of task %r failed, and will be retried: %s", task_id, error)
             self.defer(task_id, next_delay)
-
-
-def unsettled(entry: JournalEntry) -> HookError:
-    details = {"journal_id": entry.id}
-    if entry.state == "quarantined":
-        message = (
-            f"The task's files are not as they were left ({entry.problem}), so all were kept. "
-            "`hookctl journal` shows where they are, and `hookctl recover` settles it."
-        )
-        return HookError(FinalizeCode.QUARANTINED, message, details=details)
-    message = (
-        f"An earlier finalize of this task is still to be recovered ({entry.problem}). "
-        "It is retried by itself; `hookctl journal` shows where the files are."
-    )
-    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True, details=details)

@@ -7,6 +7,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.store.journal import Journal
@@ -31,7 +32,7 @@ from hookrun.supervisor.tasks import admission
 from hookrun.supervisor.tasks.finalizing import Attempt, Finalizing
 from hookrun.supervisor.tasks.leases import Lease, Leases
 from hookrun.supervisor.tasks.ledger import Ending, Ledger
-from hookrun.supervisor.tasks.recovery import Recovery, unsettled
+from hookrun.supervisor.tasks.recovery import Recovery
 from hookrun.supervisor.tasks.resolving import Resolving, SourcePolicy
 
 ENDED: Final = ("completed", "error")

@@ -1,0 +1,150 @@
+"""Observe, decide, act, until the row is finished. A live commit and a recovery share the loop."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Final
+
+from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.errors import Changed, Mismatch, coded_errors, offline
+from hookrun.journal.finalize.layout import Layout
+from hookrun.journal.finalize.logbook import Logbook
+from hookrun.journal.finalize.moves import Moves
+from hookrun.journal.finalize.rules import Fact, Is, Step, decide
+from hookrun.journal.finalize.watch import Watch
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import Slot
+
+# A route takes about ten. The rest is for names lost to racers.
+_MOST_STEPS: Final = 1000
+
+
+class Attempt:
+    """Its methods raise `Mismatch` for the caller to quarantine, and otherwise `HookError`."""
+
+    def __init__(self, disk: Disk, book: Logbook, layout: Layout, *, wary: bool = False) -> None:
+        self._book = book
+        self._layout = layout
+        # Take a missing or empty folder for a volume that will be back.
+        self._wary = wary
+        self._step: Step | None = None
+        self._watch = layout.inspector.watch
+        self._backing_out = False
+        layout.inspector.watch = Watch(self._watch.progress, self._should_stop)
+        # A run that crashed may have left anything unsynced, and so may the downloader.
+        names: list[Slot] = ["target", "source"] if book.row.recovered else ["source"]
+        unsynced = [s for s in names if (held := layout.folders[s]) and not held.is_read_only()]
+        self._moves = moves = Moves(disk, book, layout, unsynced)
+        self._acts: dict[Step, Callable[[], None]] = {
+            Step.BUILD_STAGE: moves.build_stage,
+            Step.SET_SOURCE_ASIDE: moves.set_source_aside,
+            Step.INSTALL: moves.install,
+            Step.RETARGET: moves.retarget,
+            Step.COMMIT: moves.commit,
+            Step.WITHDRAW: moves.withdraw,
+            Step.MOVE_BACK: moves.move_back,
+            Step.RESTORE: moves.restore,
+            Step.RELEASE_CLAIM: moves.release_claim,
+            Step.SCRAP_STAGE: moves.scrap_stage,
+            Step.UNLINK_STAGE: moves.unlink_stage,
+            Step.DROP_ASIDE: moves.drop_aside,
+            Step.RECORD_PREPARED: partial(moves.record, phase="prepared"),
+            Step.RECORD_STAGED: partial(moves.record, phase="target_staged"),
+            Step.RECORD_PRESERVED: partial(moves.record, phase="source_preserved"),
+            Step.RECORD_INSTALLED: moves.record_installed,
+            Step.RECORD_RETIRED: partial(moves.record, phase="source_retired"),
+            Step.FINISH: partial(moves.record, state="completed", phase="cleaned", problem=None),
+            Step.GIVE_UP: partial(moves.record, state="rolled_back"),
+        }
+
+    def commit(self) -> None:
+        """Go on to the end, or else back to the beginning."""
+        try:
+            self._drive(undo=False)
+        except HookError as error:
+            self._back_out(error)
+
+    def recover(self) -> None:
+        """As `commit`, except that a fault which may pass leaves things as they are."""
+        undo = self._book.plan.abandoned
+        try:
+            with coded_errors():
+                self._moves.scrap_probe()
+            self._drive(undo=undo)
+        except HookError as error:
+            # An unfinished copy may be what fills the disk.
+            passing = error.retryable and self._step is not Step.BUILD_STAGE
+            if undo or passing or error.code == HostCode.TASK_CANCELLED:
+                raise
+            self._back_out(error)
+
+    def _back_out(self, error: HookError) -> None:
+        """Raises `error`, unless the commit turns out to have been stored."""
+        book = self._book
+        if book.row.committed:
+            raise error
+        self._backing_out = True
+        with suppress(HookError):
+            book.reload()
+            if not (book.row.committed or book.row.finished):
+                book.save(plan=book.amended(abandoned=True), problem=error.message)
+        if book.row.committed:
+            self._drive(undo=False)
+            return
+        if not book.in_doubt:
+            # What cannot be undone now stays in the journal, and is retried.
+            with suppress(HookError), coded_errors():
+                self._moves.scrap_probe()
+                self._drive(undo=True)
+        raise error
+
+    def _drive(self, *, undo: bool) -> None:
+        for _ in range(_MOST_STEPS):
+            if self._book.row.finished:
+                return
+            with coded_errors(), suppress(Changed):
+                self._step = None
+                self._layout.inspector.watch.check()
+                self._step = self._decide(undo=undo)
+                self._layout.inspector.watch.check()
+                self._acts[self._step]()
+        message = "Something keeps changing the task's files or taking its name. Try again."
+        raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+
+    def _decide(self, *, undo: bool) -> Step:
+        seen: dict[Fact, bool] = {}
+
+        def holds(fact: Fact) -> bool:
+            if fact not in seen:
+                seen[fact] = self._layout.holds(fact)
+            return seen[fact]
+
+        plan, phase = self._book.plan, self._book.row.phase
+        step = decide(plan.route, phase, holds, keeps_source=plan.keeps_source, undo=undo)
+        if step is not Step.QUARANTINE:
+            return step
+        if self._wary and self._layout.looks_offline():
+            raise offline("A folder of this entry is missing or empty")
+        raise Mismatch(f"At phase {phase}, {', and '.join(self._surprises(seen))}.")
+
+    def _surprises(self, seen: dict[Fact, bool]) -> list[str]:
+        found = []
+        public: tuple[Slot, ...] = "source", "target"
+        for slot in self._layout.folders:
+            if self._layout.holds((slot, Is.ABSENT)):
+                found += [f"the {slot} is missing"] if slot in public else []
+            elif seen.get((slot, Is.OURS)) is False:
+                found.append(f"the {slot} is not what was recorded")
+        return found or ["the files are not where that phase leaves them"]
+
+    def _should_stop(self) -> bool:
+        # Without the lease, the files may already be another supervisor's to recover.
+        if self._book.has_lost_lease():
+            return True
+        if self._backing_out or not (self._watch.cancelled and self._watch.cancelled()):
+            return False
+        # Once the target is installed, going back costs more reading than going on.
+        row = self._book.row
+        return row.recovered or not (row.committed or self._layout.has_placed)

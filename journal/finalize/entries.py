@@ -1,0 +1,100 @@
+"""Journal rows as people read them: the audit record, and where an entry's bytes are now."""
+
+import os
+from typing import Final, Literal
+
+from msgspec.structs import replace
+
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.errors import Mismatch
+from hookrun.journal.finalize.folders import Folder, Spot
+from hookrun.journal.finalize.identity import Inspector
+from hookrun.journal.finalize.plan import Plan, slot_paths, stored_plan
+from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.finalize.watch import UNWATCHED
+from hookrun.journal.store.finalize import Row
+from hookrun.protocol.finalize import EntryState, Explanation, JournalEntry, Place
+
+_ADVICE: Final[dict[EntryState, str]] = {
+    "open": "A running supervisor retries this by itself. `hookctl recover {id}` tries now.",
+    "quarantined": (
+        "Nothing more is moved or deleted until you choose. Put the files right and run "
+        "`hookctl recover {id} --retry`; or keep what you want of them and run "
+        "`hookctl recover {id} --resolve`, which closes the entry and touches no file."
+    ),
+    "completed": "The task is complete, and the entry is only a record.",
+    "rolled_back": "The download was left where it was. It can be finalized again.",
+    "resolved": "An operator closed the entry. Any file still listed is yours to keep or remove.",
+}
+_ROLL_BACK: Final = " `hookctl recover {id} --roll-back` returns the download to where it was."
+
+
+def entry_of(row: Row) -> JournalEntry:
+    columns = {name: getattr(row, name) for name in row.__struct_fields__ if name != "plan"}
+    entry = JournalEntry(**columns, committed=row.committed)
+    if not (plan := _readable_plan(row)):
+        return entry
+    discarded = 0
+    if plan.replacement and row.state == "rolled_back":
+        discarded = plan.installed.size
+    elif plan.replacement and row.state == "completed" and not (plan.keeps_source or row.problem):
+        discarded = plan.original.size
+    return replace(
+        entry,
+        purpose=plan.purpose,
+        mode=plan.mode,
+        route="replace" if plan.replacement else plan.route,
+        method=None
+        if plan.route == "in_place"
+        else "link"
+        if plan.route == "link"
+        else plan.method,
+        kind=plan.installed.kind,
+        sha256=plan.installed.sha256,
+        replacement_owner=plan.replacement.plugin_id if plan.replacement else None,
+        contributors=plan.contributors,
+        promoted_bytes=plan.installed.size if row.committed else 0,
+        discarded_bytes=discarded,
+        compensated=row.state == "rolled_back",
+    )
+
+
+def explain(row: Row) -> Explanation:
+    """Reads every byte that it vouches for, and changes nothing."""
+    plan = _readable_plan(row)
+    inspector = Inspector(Disk(Effects(), FinalizePolicy()), UNWATCHED, reuse=False)
+    paths = slot_paths(row)
+    holdings = {path: _holding(inspector, path, plan) for path in set(paths.values())}
+    advice = _ADVICE[row.state] + ("" if row.finished or row.committed or not plan else _ROLL_BACK)
+    return Explanation(
+        entry=entry_of(row),
+        places=[Place(role=slot, path=path, holds=holdings[path]) for slot, path in paths.items()],
+        advice=advice.format(id=row.id),
+    )
+
+
+def _holding(
+    inspector: Inspector, path: str, plan: Plan | None
+) -> Literal["nothing", "original", "replacement", "other", "unknown"]:
+    parent, name = os.path.split(path)
+    try:
+        with Folder.open(parent) as folder:
+            spot = Spot(folder, name)
+            if not spot.stat():
+                return "nothing"
+            if not plan:
+                return "unknown"
+            if inspector.matches(spot, plan.original):
+                return "original"
+            replaced = plan.replacement and inspector.matches(spot, plan.installed)
+            return "replacement" if replaced else "other"
+    except (OSError, ValueError):
+        return "unknown"
+
+
+def _readable_plan(row: Row) -> Plan | None:
+    try:
+        return stored_plan(row)
+    except Mismatch:
+        return None

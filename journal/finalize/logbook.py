@@ -1,0 +1,153 @@
+"""One attempt's row in the journal, and the writes that move it on."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from hookrun.journal.finalize.entries import entry_of
+from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.finalize.plan import Plan, decode, encode, stored_plan
+from hookrun.journal.store.finalize import (
+    MoveTask,
+    OpenRow,
+    Row,
+    UpdateRow,
+    pending_task,
+    require_row,
+)
+from hookrun.journal.store.journal import Journal
+from hookrun.journal.writer.cells import Claim
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.journal.writer.operation import Operation
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Task
+from hookrun.protocol.text import well_formed
+
+# Ends the task, and applies the operation in the same transaction.
+Committer = Callable[[Task, Operation[object]], object]
+
+logger = logging.getLogger("hookrun.finalize")
+
+
+class Logbook:
+    def __init__(
+        self,
+        journal: Journal,
+        row: Row,
+        now: Callable[[], int],
+        claims: Sequence[Claim],
+        committer: Committer | None,
+    ) -> None:
+        self.row = row
+        # A write may or may not have been stored, so nothing may be done that relies on either.
+        self.in_doubt = False
+        self._journal = journal
+        self._now = now
+        self._claims = claims
+        self._committer = committer
+
+    @cached_property
+    def plan(self) -> Plan:
+        return stored_plan(self.row)
+
+    def has_lost_lease(self) -> bool:
+        return any(claim.refusal() for claim in self._claims)
+
+    def open(self, task: Task) -> None:
+        with self._writing():
+            self._journal.writer.write_blocking(OpenRow(self.row, encode(task)), self._claims)
+
+    def save(self, **columns: Any) -> None:
+        if columns.get("problem"):
+            columns["problem"] = well_formed(columns["problem"])
+        change = self._change(**columns)
+        with self._writing():
+            self._journal.writer.write_blocking(change, self._claims)
+        self._adopt(change.after)
+
+    def amended(self, **fields: Any) -> bytes:
+        """The `plan` column, with these fields changed."""
+        return encode(replace(self.plan, **fields))
+
+    def amend(self, **fields: Any) -> None:
+        self.save(plan=self.amended(**fields))
+
+    def commit(self) -> None:
+        """The task, its files, its metadata, its occurrence and this row, in one transaction."""
+        plan, change = self.plan, self._change(phase="db_committed", problem=None)
+        task = decode(pending_task(self._journal.db, self.row.id), Task)
+        path = os.path.join(plan.shown_folder, os.path.basename(self.row.target))
+        sources = plan.shown_source, self.row.source
+        files = [_rebased(file, sources, path) for file in task.files]
+        now = change.after.updated_at
+        try:
+            with self._writing():
+                if plan.purpose == "rename":
+                    move = MoveTask(task.id, path, files, change)
+                    self._journal.writer.write_blocking(move, self._claims)
+                else:
+                    assert self._committer
+                    task = replace(task, file_path=path, files=files, status="completed")
+                    size = plan.installed.size
+                    task = replace(task, total_bytes=size, updated_at=now, finished_at=now)
+                    self._committer(task, change)
+        except HookError as error:
+            raise _not_stored(error) from error
+        self._adopt(change.after)
+
+    def reload(self) -> None:
+        with storage_errors():
+            row = require_row(self._journal.db, self.row.id)
+        self.row = replace(row, recovered=self.row.recovered)
+        vars(self).pop("plan", None)
+
+    def _change(self, **columns: Any) -> UpdateRow:
+        return UpdateRow(self.row, replace(self.row, **columns, updated_at=self._now()))
+
+    def _adopt(self, row: Row) -> None:
+        if row.plan != self.row.plan:
+            vars(self).pop("plan", None)
+        self.row = row
+        if row.state != "open":
+            level = logging.WARNING if row.state == "quarantined" else logging.INFO
+            audit = {"audit": entry_of(row).to_dict()}
+            logger.log(
+                level, "Entry %s of task %r is %s", row.id, row.task_id, row.state, extra=audit
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except HookError as error:
+            if error.code != StorageCode.OUTCOME_UNKNOWN:
+                raise
+            self.in_doubt = True
+            raise _not_stored(error) from error
+        # Writes are stored in order, and each names the phase that it follows.
+        self.in_doubt = False
+
+
+def _not_stored(cause: HookError) -> HookError:
+    if cause.code == FinalizeCode.DB_COMMIT_FAILED:
+        return cause
+    return HookError(
+        FinalizeCode.DB_COMMIT_FAILED,
+        cause.message,
+        retryable=cause.retryable or cause.code == StorageCode.OUTCOME_UNKNOWN,
+        details={"cause": cause.code},
+    )
+
+
+def _rebased(file: str, sources: Sequence[str], target: str) -> str:
+    for source in sources:
+        if is_within(file, source):
+            return target + file[len(source) :]
+    return file

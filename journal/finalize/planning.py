@@ -1,0 +1,218 @@
+"""Taking hold of a download, and turning what the hooks asked for into a plan."""
+
+import errno
+import os
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.errors import Changed, Unsuitable, source_changed
+from hookrun.journal.finalize.folders import Folder, Spot, is_within, locate, mount_point
+from hookrun.journal.finalize.identity import Identity, Inspector
+from hookrun.journal.finalize.names import candidates, folded
+from hookrun.journal.finalize.plan import Plan, Replacement
+from hookrun.journal.finalize.probe import name_limit
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.finalize import Purpose, Route
+from hookrun.protocol.tasks import FinalizeMode, Notice, Task
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that a plugin produced. Whoever staged it removes it, once the commit has ended."""
+
+    plugin_id: str
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HookPlan:
+    task: Task
+    target: str
+    mode: FinalizeMode = "move"
+    contributors: Sequence[str] = ()
+    replacement: Output | None = None
+    purpose: Purpose = "finalize"
+
+
+class Hold:
+    """A download whose folder is open and whose bytes are known and durable."""
+
+    def __init__(self, source: str, save_dir: str, inspector: Inspector) -> None:
+        self.shown = source
+        self.root = os.path.realpath(save_dir)
+        # No link is left in it.
+        self.path = locate(source, save_dir)
+        self.inspector = inspector
+        parent, name = os.path.split(self.path)
+        if not name:
+            raise HookError(FinalizeCode.PLAN_INVALID, "The root folder cannot be finalized.")
+        with ExitStack() as opened:
+            opened.callback(inspector.forget)
+            try:
+                self.spot = Spot(opened.enter_context(Folder.open(parent)), name)
+                # Inspecting would take a name that is not there for one that has just gone.
+                os.lstat(name, dir_fd=self.spot.folder.fd)
+                self.identity = inspector.identify(self.spot)
+            except FileNotFoundError:
+                advice = f"There is nothing at {source}. Name the finished download."
+                raise HookError(FinalizeCode.SOURCE_MISSING, advice) from None
+            except NotADirectoryError:
+                raise _not_a_folder(parent) from None
+            except Changed:
+                raise source_changed(source) from None
+            self.close = opened.pop_all().close
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A plan that is ready for the journal."""
+
+    plan: Plan
+    target: Spot
+    warnings: list[Notice]
+
+
+def draw_up(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Draft:
+    """Moves nothing, though it creates the target's folders. `opened` keeps those open."""
+    if not hold.inspector.seems_unchanged(hold.spot, hold.identity):
+        raise source_changed(hold.shown)
+    replacement = None if asked.mode == "in_place" else _replacement(hold, asked.replacement)
+    folder = hold.spot.folder if asked.mode == "in_place" else _folder(disk, hold, asked, opened)
+    wanted = Spot(folder, os.path.basename(asked.target))
+    numbering = asked.purpose == "finalize" and disk.policy.on_collision == "rename"
+    stays = asked.mode == "in_place" or _is_one_entry(hold.spot, wanted)
+    route: Route
+    if stays and not (replacement and asked.mode != "move"):
+        route, target = "replace" if replacement else "in_place", hold.spot
+    else:
+        route = "copy" if replacement else _first_route(asked.mode, hold.identity)
+        target = free_spot(wanted, hold.identity, asked.purpose, numbering, name_limit(folder))
+    # A volume that cannot sync a directory is refused now, while nothing has moved.
+    if not (route == "in_place" and folder.is_read_only()):
+        disk.sync_folder(folder)
+    plan = Plan(
+        purpose=asked.purpose,
+        mode=asked.mode,
+        route=route,
+        original=hold.identity,
+        replacement=replacement,
+        contributors=list(asked.contributors),
+        root=hold.root,
+        shown_source=hold.shown,
+        shown_folder=os.path.dirname(hold.shown if asked.mode == "in_place" else asked.target),
+        wanted_name=wanted.name,
+        numbering=numbering,
+        mounts=sorted({mount_point(hold.spot.folder.path), mount_point(folder.path)}),
+    )
+    return Draft(plan, target, _ignored(hold, asked) if asked.mode == "in_place" else [])
+
+
+def free_spot(
+    wanted: Spot,
+    artifact: Identity,
+    purpose: Purpose,
+    numbering: bool,
+    max_bytes: int,
+    refused: Collection[str] = (),
+) -> Spot:
+    """The first name that looks free. Only the install can prove that it is."""
+    for name in candidates(wanted.name, max_bytes, directory=artifact.kind == "directory"):
+        if purpose == "rename" and name != wanted.name:
+            advice = f"The volume allows names of at most {max_bytes} bytes."
+            raise HookError(FinalizeCode.INVALID_BASENAME, advice)
+        spot = Spot(wanted.folder, name)
+        if name not in refused and not spot.stat():
+            return spot
+        if purpose == "rename":
+            raise HookError(FinalizeCode.RENAME_TARGET_EXISTS, f"{name} already exists.")
+        if not numbering:
+            advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
+            raise HookError(FinalizeCode.TARGET_EXISTS, f"{spot.path} already exists. {advice}")
+    advice = f"No form of {wanted.name} fits the {max_bytes} bytes that the volume allows a name."
+    raise HookError(FinalizeCode.PLAN_INVALID, advice)
+
+
+def _first_route(mode: FinalizeMode, artifact: Identity) -> Route:
+    """The cheapest. The volume's own refusals lead on to the others."""
+    if mode == "link":
+        return "link" if artifact.kind == "file" else "link_tree"
+    return "copy" if mode == "copy" else "rename"
+
+
+def _folder(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Folder:
+    save_dir, target = asked.task.save_dir, asked.target
+    if target != os.path.normpath(target) or not is_within(os.path.dirname(target), save_dir):
+        raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is not inside the save folder.")
+    path = os.path.dirname(os.path.join(hold.root, os.path.relpath(target, save_dir)))
+    if is_within(path, hold.path):
+        advice = f"{hold.shown} cannot be put inside itself. Choose another name or save folder."
+        raise HookError(FinalizeCode.PLAN_INVALID, advice)
+    try:
+        return opened.enter_context(disk.make_folders(path, hold.root))
+    except NotADirectoryError:
+        raise _not_a_folder(path) from None
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        advice = f"A folder's name in {path} is longer than the volume allows."
+        raise HookError(FinalizeCode.PLAN_INVALID, advice) from None
+
+
+def _is_one_entry(source: Spot, target: Spot) -> bool:
+    """True also for two spellings that the volume takes for one name."""
+    if folded(source.name) != folded(target.name) or not source.folder.is_same(target.folder):
+        return False
+    if source.name == target.name:
+        return True
+    return bool(target.stat()) and not {source.name, target.name} <= set(
+        os.listdir(target.folder.fd)
+    )
+
+
+def _replacement(hold: Hold, output: Output | None) -> Replacement | None:
+    if output is None:
+        return None
+    parent, name = os.path.split(output.path)
+    try:
+        with Folder.open(os.path.realpath(parent)) as folder:
+            identity = hold.inspector.identify(Spot(folder, name))
+    except (Changed, Unsuitable, FileNotFoundError):
+        raise bad_output(output.plugin_id, "is missing, is a link, or is still changing") from None
+    if (identity.kind, hold.identity.kind) != ("file", "file"):
+        raise bad_output(output.plugin_id, "cannot be used, since only a file can replace a file")
+    # Recovery tells the two apart by their bytes, so equal bytes are no replacement.
+    if identity == hold.identity:
+        return None
+    return Replacement(output.plugin_id, os.path.join(folder.path, name), identity)
+
+
+def bad_output(plugin_id: str, problem: str) -> HookError:
+    message = f"Its output {problem}. The download was left as it was."
+    return HookError(FinalizeCode.STAGING_INVALID, message, plugin_id=plugin_id)
+
+
+def _ignored(hold: Hold, asked: HookPlan) -> list[Notice]:
+    notices = []
+    if asked.target != hold.shown:
+        message = f"Mode in_place left the download where it is, instead of at {asked.target}."
+        notices.append(Notice(code=FinalizeCode.RENAME_IGNORED.value, message=message))
+    if asked.replacement:
+        notices.append(
+            Notice(
+                code=FinalizeCode.REPLACEMENT_IGNORED.value,
+                message="Mode in_place kept the download, and discarded the plugin's output.",
+                plugin_id=asked.replacement.plugin_id,
+            )
+        )
+    return notices
+
+
+def _not_a_folder(path: str) -> HookError:
+    return HookError(
+        FinalizeCode.PLAN_INVALID,
+        f"Part of {path} is a file or a symbolic link. No link beneath the save folder is "
+        "followed: make it a real folder, or name the place that it points to.",
+    )
