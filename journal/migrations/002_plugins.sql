@@ -13,10 +13,10 @@ CREATE TABLE plugins (
     quarantine_reason TEXT,
     installed_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
-);
+) STRICT;
 
 -- Outlives every plugin, so that a reinstalled id never repeats a generation.
-CREATE TABLE plugin_generation (last INTEGER NOT NULL);
+CREATE TABLE plugin_generation (last INTEGER NOT NULL) STRICT;
 INSERT INTO plugin_generation VALUES (0);
 
 CREATE TABLE plugin_config (
@@ -26,7 +26,7 @@ CREATE TABLE plugin_config (
     value TEXT NOT NULL,
     sealed INTEGER NOT NULL CHECK (sealed IN (0, 1)),
     PRIMARY KEY (plugin_id, key)
-) WITHOUT ROWID;
+) STRICT, WITHOUT ROWID;
 
 -- The head: each plugin's latest installation. A new one replaces it only once it has settled.
 CREATE TABLE installations (
@@ -40,10 +40,10 @@ CREATE TABLE installations (
     -- The digest of the staged tree.
     staged TEXT CHECK (staged IS NOT NULL OR state IN ('queued', 'failed')),
     updated_at INTEGER NOT NULL
-);
+) STRICT;
 
 -- Plugins that are uninstalled, but whose files may not be erased yet.
 CREATE TABLE plugin_removals (
     -- It names folders to delete.
     plugin_id TEXT PRIMARY KEY CHECK (plugin_id GLOB '[a-z0-9]*' AND plugin_id NOT GLOB '*/*')
-) WITHOUT ROWID;
+) STRICT, WITHOUT ROWID;

@@ -10,11 +10,12 @@ from sqlite_utils import Database
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.structure import PLUGIN_ID
 from hookrun.protocol.plugins import Installation, InstallState
 
 # Both name folders, so a stored value must not be able to leave the home.
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-PluginId = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,38}\.[a-z0-9][a-z0-9-]{0,99}\Z")]
+PluginId = Annotated[str, Meta(pattern=rf"\A{PLUGIN_ID}\Z")]
 
 MOVES: Final[dict[InstallState, tuple[InstallState, ...]]] = {
     "queued": ("staged", "failed"),

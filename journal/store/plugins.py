@@ -100,7 +100,9 @@ class ActivatePlugin(Struct, frozen=True):
             return moved
         lock = self.lock
         before = get_plugin(db, lock.plugin_id)
-        granted = self.declared & {*lock.grants, *(before.policy.granted if before else ())}
+        # What the operator decided while the install lay unfinished outranks its approval.
+        approved = () if before and before.generation != lock.generation else lock.grants
+        granted = self.declared & {*approved, *(before.policy.granted if before else ())}
         db.execute(
             """INSERT INTO plugins (
                    id, version, bundle_digest, lock, generation, granted, installed_at, updated_at)

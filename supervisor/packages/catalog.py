@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec import DecodeError
 from msgspec.structs import asdict
 
 from hookrun.journal.store.installations import PackageLock
@@ -49,10 +50,12 @@ def find(db: Database, home: Home, plugin_id: str) -> Stored | None:
         return None
     try:
         manifest = load_manifest(row.lock.manifest.encode())
+        config = stored_config(db, plugin_id)
     except HookError as error:
         raise damaged(plugin_id, error.message) from None
-    directory = home.packages / plugin_id / row.lock.digest
-    return Stored(row, manifest, directory, stored_config(db, plugin_id))
+    except DecodeError:
+        raise damaged(plugin_id, "a setting is not JSON") from None
+    return Stored(row, manifest, home.packages / plugin_id / row.lock.digest, config)
 
 
 def require(db: Database, home: Home, plugin_id: str) -> Stored:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
+from hookrun.protocol.codes.http import HttpCode
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.net.policy import NetworkPolicy
@@ -14,6 +15,7 @@ from hookrun.supervisor.net.route import Hop, Location
 from hookrun.supervisor.net.sockets import SocketRoute
 from hookrun.supervisor.packages.archive import ARCHIVE_BYTES, too_large
 from hookrun.supervisor.packages.fetched import SIGNATURE_BYTES, Fetched
+from hookrun.supervisor.packages.signatures import decoded
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 
@@ -61,8 +63,11 @@ async def connect(settings: PackageSettings, network: NetworkSettings) -> AsyncI
         late = f"it took longer than `packages.fetch_timeout`, {settings.fetch_timeout:g} s"
         raise unavailable(late) from None
     except HookError as error:
-        if error.code.startswith("plugin.http."):
+        if error.code == HttpCode.NETWORK:
             raise unavailable(error.message) from None
+        if error.code in tuple(HttpCode):
+            advice = f"Cannot fetch the package: {error.message}."
+            raise HookError(InstallCode.SOURCE_INVALID, advice) from None
         raise
     finally:
         await route.close()
@@ -91,16 +96,16 @@ async def fetch_https(url: str, settings: PackageSettings, network: NetworkSetti
         archive = await _follow(client, at, ARCHIVE_BYTES)
         if archive.status != 200:
             raise refused(at, archive.status)
-        try:
-            beside = await _follow(client, Location.parse(f"{shown(at)}.sig"), SIGNATURE_BYTES)
-        except HookError:
-            # Some servers answer every path with a page. Admission says if a signature is needed.
-            beside = None
+        signature = b""
+        with suppress(HookError):  # Admission says if a signature is needed.
+            beside = Location.parse(f"{shown(at)}.sig")
+            signature = (await _follow(client, beside, SIGNATURE_BYTES)).body
     return Fetched(
         archive=archive.body,
         source=shown(at),
         origin=f"https://{at.authority}",
-        signatures=(beside.body,) if beside and beside.body else (),
+        # Some servers answer every path with a page.
+        signatures=(signature,) if decoded(signature) else (),
     )
 
 

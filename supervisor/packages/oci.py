@@ -11,6 +11,7 @@ from typing import Annotated, Final, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from hookrun.protocol.codes.http import HttpCode
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
@@ -56,7 +57,8 @@ class Artifact(Struct, frozen=True, rename="camel"):
 
 
 class Index(Struct, frozen=True):
-    manifests: list[Descriptor]
+    # Go writes an empty list as null.
+    manifests: list[Descriptor] | None = None
 
 
 class Config(Struct, frozen=True):
@@ -115,7 +117,7 @@ class _Repository:
         if listing is None:
             # A registry without the referrers API keeps the same index under a tag.
             listing = await self._get(f"manifests/{subject.replace(':', '-')}", INDEX_TYPE)
-        referrers = _decode(listing, Index).manifests if listing else []
+        referrers = _decode(listing or b"{}", Index).manifests or []
         ours = [referrer for referrer in referrers if referrer.artifact_type == SIGNATURE_TYPE]
         found = [await self._signature(referrer, subject) for referrer in ours[-SIGNATURES:]]
         return tuple(filter(None, found))
@@ -127,7 +129,7 @@ class _Repository:
                 return await self.blob(artifact.layers[0], SIGNATURE_TYPE, SIGNATURE_BYTES)
         except HookError as error:
             # One stale or malformed referrer must not hide a good one. An outage is reported.
-            if error.retryable or error.code.startswith("plugin.http."):
+            if error.retryable or error.code == HttpCode.NETWORK:
                 raise
         return None
 

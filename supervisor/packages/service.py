@@ -112,6 +112,9 @@ class Packages:
         consent.check_grantable(manifest, grants)
 
         async def change() -> Plugin:
+            # One that a failing disk left unfinished ends first, as it would at a restart.
+            if head := await repository.head(manifest.id):
+                await self._installer.recover(manifest.id, head.id)
             installed = repository.find(manifest.id)
             review = self._review(candidate, installed)
             consent.check_approval(review, approval)

@@ -4,7 +4,8 @@
     packages/<id>/<digest>/        the unpacked files, read-only
     packages/<id>/published        the pointer: which installation was published last
 
-Whatever else is in a plugin's folder is a leftover, and `sweep` removes it.
+`sweep` removes the leftovers of these, and no other name: a home may be a folder that already had
+a `packages` of its own.
 """
 
 import hashlib
@@ -16,12 +17,14 @@ from typing import Final
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.installations import PackageLock, lock_digest
+from hookrun.protocol.manifest.structure import PLUGIN_ID
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.packages.archive import Files, read_archive
 from hookrun.supervisor.packages.installer import BadEvidence
 
 POINTER: Final = "published"
 _POINTER_FORMAT: Final = re.compile(rb"([0-9a-f]{32}) [0-9a-f]{64}\n")
+_OURS: Final = re.compile(rf"\.?([0-9a-f]{{64}}(\.moext)?|{POINTER})(\.partial)?|\.partial|\.trial")
 
 
 def tree_digest(files: Files) -> str:
@@ -98,16 +101,19 @@ class Shelf:
 
     def plugin_ids(self) -> list[str]:
         root = self._home.packages
-        return sorted(os.listdir(root)) if root.is_dir() else []
+        names = os.listdir(root) if root.is_dir() else []
+        return [name for name in names if re.fullmatch(PLUGIN_ID, name)]
 
     def sweep(self, plugin_id: str, active: str | None) -> None:
         """Remove all but the active digest's files. No install of the plugin may be unfinished."""
         folder = self._home.packages / plugin_id
-        if active is None:
-            trees.remove_tree(self._effects, folder)
-        elif folder.is_dir():
-            for name in sorted(set(os.listdir(folder)) - {POINTER, active}):
+        if not folder.is_dir():
+            return
+        for name in sorted(os.listdir(folder)):
+            if _OURS.fullmatch(name) and not (active and name in (POINTER, active)):
                 trees.remove_tree(self._effects, folder / name)
+        if not os.listdir(folder):
+            self._effects.rmdir(folder)
 
     def erase(self, plugin_id: str) -> None:
         """Durably remove the plugin's packages and its private files."""

@@ -12,12 +12,17 @@ from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
 
 
+def decoded(signature: bytes) -> bytes:
+    """What the content of a `.sig` file stands for; nothing if it is not base64."""
+    try:
+        return base64.b64decode("".join(signature.decode("utf-8-sig").split()), validate=True)
+    except ValueError:
+        return b""
+
+
 def signer(archive: bytes, signature: bytes, keys: Iterable[Ed25519PublicKey]) -> str | None:
     """The fingerprint of the key that made `signature`, the content of a `.sig` file."""
-    try:
-        raw = base64.b64decode(signature.decode("utf-8-sig").strip(), validate=True)
-    except ValueError:
-        return None
+    raw = decoded(signature)
     for key in keys:
         try:
             key.verify(raw, archive)

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+
 T = TypeVar("T")
 
 
@@ -12,6 +15,7 @@ class Turns:
     def __init__(self) -> None:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._running: set[asyncio.Task[Any]] = set()
+        self._closed = False
 
     async def take(self, plugin_id: str, change: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Cancellation withdraws a change that is waiting, and leaves a running one to finish.
@@ -21,6 +25,9 @@ class Turns:
         """
         lock = self._locks[plugin_id]
         await lock.acquire()
+        if self._closed:
+            lock.release()
+            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing", retryable=True)
 
         def ended(task: asyncio.Task[T]) -> None:
             lock.release()
@@ -34,5 +41,7 @@ class Turns:
         return await asyncio.shield(task)
 
     async def close(self) -> None:
-        while self._running:
+        """Nothing may touch the home once its lock is given up."""
+        self._closed = True
+        if self._running:
             await asyncio.wait(self._running)
