@@ -1,11 +1,14 @@
 """Plugins and their packages, as the public API returns them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
+LanguageTag = Annotated[str, Meta(pattern=r"\A[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}\Z")]
 InstallState = Literal["queued", "staged", "activating", "active", "failed"]
 Outcome = Literal["settled", "retry", "superseded", "manual_required"]
 

@@ -144,7 +144,7 @@ class Host:
         self.execute = Execute(self.commands, self.registry, application, self.clock)
         table.add(self.execute.rows())
         table.add(StorageFiles(self.files).rows())
-        table.add(TaskFiles(self.files, self.clock, self.tasks.rename_file).rows())
+        table.add(TaskFiles(self.files, self.clock, self.tasks.renaming.run).rows())
         table.add(Ffmpeg(self.ffmpeg, self.files, self.clock).rows())
         table.add(config_capabilities(self.registry, self.secrets))
         table.add(http_capabilities(self.fetcher, self.journal, self.clock))

@@ -21,7 +21,7 @@ _decode_loaded = msgspec.json.Decoder(Loaded).decode
 async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> Loaded:
     """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
     plugin = vm.standing.plugin
-    source, locale = await asyncio.to_thread(_read, plugin, services.locale)
+    source, locale = await asyncio.to_thread(_read, plugin, services.language.tag)
     ffmpeg_version = await services.ffmpeg.offered_to(plugin.manifest, plugin.permissions)
     usable = plugin.permissions if ffmpeg_version else plugin.permissions - {"ffmpeg"}
     await vm.spawn()

@@ -13,6 +13,7 @@ _TITLES = {
     "deactivate": "onDeactivate",
     "timers": "a timer",
     "configChanged": "config.onChange",
+    "localeChanged": "i18n.on",
 }
 
 

@@ -22,7 +22,9 @@ from hookrun.supervisor.registry import InstalledPlugin, Reach
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.settings.runtime import Timeouts
 
-Phase = Literal[Hook, "command", "load", "activate", "deactivate", "timers", "configChanged"]
+Phase = Literal[
+    Hook, "command", "load", "activate", "deactivate", "timers", "configChanged", "localeChanged"
+]
 
 # The key under `timeouts` that bounds each kind of entry.
 BUDGETS: dict[Phase, str] = {
@@ -36,6 +38,7 @@ BUDGETS: dict[Phase, str] = {
     "deactivate": "deactivation",
     "timers": "command",
     "configChanged": "command",
+    "localeChanged": "command",
 }
 
 # Inside an application's command, the guest entry that called it: calls made there join its chain.

@@ -21,7 +21,7 @@ from hookrun.supervisor.runtime.slots import Slots
 from hookrun.supervisor.runtime.vm import Vm
 
 # These belong to one worker's state, so they never outlive it or start another.
-_CHORES: set[Phase] = {"timers", "configChanged"}
+_CHORES: set[Phase] = {"timers", "configChanged", "localeChanged"}
 # Keeps a zero interval from spinning the supervisor.
 _SHORTEST_TIMER = 0.01
 

@@ -1,12 +1,20 @@
 """A plugin's messages in the host's language."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, read_messages
 from hookrun.protocol.messages import Locale
 from hookrun.supervisor.registry import InstalledPlugin
 
 _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi"}
+
+
+@dataclass
+class Language:
+    """The one that plugins are told the user reads. The application may change it."""
+
+    tag: str
 
 
 def read_locale(plugin: InstalledPlugin, language: str) -> Locale:

@@ -9,6 +9,7 @@ from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.invocation import invocation_ids
+from hookrun.supervisor.runtime.locale import Language
 from hookrun.supervisor.settings.runtime import WorkerSettings
 from hookrun.supervisor.workers.factory import WorkerFactory
 
@@ -23,5 +24,5 @@ class Services:
     clock: Clock
     settings: WorkerSettings
     app: AppInfo
-    locale: str
+    language: Language
     next_id: Callable[[], str] = field(default_factory=invocation_ids)

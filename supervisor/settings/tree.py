@@ -15,6 +15,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.inbox import Downloader
 from hookrun.protocol.limits import MIB
+from hookrun.protocol.plugins import LanguageTag
 from hookrun.supervisor.settings.files import FfmpegSettings, FileSettings
 from hookrun.supervisor.settings.ingest import IngestSettings
 from hookrun.supervisor.settings.logs import LogSettings
@@ -30,7 +31,7 @@ _FILE_BYTES = MIB
 
 class Settings(Table, frozen=True, kw_only=True):
     lock_timeout: Annotated[float, Meta(ge=0, le=86_400)] = 10
-    locale: Annotated[str, Meta(pattern=r"\A[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}\Z")] = "en-US"
+    locale: LanguageTag = "en-US"
     timeouts: Timeouts = Timeouts()
     workers: WorkerSettings = WorkerSettings()
     delivery: DeliveryPolicy = msgspec.field(default_factory=DeliveryPolicy)

@@ -33,7 +33,7 @@ class Script:
     async def another(self, plugin_id, source="", **manifest):
         return await Script(self.host, self._folder, plugin_id).install(source, **manifest)
 
-    async def run(self, body, **args):
+    async def run(self, body, /, **args):
         return await self.host.call(f"{self.id}.run", {"body": body, "args": args})
 
     async def value(self, expression, **args):
@@ -42,6 +42,12 @@ class Script:
     async def refusal(self, expression, **args):
         """The code with which a call is rejected, or None if it succeeds."""
         return await self.value(f"codeOf({expression})", **args)
+
+    async def get(self, url, **options):
+        return await self.value("http.get(args.url, args)", url=url, **options)
+
+    async def get_refusal(self, url, **options):
+        return await self.refusal("http.get(args.url, args)", url=url, **options)
 
     async def logged(self, **filters):
         entries = await self.host.logs.list(self.id, **filters)
@@ -53,3 +59,14 @@ async def scripted(folder, source="", *, host=None, **manifest):
     """`host` holds the supervisor's keywords. The same `folder` again is a restart."""
     async with Supervisor(folder / "home", **host or {}) as supervisor:
         yield await Script(supervisor, folder / "sources").install(source, **manifest)
+
+
+async def _to_loopback(host):
+    return ["127.0.0.1"]
+
+
+def fetching(folder, network=None, *, manifest=None, settings=None, **adapters):
+    """A plugin with the `http` permission, for which every name resolves to loopback."""
+    settings = {"network": network or {}, **(settings or {})}
+    host = {"settings": settings, "resolver": _to_loopback, **adapters}
+    return scripted(folder, host=host, permissions=["http"], **manifest or {})
