@@ -3,6 +3,7 @@
 import base64
 import os
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Final
 
@@ -33,6 +34,9 @@ class Secrets:
             self._key = None
         except OSError as error:
             raise self._unusable(f"cannot be read ({error.strerror})") from None
+        else:
+            # Now, or the first `reveal` would import it on the event loop.
+            import_module("cryptography.hazmat.primitives.ciphers.aead")
 
     def seal(self, plugin_id: str, name: str, value: Any) -> Sealed:
         """Blocks."""

@@ -78,7 +78,7 @@ REQUESTS = [
                      aad: [1], data: [2] })""", "crypto.aes",
      crypto.Aes(mode="gcm", op="encrypt", key=bytes(16), iv=bytes(12), aad=b"\1"), b"\2"),
     ("notify.show({ title: 't', body: 'b', icon: 'warning', other: 1 })", "notify.show",
-     notify.Notification(title="t", body="b", icon="warning"), None),
+     notify.Show(title="t", body="b", icon="warning"), None),
     ("ffmpeg.probe({ path: 'a' })", "ffmpeg.probe", ffmpeg.Probe("a"), None),
     ("ffmpeg.transcode({ input: 'a', output: 'b', videoCodec: 'copy', argv: [] }).result",
      "ffmpeg.transcode",
@@ -169,7 +169,8 @@ def test_large_bytes_cross_intact_both_ways(guest, extra):
 def test_a_reply_too_large_for_the_heap_is_a_rejection(guest, form, piece):
     guest.begin("""
         const kept = new Uint8Array(60 * 2 ** 20);
-        return http.get('').then((reply) => reply.body, (error) => [error.code, error.message]);
+        const got = await http.get('').then(({ body }) => body, (e) => [e.code, e.message]);
+        return kept.length && got;
     """)
     body = b"[" + piece * (limits.MIB if form == "json" else 4 * limits.MIB) + b"1]"
     code, message = guest.reply(guest.call(), RESPONSE, body, form).output()

@@ -7,6 +7,7 @@ with LoopbackServer() as server:
     ...  # fetch server.url("/page"), then look at server.requests
 """
 
+import asyncio
 import json
 import queue
 import socket
@@ -129,6 +130,10 @@ class LoopbackServer:
         """Accept requests and never answer them."""
         self.routes[path] = lambda request: self.closing.wait() and Answer()
         return self.url(path)
+
+    async def arrival(self):
+        """The next request to arrive."""
+        return await asyncio.to_thread(self.arrivals.get, timeout=60)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
