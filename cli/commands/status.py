@@ -38,7 +38,7 @@ def _summary(found: HomeStatus) -> dict[str, object]:
     return {
         "home": found.home,
         "owner": "none" if found.owner_pid is None else f"process {found.owner_pid}",
-        "confinement": found.confinement and _layers(found.confinement),
+        "confinement": found.confinement and describe_layers(found.confinement),
         "reports": _counted(found.inbox.to_dict()),
         "tasks": _counted(found.tasks) or "none",
         "journal": _counted({state: found.journal[state] for state in ("open", "quarantined")}),
@@ -53,6 +53,6 @@ def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {state}" for state, count in counts.items() if count)
 
 
-def _layers(confinement: Confinement) -> str:
+def describe_layers(confinement: Confinement) -> str:
     layers = {"Landlock": confinement.landlock, "seccomp": confinement.seccomp, "limits": True}
     return ", ".join(f"{name} {'on' if on else 'OFF'}" for name, on in layers.items())

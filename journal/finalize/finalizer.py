@@ -52,11 +52,16 @@ class Finalizer:
     def unfinished(self, task_id: str | None = None) -> list[JournalEntry]:
         return [entry_of(row) for row in list_rows(self._journal.db, task_id=task_id)]
 
-    def hold(self, task_id: str, source: str, save_dir: str, watch: Watch) -> Hold:
-        """Sync and identify a download that nothing writes to any more. The caller closes it."""
+    def hold(
+        self, task_id: str, source: str, save_dir: str, watch: Watch, *, resolved: bool = False
+    ) -> Hold:
+        """Sync and identify a download that nothing writes to any more. The caller closes it.
+
+        `resolved` says that both paths were checked without links, so that any link is refused.
+        """
         inspector = Inspector(self._disk, watch, reuse=self._disk.policy.verify != "always")
         with coded_errors(task_id):
-            return Hold(source, save_dir, inspector)
+            return Hold(source, save_dir, inspector, resolved=resolved)
 
     def commit(
         self,

@@ -40,11 +40,11 @@ class HookPlan:
 class Hold:
     """A download whose folder is open and whose bytes are known and durable."""
 
-    def __init__(self, source: str, save_dir: str, inspector: Inspector) -> None:
+    def __init__(self, source: str, save_dir: str, inspector: Inspector, *, resolved: bool) -> None:
         self.shown = source
-        self.root = os.path.realpath(save_dir)
+        self.root = save_dir if resolved else os.path.realpath(save_dir)
         # No link is left in it.
-        self.path = locate(source, save_dir)
+        self.path = source if resolved else locate(source, save_dir)
         self.inspector = inspector
         parent, name = os.path.split(self.path)
         if not name:

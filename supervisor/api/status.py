@@ -42,14 +42,8 @@ def gather_status(view: View) -> HomeStatus:
         advice = "`hookctl journal` says where the bytes are, and what to do."
         message = f"Finalizes in quarantine: {journal['quarantined']}. {advice}"
         warnings.append(Notice(code=FinalizeCode.QUARANTINED.value, message=message))
-    confinement = None
-    try:
-        confinement = view.ask(lambda host: host.workers.confinement()) or asyncio.run(_probe())
-        warnings += [
-            Notice(code=RuntimeCode.UNCONFINED.value, message=gap) for gap in confinement.missing
-        ]
-    except HookError as error:
-        warnings.append(Notice(code=error.code, message=error.message))
+    confinement, gaps = check_confinement(view)
+    warnings += gaps
     return HomeStatus(
         home=str(view.home.root),
         owner_pid=home_owner(view.home.root),
@@ -62,6 +56,14 @@ def gather_status(view: View) -> HomeStatus:
         unfinished_installs=unfinished_installations(view.db),
         warnings=warnings,
     )
+
+
+def check_confinement(view: View) -> tuple[Confinement | None, list[Notice]]:
+    try:
+        found = view.ask(lambda host: host.workers.confinement()) or asyncio.run(_probe())
+    except HookError as error:
+        return None, [Notice(code=error.code, message=error.message)]
+    return found, [Notice(code=RuntimeCode.UNCONFINED.value, message=gap) for gap in found.missing]
 
 
 def count_inbox(db: Database, home: Home) -> InboxCounts:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.status import HomeStatus, Reloaded
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
 from hookrun.supervisor.api.operations.deliveries import Deliveries
@@ -12,6 +13,7 @@ from hookrun.supervisor.api.operations.lifecycle import Lifecycle
 from hookrun.supervisor.api.operations.logs import Logs
 from hookrun.supervisor.api.operations.occurrences import Occurrences
 from hookrun.supervisor.api.operations.plugins import Plugins
+from hookrun.supervisor.api.operations.signature import PathArg
 from hookrun.supervisor.api.operations.tasks import Tasks
 
 
@@ -38,6 +40,13 @@ class Api(Lifecycle[Mode]):
         from hookrun.supervisor.api.status import gather_status
 
         return gather_status(self._view)
+
+    @report
+    def doctor(self, folder: PathArg) -> Diagnosis:
+        """What finalize can promise in `folder`, and whether confinement and ffmpeg work."""
+        from hookrun.supervisor.api.doctor import diagnose
+
+        return diagnose(self._view, str(folder))
 
     @report
     def metrics(self) -> str:

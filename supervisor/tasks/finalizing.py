@@ -18,7 +18,8 @@ from typing import Final, Literal
 
 from msgspec.structs import replace
 
-from hookrun.journal.finalize.finalizer import Finalizer, Hold, HookPlan
+from hookrun.journal.finalize.finalizer import Finalizer, Hold
+from hookrun.journal.finalize.planning import HookPlan, Output
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.runtime import RuntimeCode
@@ -97,7 +98,14 @@ class Finalizing:
         )
         watch = Watch(progress=report, cancelled=lease.stopping.is_set)
         hold = await lease.in_thread(
-            partial(self.finalizer.hold, task.id, attempt.source, task.save_dir, watch)
+            partial(
+                self.finalizer.hold,
+                task.id,
+                attempt.source,
+                task.save_dir,
+                watch,
+                resolved=attempt.reported,
+            )
         )
         staging = self.files.new_staging()
         try:
@@ -129,12 +137,14 @@ class Finalizing:
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
         source = Artifact(hold.path, task.save_dir, digest, staging)
         verdict = await self.chains.before_finalize(task, source, target, lease.steps)
+        staged = verdict.replacement
         return HookPlan(
             task=replace(
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]
             ),
             target=verdict.file_path,
             mode=attempt.mode,
+            replacement=Output(staged.plugin_id, staged.draft.path) if staged else None,
             contributors=verdict.contributors,
         )
 

@@ -1,0 +1,72 @@
+"""`hookctl recover`."""
+
+from collections.abc import Iterator
+
+import click
+
+from hookrun.cli.output import json_option, print_records, say
+from hookrun.cli.shell import Purpose, writing
+from hookrun.protocol.finalize import JournalEntry, RecoveryAction
+from hookrun.supervisor.api.operations.declare import Blocking
+from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.packages.recovery import gate_shut
+
+
+@click.command()
+@click.argument("entry_id", metavar="[ID]", required=False)
+@click.option("--retry", is_flag=True, help="Lift the entry's quarantine, and go on.")
+@click.option("--roll-back", is_flag=True, help="Return the download to where it was.")
+@click.option("--resolve", is_flag=True, help="Close the entry, and touch no file.")
+@json_option
+def recover(
+    entry_id: str | None, retry: bool, roll_back: bool, resolve: bool, as_json: bool
+) -> None:
+    """Finish the installs and file commits that were interrupted, or act on the entry named ID.
+
+    It exits with 1 if anything is still unfinished. A quarantine is left alone unless an option
+    says what to do with it; `hookctl journal ID` helps to choose.
+    """
+    flags: dict[RecoveryAction, bool] = {"retry": retry, "roll_back": roll_back, "resolve": resolve}
+    chosen = [action for action, given in flags.items() if given]
+    if len(chosen) > (0 if entry_id is None else 1):
+        raise click.UsageError("Give an entry's ID and one of --retry, --roll-back and --resolve.")
+    if entry_id is None:
+        entries = _recover_everything()
+    else:
+        entries = _act([entry_id], chosen[0] if chosen else "resume")
+    print_records(
+        entries,
+        {
+            "Id": lambda entry: entry.id,
+            "Task": lambda entry: entry.task_id,
+            "State": lambda entry: entry.state,
+            "Problem": lambda entry: entry.problem,
+        },
+        as_json=as_json,
+        empty="No file commit was unfinished.",
+    )
+    if any(entry.state in ("open", "quarantined") for entry in entries):
+        say("`hookctl journal ID` says where an entry's bytes are, and what to do.")
+        raise SystemExit(1)
+
+
+def _recover_everything() -> list[JournalEntry]:
+    """Installs come first: until they are settled, no task may end."""
+    with writing(Purpose.REPAIR) as host:
+        if not (installs := host.plugins.recover()).safe_to_admit:
+            raise gate_shut(installs)
+        entry_ids = list(_unfinished(host))
+    return _act(entry_ids, "resume")
+
+
+def _unfinished(host: Api[Blocking]) -> Iterator[str]:
+    after = None
+    while page := host.journal.list(after=after):
+        yield from (entry.id for entry in page)
+        after = page[-1].id
+
+
+def _act(entry_ids: list[str], action: RecoveryAction) -> list[JournalEntry]:
+    # An owner for tasks resumes every open entry as it starts, before it could be told not to.
+    with writing(Purpose.TASKS if action in ("resume", "retry") else Purpose.REPAIR) as host:
+        return [host.journal.recover(entry_id, action) for entry_id in entry_ids]
