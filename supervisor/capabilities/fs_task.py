@@ -1,7 +1,6 @@
 """`fs.task`: the one file or tree that a hook is running for."""
 
 import hashlib
-import os
 import stat
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -9,7 +8,7 @@ from functools import partial
 from io import FileIO
 from typing import Any, Final, TypeVar
 
-from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.finalize.folders import locate
 from hookrun.protocol.calls.common import NoArgs
 from hookrun.protocol.calls.fs_task import (
     READ_BYTES,
@@ -21,6 +20,7 @@ from hookrun.protocol.calls.fs_task import (
     TaskFileStat,
 )
 from hookrun.protocol.codes.files import FileCode
+from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
@@ -32,8 +32,8 @@ from hookrun.supervisor.runtime.invocation import Artifact, Invocation, Phase
 
 T = TypeVar("T")
 
-# Given a task's id and a bare name, moves its file under the journal and gives the new path.
-Rename = Callable[[str, str], Awaitable[str]]
+# Takes a task's id, a bare name and a function to call on progress. Gives the file's new path.
+Rename = Callable[[str, str, Callable[[], None]], Awaitable[str]]
 
 _WITH_A_FILE: Final[frozenset[Phase]] = frozenset({"beforeFinalize", "afterComplete", "onError"})
 # A hash takes the plugin's thread for this much at a time, and can be cancelled in between.
@@ -45,7 +45,7 @@ class TaskFiles:
     def __init__(self, files: Files, clock: Clock, rename: Rename) -> None:
         self._files = files
         self._clock = clock
-        self._rename_file = rename
+        self._move = rename
         self._readers: dict[Invocation, Readers] = {}
 
     def rows(self) -> list[Capability[Any]]:
@@ -116,7 +116,12 @@ class TaskFiles:
     async def _rename(self, invocation: Invocation, args: RenameTask, _: bytes | None) -> None:
         artifact = _artifact(invocation)
         assert invocation.task_id is not None
-        path = await self._rename_file(invocation.task_id, args.name)
+        try:
+            path = await self._move(invocation.task_id, args.name, invocation.long_operation())
+        except HookError as error:
+            if error.code == FinalizeCode.SOURCE_MISSING:
+                raise HookError(FileCode.NOT_FOUND, f"{TASK_FILE} is gone") from error
+            raise
         invocation.artifact = replace(artifact, path=path)
 
     def _readers_of(self, invocation: Invocation) -> Readers:
@@ -132,13 +137,9 @@ class TaskFiles:
 
 
 def real_path(invocation: Invocation) -> str:
-    """The artifact's path, with the links resolved that its owner vouched for. Blocks."""
+    """Blocks."""
     artifact = _artifact(invocation)
-    trusted = os.path.dirname(artifact.path)
-    # By now a plugin may have chosen the folders beneath the save folder.
-    if invocation.phase == "afterComplete" and is_within(trusted, artifact.save_dir):
-        trusted = artifact.save_dir
-    return os.path.join(os.path.realpath(trusted), os.path.relpath(artifact.path, trusted))
+    return locate(artifact.path, artifact.save_dir)
 
 
 def _artifact(invocation: Invocation) -> Artifact:

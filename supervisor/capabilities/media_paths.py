@@ -35,12 +35,20 @@ def open_input(invocation: Invocation, folder: PrivateFolder, path: str) -> File
         return folder.open(path.removeprefix(STORAGE_PREFIX))
     # A guest sees U+FFFD for each byte of a name that is not UTF-8.
     named = well_formed(os.path.normpath(os.path.join(artifact.save_dir, path)))
-    if is_within(named, shown := well_formed(artifact.path)):
-        return reading.open_file(real_path(invocation) + named.removeprefix(shown))
+    real = real_path(invocation)
+    for spelling in map(well_formed, (real, artifact.path, _via(artifact.save_dir, real))):
+        if is_within(named, spelling):
+            return reading.open_file(real + named.removeprefix(spelling))
     for output in reversed(artifact.staging.made_by(invocation.id) if artifact.staging else []):
         if named in (output.wanted, well_formed(output.draft.path)):
             return reading.open_file(output.draft.path)
     return folder.open(path)
+
+
+def _via(save_dir: str, real: str) -> str:
+    """The same place, reached through the save folder's own name, which may be a link."""
+    root = os.path.realpath(save_dir)
+    return os.path.join(save_dir, os.path.relpath(real, root)) if is_within(real, root) else real
 
 
 class Destination(Protocol):

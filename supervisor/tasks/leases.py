@@ -16,8 +16,10 @@ from typing import Any, Final, TypeVar
 from hookrun.journal.writer.cells import Cell
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.timeline import Step
+from hookrun.supervisor.runtime.invocation import CALLER
 
 T = TypeVar("T")
 
@@ -77,6 +79,9 @@ class Leases:
         self._threads = ThreadPoolExecutor(FILE_THREADS, "hookrun-files")
         self.closed = False
 
+    def is_taken(self, task_id: str) -> bool:
+        return task_id in self._lines
+
     def start(
         self, task_id: str, work: Callable[[Lease], Awaitable[T]], *, preempt: bool = False
     ) -> asyncio.Task[T]:
@@ -101,13 +106,19 @@ class Leases:
     async def run(
         self, task_id: str, work: Callable[[Lease], Awaitable[T]], *, preempt: bool = False
     ) -> T:
-        """A cancelled caller asks the work to stop, and waits until it has."""
+        """A cancelled caller asks the work to stop, and waits until it has.
+
+        Work that has stopped other work is seen through.
+        """
+        if not preempt:
+            _refuse_own_hook(task_id)
         job = self.start(task_id, work, preempt=preempt)
         try:
             await asyncio.wait([job])
         finally:
             if not job.done():
-                self._jobs[job].stop()
+                if not preempt:
+                    self._jobs[job].stop()
                 await asyncio.wait([job])
         return job.result()
 
@@ -153,3 +164,13 @@ class Leases:
         # Real time: a test's clock must not be able to hold a shutdown up.
         if self._jobs:
             await asyncio.wait(self._jobs, timeout=seconds)
+
+
+def _refuse_own_hook(task_id: str) -> None:
+    """Through an application's command, a pre-hook could wait for the lease that it runs under."""
+    caller = CALLER.get()
+    while caller and not caller.ended:
+        if caller.task_id == task_id and caller.phase in ("beforeCreate", "beforeFinalize"):
+            problem = f"the task is waiting for its {caller.phase} hook, which made this call"
+            raise HookError(RuntimeCode.REENTRANT_CALL, problem, task_id=task_id)
+        caller = caller.parent

@@ -33,6 +33,7 @@ from hookrun.supervisor.tasks.finalizing import Attempt, Finalizing
 from hookrun.supervisor.tasks.leases import Lease, Leases
 from hookrun.supervisor.tasks.ledger import Ending, Ledger
 from hookrun.supervisor.tasks.recovery import Recovery
+from hookrun.supervisor.tasks.renaming import Renaming
 from hookrun.supervisor.tasks.resolving import Resolving, SourcePolicy
 
 ENDED: Final = ("completed", "error")
@@ -59,6 +60,7 @@ class Tasks:
         self._ledger = Ledger(journal, terminal, clock, chains.not_asked)
         self._resolving = Resolving(chains, logs, source_policy)
         self._recovery = Recovery(finalizer, self._ledger, self._leases, clock)
+        self.renaming = Renaming(self._leases, self._ledger, finalizer, self._recovery)
         self._finalizing = Finalizing(
             chains=chains,
             finalizer=finalizer,
@@ -170,9 +172,6 @@ class Tasks:
                 raise unknown_task(task_id)
 
         await self._leases.run(task_id, work, preempt=True)
-
-    async def rename_file(self, task_id: str, name: str) -> str:
-        raise NotImplementedError
 
     async def recover(self, entry: JournalEntry, action: RecoveryAction = "resume") -> JournalEntry:
         """Act on a journal row for an operator, under its task's lease."""

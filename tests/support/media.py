@@ -1,0 +1,51 @@
+"""Small real clips, and the ffmpeg processes that a supervisor has started."""
+
+import json
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+
+# With `long_clip` as its input this runs for minutes, and reports progress all along.
+ENDLESS = 'videoCodec: "libvpx-vp9", audioCodec: "copy"'
+
+
+def make_clip(path):
+    """Two seconds of MPEG-4 video and PCM sound."""
+    sources = "-f lavfi -i testsrc=d=2:s=160x120:r=25 -f lavfi -i sine=d=2:r=8000"
+    _ffmpeg(*sources.split(), "-c:v", "mpeg4", "-q:v", "31", "-c:a", "pcm_s16le", path)
+    return path
+
+
+def make_long_clip(clip, path):
+    _ffmpeg("-stream_loop", "400", "-i", clip, "-an", "-c", "copy", path)
+    return path
+
+
+def streams_of(path):
+    printed = subprocess.check_output(
+        ["ffprobe", "-v", "error", "-of", "json", "-show_streams", path]
+    )
+    return json.loads(printed)["streams"]
+
+
+def codecs_of(path):
+    return [stream["codec_name"] for stream in streams_of(path)]
+
+
+def ffmpeg_children(parent="self"):
+    found = []
+    for listing in Path(f"/proc/{parent}/task").glob("*/children"):
+        with suppress(OSError):
+            for pid in listing.read_text().split():
+                if Path(f"/proc/{pid}/comm").read_text() == "ffmpeg\n":
+                    found.append(int(pid))
+    return found
+
+
+def _ffmpeg(*arguments):
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *arguments], check=True)
