@@ -1,6 +1,8 @@
 """A piece of work to interrupt, and the promise that must hold however it is interrupted."""
 
+import asyncio
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -20,6 +22,7 @@ from hookrun.supervisor.home import Home
 
 NOTE_COMMAND: Final = "app.drill.note"
 URL: Final = "https://example.org/download"
+QUICK_RETRIES: Final = {"delivery": {"base_delay": 0.1}}
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,14 @@ class Case(ABC):
 def require(holds: object, problem: str) -> None:
     if not holds:
         raise Broken(problem)
+
+
+async def deliver_all(host: Supervisor) -> None:
+    """Retries included, which needs `QUICK_RETRIES`."""
+    while (drained := await host.deliveries.drain()).remaining:
+        due = (drained.next_attempt_at or 0) / 1000
+        require(0 < due < time.time() + 5, "a delivery is left waiting")
+        await asyncio.sleep(due - time.time())
 
 
 def _side_effect(site: Site, steps: Steps, value: Any) -> None:

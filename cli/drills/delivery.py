@@ -1,13 +1,12 @@
 """`hookctl drill delivery`: from the transaction that ends a task to the last receipt."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hookrun.cli.drills.case import URL, Case, Site, require
+from hookrun.cli.drills.case import QUICK_RETRIES, URL, Case, Site, deliver_all, require
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.outcome import Options, Outcome
@@ -25,7 +24,7 @@ class DeliveryCase(Case):
     plugins: tuple[str, ...] = ("drill.one",)
 
     def settings(self) -> dict[str, Any]:
-        return {"delivery": {"base_delay": 0.1}}
+        return QUICK_RETRIES
 
     async def prepare(self, host: Supervisor, site: Site) -> None:
         for plugin_id in self.plugins:
@@ -53,10 +52,7 @@ class DeliveryCase(Case):
                 site.note("receipt", [row.id, len(_side_effects(site, row))])
 
     async def await_recovery(self, host: Supervisor, site: Site) -> None:
-        while (drained := await host.deliveries.drain()).remaining:
-            wait = (drained.next_attempt_at or 0) / 1000 - time.time()
-            require((drained.next_attempt_at or 0) > 0 and wait < 5, "a delivery is left waiting")
-            await asyncio.sleep(wait)
+        await deliver_all(host)
 
     async def check(self, host: Supervisor, site: Site) -> str:
         survivors = await host.deliveries.list()

@@ -7,8 +7,11 @@ from typing import Any, Final
 
 from hookrun.cli.drills import pictures
 from hookrun.cli.drills.case import URL, Case, Site, require
+from hookrun.cli.drills.child import Broken
 from hookrun.cli.drills.pictures import Picture, difference, placed
 from hookrun.cli.drills.volumes import Volume
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import FinalizeMode, Task
 from hookrun.supervisor.api.supervisor import Supervisor
 
@@ -78,12 +81,10 @@ class Download(Case):
         surroundings = self._surroundings()
         harm = difference({name: found[name] for name in surroundings.keys() & found}, surroundings)
         require(not harm, f"unrelated files were harmed ({harm})")
-        tasks = [task for task in site.reports().tasks.list() if task.id == task_id(site)]
-        if tasks and tasks[0].status == "completed":
-            whole = pictures.take(Path(tasks[0].file_path or "")) == self.result
-            if whole or not self.moves_after_completion:
-                require(whole, "the task is completed, but its path does not hold the result")
-                return
+        if (task := _stored_task(site)) and self.is_done(task, site):
+            whole = pictures.take(site.folder / self.target) == self.result
+            require(whole, "the task is done, but its path does not hold the result")
+            return
         places = map(pictures.take, self.named_places(site))
         require(self.content in places, "the download is not whole in any place that hookctl names")
         at_target = pictures.take(site.folder / self.target)
@@ -91,7 +92,8 @@ class Download(Case):
         allowed = {}, self.content, self.result, *placeholders
         require(at_target in allowed, "the target's name shows an unfinished copy")
 
-    moves_after_completion = False
+    def is_done(self, task: Task, site: Site) -> bool:
+        return task.status == "completed"
 
     def named_places(self, site: Site) -> list[Path]:
         """The source, and wherever `hookctl journal` says to look."""
@@ -107,27 +109,28 @@ class Download(Case):
         task = await self.check_settled(host, site, "after recovery")
         await self.act(host, site)
         again = await self.check_settled(host, site, "after finalizing again")
-        require(again.status == "completed", f"finalizing again left the task {again.status}")
-        return "completed" if task.status == "completed" else "untouched"
+        require(self.is_done(again, site), f"finalizing again left the task {again.status}")
+        return "completed" if self.is_done(task, site) else "untouched"
 
     async def check_settled(self, host: Supervisor, site: Site, when: str) -> Task:
         """All done or nothing done, on the disk and in the database alike."""
         for entry in await host.journal.list(task_id=task_id(site)):
-            require(False, f"{when}, the journal is {entry.state}: {entry.problem}")
+            raise Broken(f"{when}, the journal is {entry.state}: {entry.problem}")
         task = await host.tasks.get(task_id(site))
         require(task.status != "finalizing", f"{when}, the task is still finalizing")
-        completed = task.status == "completed"
+        done = self.is_done(task, site)
         found = dict(pictures.take(site.folder))
-        expected = self.after if completed else self.before
+        expected = self.after if done else self.before
         # A folder made for the target may stay.
         for folder in placed({}, self.target).keys() - expected.keys():
             found.pop(folder, None)
         wrong = difference(found, expected)
         require(not wrong, f"{when}, the task is {task.status} but files are wrong ({wrong})")
         right_path = task.file_path == str(site.folder / self.target)
-        require(right_path or not completed, f"{when}, the task's path is {task.file_path}")
+        require(right_path or not done, f"{when}, the task's path is {task.file_path}")
         endings = [each.status for each in await host.occurrences.list(task_id=task.id)]
-        require(endings.count("completed") == completed, f"{when}, its endings are {endings}")
+        once = endings.count("completed") == (task.status == "completed")
+        require(once, f"{when}, its endings are {endings}")
         return task
 
     def _surroundings(self) -> dict[str, bytes | None]:
@@ -139,3 +142,12 @@ class Download(Case):
 
 def task_id(site: Site) -> str:
     return site.folder.name
+
+
+def _stored_task(site: Site) -> Task | None:
+    try:
+        return site.reports().tasks.get(task_id(site))
+    except HookError as error:
+        if error.code != HostCode.UNKNOWN_TASK:
+            raise
+        return None

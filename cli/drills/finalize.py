@@ -8,6 +8,7 @@ from typing import Final
 from hookrun.cli.drills.command import drill_command, scratch_folder
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.downloads import FILE, SAVE, TREE, Download
+from hookrun.cli.drills.guest_moves import SOUND, GuestRename, Replacement
 from hookrun.cli.drills.outcome import Options, Outcome
 from hookrun.cli.drills.volumes import SECOND_DEVICE, Volume
 from hookrun.cli.output import say
@@ -38,6 +39,10 @@ CASES: Final = [
     Download("nfs-tree", TREE, disk=_NFS),
     Download("nfs-cross-device", FILE, source=_FAR, disk=_NFS),
     Download("exfat-file", FILE, disk=_EXFAT, policy={"allow_placeholder": True}),
+    Download("exfat-tree", TREE, disk=_EXFAT),
+    Replacement("replace", SOUND, target=f"{SAVE}/clip.wav"),
+    Replacement("replace-same-name", SOUND, source=f"{SAVE}/clip.wav", target=f"{SAVE}/clip.wav"),
+    GuestRename("guest-rename", FILE, source=f"{SAVE}/clip.part"),
 ]
 
 
