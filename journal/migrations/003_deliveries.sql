@@ -34,7 +34,10 @@ CREATE TABLE deliveries (
     -- Permission names, separated by spaces: those it cannot run without, and all it then held.
     required TEXT NOT NULL,
     permissions TEXT NOT NULL,
-    status TEXT NOT NULL CHECK (status IN ('pending', 'delivering', 'delivered', 'dead_letter')),
+    -- Not IN: for a list this long, SQLite builds a temporary table at every update.
+    status TEXT NOT NULL CHECK (
+        status = 'pending' OR status = 'delivering' OR status = 'delivered' OR status = 'dead_letter'
+    ),
     reason TEXT,
     attempts INTEGER NOT NULL DEFAULT 0,
     -- The age limit counts from here. A replay resets it.

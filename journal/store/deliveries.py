@@ -20,10 +20,10 @@ from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.deliveries import DeliveryHook
 
-# What turns an active row into a receipt.
+# With `finished_at`, what turns an active row into a receipt.
 COMPACTED: Final = (
     "payload = NULL, next_attempt_at = NULL, lease = NULL, lease_expires_at = NULL,"
-    " finished_at = :now, outcome = :outcome"
+    " outcome = :outcome"
 )
 
 
@@ -100,8 +100,8 @@ def bury(
     if not db.execute(f"SELECT 1 FROM deliveries WHERE {matching}", dict(values)).fetchone():
         return 0
     buried: int = db.execute(
-        f"""UPDATE deliveries SET status = 'dead_letter', reason = :reason, {COMPACTED}
-            WHERE {matching}""",
+        f"""UPDATE deliveries SET status = 'dead_letter', reason = :reason, finished_at = :now,
+            {COMPACTED} WHERE {matching}""",
         {**values, "reason": reason, "now": now_ms, "outcome": next_outcome(db)},
     ).rowcount
     trim_receipts(db, policy)

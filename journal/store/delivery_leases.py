@@ -8,7 +8,9 @@ import os
 from collections.abc import Mapping
 from typing import Final, Literal
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hookrun.journal.store.deliveries import COMPACTED, bury, next_outcome
 from hookrun.journal.store.delivery_breakers import record_failure, record_success
@@ -40,6 +42,8 @@ class Parcel(Struct, frozen=True):
     attempts: int
     command_id: str | None
     payload: bytes
+    # The plugin's metadata for the task, as JSON.
+    metadata: str
 
 
 class Lease(Struct, frozen=True):
@@ -122,8 +126,9 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
             Parcel(*row)
             for row in db.execute(
                 """SELECT d.seq, d.id, hook, version, digest, required, permissions, attempts,
-                       command_id, payload
+                       command_id, payload, coalesce(entries, '{}')
                    FROM deliveries AS d LEFT JOIN occurrences AS o ON o.seq = d.occurrence
+                   LEFT JOIN task_metadata USING (task_id, plugin_id)
                    WHERE plugin_id = ? AND status = 'pending' AND next_attempt_at <= ?
                    ORDER BY next_attempt_at, d.seq LIMIT ?""",
                 [plugin_id, self.now_ms, rows],
@@ -159,17 +164,23 @@ class Settlement(Struct, frozen=True):
         return self.retry_at is not None or self.reason is Reason.ATTEMPTS_EXHAUSTED
 
 
-_ERROR: Final = """error_code = coalesce(:code, error_code),
-    error_message = iif(:code IS NULL, error_message, :message)"""
-_FINISH: Final = f"status = :status, reason = :reason, {COMPACTED}, {_ERROR}"
+_ERROR: Final = """error_code = coalesce(news.code, error_code),
+    error_message = iif(news.code IS NULL, error_message, news.message)"""
+_FINISH: Final = f"""status = :status, reason = news.reason, finished_at = news.at_ms,
+    {COMPACTED}, {_ERROR}"""
+_NEWS: Final = ", ".join(
+    f"json_extract(value, '$.{name}') AS {name}" for name in Settlement.__struct_fields__
+)
+# One statement for all rows of a status: each trip out of SQLite takes the GIL from the loop.
 _SETTLE: Final = {
-    status: f"""UPDATE deliveries SET attempts = :attempts, {changes}
-                WHERE seq = :seq AND lease = :lease"""
+    status: f"""UPDATE deliveries SET attempts = news.attempts, {changes}
+                FROM (SELECT {_NEWS} FROM json_each(:news)) AS news
+                WHERE deliveries.seq = news.seq"""
     for status, changes in {
         "delivering": "outcome = outcome",
         "pending": f"""status = 'pending', lease = NULL, lease_expires_at = NULL, {_ERROR},
-            next_attempt_at = coalesce(:retry_at, next_attempt_at),
-            outcome = iif(:retry_at IS NULL, outcome, :outcome)""",
+            next_attempt_at = coalesce(news.retry_at, next_attempt_at),
+            outcome = iif(news.retry_at IS NULL, outcome, :outcome)""",
         "delivered": f"{_FINISH}, kept_bytes = 0",
         "dead_letter": _FINISH,
     }.items()
@@ -194,42 +205,45 @@ class SettleLease(Struct, frozen=True, kw_only=True):
     policy: DeliveryPolicy
 
     def apply(self, db: Database) -> Settled:
+        ours = [self.plugin_id, self.token]
+        (leased,) = db.execute(
+            "SELECT json_group_array(seq) FROM deliveries WHERE plugin_id = ? AND lease = ?", ours
+        ).fetchone()
+        held = set(msgspec.json.decode(leased))
+        recorded = [each for each in self.settlements if each.seq in held]
+        if recorded:
+            self._record(db, recorded)
+        held -= {each.seq for each in recorded if each.status != "delivering"}
+        if held and self.release:
+            db.execute(f"{_RELEASE} WHERE plugin_id = ? AND lease = ?", ours)
+        elif held:
+            db.execute(
+                "UPDATE deliveries SET lease_expires_at = ? WHERE plugin_id = ? AND lease = ?",
+                [self.now_ms + ms(self.policy.lease), *ours],
+            )
+        return Settled(recorded, held=bool(held) and not self.release)
+
+    def _record(self, db: Database, settlements: list[Settlement]) -> None:
         outcome = next_outcome(db)
-        recorded = [each for each in self.settlements if self._record(db, each, outcome)]
-        if any(each.status == "delivered" for each in recorded):
+        for status, statement in _SETTLE.items():
+            if rows := [_bounded(each) for each in settlements if each.status == status]:
+                news = msgspec.json.encode(rows).decode()
+                db.execute(statement, {"news": news, "status": status, "outcome": outcome})
+        if any(each.status == "delivered" for each in settlements):
             record_success(db, self.plugin_id)
-        for each in recorded:
+        for each in settlements:
             if each.failed:
                 record_failure(db, self.plugin_id, each.at_ms, self.policy)
         trim_receipts(db, self.policy)
-        ours = [self.plugin_id, self.token]
-        if self.release:
-            db.execute(f"{_RELEASE} WHERE plugin_id = ? AND lease = ?", ours)
-            return Settled(recorded, held=False)
-        renewed = db.execute(
-            "UPDATE deliveries SET lease_expires_at = ? WHERE plugin_id = ? AND lease = ?",
-            [self.now_ms + ms(self.policy.lease), *ours],
-        )
-        return Settled(recorded, held=renewed.rowcount > 0)
 
-    def _record(self, db: Database, settlement: Settlement, outcome: int) -> bool:
-        code = settlement.code
-        changed = db.execute(
-            _SETTLE[settlement.status],
-            {
-                "seq": settlement.seq,
-                "lease": self.token,
-                "status": settlement.status,
-                "attempts": settlement.attempts,
-                "now": settlement.at_ms,
-                "retry_at": settlement.retry_at,
-                "reason": settlement.reason,
-                "outcome": outcome,
-                "code": code and clipped(code, limits.ERROR_CODE_BYTES),
-                "message": code and clipped(settlement.message, _MESSAGE_BYTES),
-            },
-        )
-        return changed.rowcount > 0
+
+def _bounded(settlement: Settlement) -> Settlement:
+    if settlement.code is None:
+        return settlement
+    # SQLite's JSON functions would end the text at a NUL.
+    message = clipped(settlement.message.replace("\0", " "), _MESSAGE_BYTES)
+    code = clipped(settlement.code, limits.ERROR_CODE_BYTES)
+    return replace(settlement, code=code, message=message)
 
 
 class ReclaimLeases(Struct, frozen=True):

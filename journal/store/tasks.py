@@ -78,14 +78,6 @@ def count_tasks(db: Database) -> dict[Status, int]:
     return dict(db.execute("SELECT status, count(*) FROM tasks GROUP BY status").fetchall())
 
 
-def plugin_metadata(db: Database, task_id: str, plugin_id: str) -> dict[str, Any]:
-    row = db.execute(
-        "SELECT entries FROM task_metadata WHERE task_id = ? AND plugin_id = ?",
-        [task_id, plugin_id],
-    ).fetchone()
-    return msgspec.json.decode(row[0], type=dict[str, Any]) if row else {}
-
-
 class SaveTask(Struct, frozen=True):
     """Insert the task or overwrite it, metadata included."""
 

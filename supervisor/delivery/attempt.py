@@ -22,6 +22,7 @@ from hookrun.supervisor.registry import InstalledPlugin
 
 _logger = logging.getLogger("hookrun.delivery")
 _read_event: Final = msgspec.json.Decoder(PostHookEvent).decode
+_read_metadata: Final = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Carrier(Protocol):
@@ -33,6 +34,7 @@ class Carrier(Protocol):
         hook: PostHook,
         event: PostHookEvent,
         permissions: frozenset[str],
+        metadata: dict[str, Any],
     ) -> object: ...
 
     async def command(
@@ -103,12 +105,12 @@ class Attempts:
             if parcel.hook == "command":
                 command_id, args = parcel.command_id or "", msgspec.json.decode(parcel.payload)
                 return partial(self._carrier.command, plugin, command_id, args, permissions)
-            event = _read_event(parcel.payload)
+            event, metadata = _read_event(parcel.payload), _read_metadata(parcel.metadata)
         except (ValueError, RecursionError):
             return Reason.MALFORMED
         if event.delivery.id != parcel.id or (event.error is None) == (parcel.hook == "onError"):
             return Reason.MALFORMED
-        return partial(self._carrier.post_hook, plugin, parcel.hook, event, permissions)
+        return partial(self._carrier.post_hook, plugin, parcel.hook, event, permissions, metadata)
 
     async def make(self, parcel: Parcel, send: Send) -> tuple[Settlement, HookError | None]:
         try:

@@ -1,8 +1,8 @@
 """Decides whose deliveries run, and keeps the tables up to date with what became of them.
 
-One loop does all the writing. Each pass records the news of every turn and claims rows for the
-workers that are free, in one commit. It runs when a commit may have added work, when a turn ends,
-and when something falls due; with nothing to do it has no timer.
+One loop does all the writing. Each pass records the turns that ended and claims rows for the
+workers that are free, in one commit. It runs when a commit may have added work, when a turn ends
+or its news has lingered, and when something falls due; with nothing to do it has no timer.
 """
 
 import asyncio
@@ -61,6 +61,7 @@ class Scheduler:
         self._starting = asyncio.Lock()
         self._alarm: Timer | None = None
         self._linger: Timer | None = None
+        self._lingered = False
         self._troubled = False
         self._closing = False
 
@@ -141,13 +142,19 @@ class Scheduler:
         for flushed in self._flushes:
             flushed.set()
         self._disarm()
+        self._stop_lingering()
         self._end_drains(_closed())
 
     async def _pass(self) -> None:
         self._disarm()
         flushes, self._flushes = self._flushes, []
+        all_news, self._lingered = self._lingered or self._troubled or bool(flushes), False
         # The writer is FIFO, so the claim sees the settlements sent just before it.
-        settling = [self._settle(turn) for turn in self._turns.values() if self._owes(turn)]
+        settling = [
+            self._settle(turn)
+            for turn in self._turns.values()
+            if turn.task.done() or (all_news and turn.news) or self._until_renewal(turn) <= 0
+        ]
         busy = {plugin_id for plugin_id, turn in self._turns.items() if not turn.task.done()}
         results = await asyncio.gather(*settling, self._claim(busy), return_exceptions=True)
         for flushed in flushes:
@@ -168,11 +175,10 @@ class Scheduler:
         self._troubled = trouble is not None
         if delays:
             self._alarm = self._clock.call_later(max(min(delays), 0), self.wake)
-        if not self._turns and not self._wanted.is_set():
-            self._end_drains(None)
-
-    def _owes(self, turn: Turn) -> bool:
-        return bool(turn.news) or turn.task.done() or self._until_renewal(turn) <= 0
+        if not self._turns:
+            self._stop_lingering()
+            if not self._wanted.is_set():
+                self._end_drains(None)
 
     def _until_renewal(self, turn: Turn) -> float:
         return turn.renewed_at + self._policy.lease / 3 - self._clock.monotonic()
@@ -242,13 +248,21 @@ class Scheduler:
 
     def _progressed(self) -> None:
         if not self._linger:
-            self._linger = asyncio.get_running_loop().call_later(_LINGER, self.wake)
+            self._linger = asyncio.get_running_loop().call_later(_LINGER, self._linger_over)
+
+    def _linger_over(self) -> None:
+        self._linger, self._lingered = None, True
+        self.wake()
 
     def _disarm(self) -> None:
-        for timer in (self._alarm, self._linger):
-            if timer:
-                timer.cancel()
-        self._alarm = self._linger = None
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
+    def _stop_lingering(self) -> None:
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
 
     def _end_drains(self, error: BaseException | None) -> None:
         for quiet in self._drains:

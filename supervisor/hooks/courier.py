@@ -3,7 +3,7 @@
 from typing import Any
 
 from hookrun.journal.store.journal import Journal
-from hookrun.journal.store.tasks import get_task, plugin_metadata
+from hookrun.journal.store.tasks import get_task
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.runtime import HookCode
 from hookrun.protocol.dto import PostHook, PostHookEvent
@@ -31,11 +31,9 @@ class Courier:
         hook: PostHook,
         event: PostHookEvent,
         permissions: frozenset[str],
+        metadata: dict[str, Any],
     ) -> None:
-        task_id = event.task.id
-        with storage_errors():
-            metadata = plugin_metadata(self._journal.db, task_id, plugin.id)
-            artifact = self._artifact(event, permissions)
+        task_id, artifact = event.task.id, self._artifact(event, permissions)
         try:
             with self._runtime.trace(plugin, hook, task_id) as trace:
                 try:
@@ -73,7 +71,8 @@ class Courier:
         if permissions.isdisjoint(("fs.task.read", "fs.task.write", "ffmpeg")):
             return None
         # The task's row has the path's exact bytes, and follows a rename. It may be gone.
-        task = get_task(self._journal.db, event.task.id)
+        with storage_errors():
+            task = get_task(self._journal.db, event.task.id)
         if task and task.file_path:
             return Artifact(task.file_path, task.save_dir)
         return Artifact(event.file_path, event.task.save_dir) if event.file_path else None

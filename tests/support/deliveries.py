@@ -103,7 +103,7 @@ class Rig:
         await self.service.close(0)
         await self.__aenter__()
 
-    async def post_hook(self, plugin, hook, event, permissions):
+    async def post_hook(self, plugin, hook, event, permissions, metadata=None):
         self.calls.append(Call(plugin.id, plugin.version, hook, event, permissions))
         if act := self.script.get(plugin.id):
             await act()
