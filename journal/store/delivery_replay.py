@@ -22,7 +22,7 @@ ADVICE: Final = {
     Reason.DISABLED: "it is disabled; enable it first",
     Reason.QUARANTINED: "it is quarantined; release it first",
     Reason.PERMISSION_REVOKED: "a permission that it requires is revoked; grant it first",
-    Reason.SUPERSEDED: "another version is installed now; replay with the upgrade option to use it",
+    Reason.SUPERSEDED: "another version is installed now; replay with --upgrade to use it",
     Reason.IDENTITY_MISSING: "the version installed now does not handle this event or command",
     Reason.MALFORMED: "the stored occurrence cannot be turned into a valid event",
     Reason.QUEUE_CAPACITY: "its queue is full; replay the rest once it has drained",

@@ -65,9 +65,11 @@ class Batch:
         tentative: dict[Write, Receipt[Any]] = {}
         for write in writes:
             if write.admit():
-                tentative[write] = _apply(db, write.operation)
-                if not db.conn.in_transaction:
-                    write.receipt = tentative[write]
+                receipt = tentative[write] = _apply(db, write.operation)
+                # SQLite refuses to commit a transaction that has met a damaged page.
+                damaged = receipt.error and receipt.error.code == StorageCode.CORRUPT
+                if damaged or not db.conn.in_transaction:
+                    write.receipt = receipt
                     return
         self._file.verify()
         in_flight: Future[None] = Future()

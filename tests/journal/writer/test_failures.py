@@ -1,6 +1,5 @@
 """Storage that fails says so, blames no plugin, and keeps what it acknowledged."""
 
-import os
 import shutil
 import signal
 import sqlite3
@@ -14,6 +13,7 @@ from hookrun.journal.store.journal import Journal, read_only
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.writer import WriterLimits
 from hookrun.protocol.errors import HookError
+from support.storage_faults import damage_table, fill, mounted_disk
 from support.writes import CREATE_NOTES, Gate, Note, Run, hold, notes
 
 
@@ -41,18 +41,8 @@ def test_a_database_with_no_room_fails_only_the_write_that_does_not_fit(journal,
 
 @pytest.fixture
 def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk]
-    if os.geteuid() or subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("mounting a small tmpfs needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(disk):
-    with open(disk / "ballast", "wb", buffering=0) as ballast:
-        ballast.write(bytes(4 << 20))
+    with mounted_disk(tmp_path / "disk") as disk:
+        yield disk
 
 
 def test_a_full_disk_loses_nothing_and_clears_without_a_restart(small_disk):
@@ -97,20 +87,23 @@ def test_a_file_that_is_no_database_is_refused_and_kept(journal):
     assert journal.path.read_bytes() == garbage
 
 
-def test_a_damaged_table_fails_its_own_reads_and_writes(journal, writer):
+def test_a_damaged_table_fails_only_its_own_reads_and_writes(journal, writer):
     writer.write_blocking(Note("a"))
-    find = "SELECT (rootpage - 1) * page_size FROM sqlite_master, pragma_page_size WHERE name = ?"
-    (offset,) = journal.db.execute(find, ["notes"]).fetchone()
     journal.close()
-    with open(journal.path, "r+b") as file:
-        file.seek(offset)
-        file.write(b"\xff" * 64)
+    damage_table(journal.path, "notes")
 
     with closing(Journal.open(journal.path.parent)) as reopened:
         corrupt = ("host.storage_corrupt", False)
-        assert failure(reopened.writer.write_blocking, Note("b")) == corrupt
+        count = Run(
+            lambda db: db.execute("UPDATE delivery_outcomes SET latest = latest + 1").close()
+        )
+        gate = hold(reopened.writer)
+        before, damaged, after = map(reopened.writer.submit, (count, Note("b"), count))
+        gate.open()
+        assert failure(damaged.result(20).unwrap) == corrupt
+        assert before.result(20).outcome == after.result(20).outcome == "committed"
+        assert reopened.db.execute("SELECT latest FROM delivery_outcomes").fetchone() == (2,)
         assert failure(storage_errors()(notes), reopened.db) == corrupt
-        reopened.writer.write_blocking(Run(lambda db: db.execute("DELETE FROM tasks").close()))
 
 
 @pytest.mark.parametrize("moment", ["between writes", "mid-operation"])
