@@ -2,22 +2,15 @@
 
 import json
 import random
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from hookrun.protocol.manifest.parse import manifest_problems
 from support.manifests import ABSENT, FULL, HOST_VERSION, LIMITS, edited, paths
+from support.node import FIXTURES, needs_node, node
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
 PLUGINS = ["sdk-2.0", "sdk-2.1"]
-
-needs_node = pytest.mark.skipif(
-    not (shutil.which("node") and (FIXTURES / "node_modules").is_dir()),
-    reason="needs Node and `npm install --prefix fixtures`",
-)
 
 # Rules that the published schema leaves to the host. docs/manifest.md lists each.
 HOST_RULES = {
@@ -35,14 +28,6 @@ VALUES = [
     *("pre-resolve", "motrix.a", "1.0.0", "1.0.0-a-b", "*", "2.x", ">=9.0.0", "1 || 2", "a %b%"),
     *("<all_urls>", "https://a", "*://*.a/#", "http://a:1/", "https://é/", "https://a/ b", "a:b"),
 ]
-
-
-def node(*arguments, stdin=None):
-    done = subprocess.run(
-        ["node", *arguments], cwd=FIXTURES, input=stdin, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def errors_of(document):
