@@ -132,9 +132,9 @@ def _limit_resources(output_bytes: int) -> None:
 
 def _grants(order: JailOrder) -> Iterator[tuple[int, int]]:
     program = Path(order.argv[0]).resolve()
-    code = (program, program.parent.parent / "lib", *_CODE, *order.libraries)
-    for paths, rights in ((code, READ | EXECUTE), (_FACTS, READ)):
-        for path in filter(os.path.exists, paths):
+    code = (str(program), str(program.parent.parent / "lib"), *_CODE, *order.libraries)
+    for path, rights in (dict.fromkeys(_FACTS, READ) | dict.fromkeys(code, READ | EXECUTE)).items():
+        if os.path.exists(path):
             yield os.open(path, os.O_PATH), rights | (LIST if os.path.isdir(path) else 0)
     for descriptor in order.inputs:
         yield descriptor, READ

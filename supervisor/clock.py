@@ -43,3 +43,12 @@ async def sleep(clock: Clock, seconds: float) -> None:
 
 def unix_ms(clock: Clock) -> int:
     return int(clock.time() * 1000)
+
+
+def cpu_time(pid: int) -> float:
+    """Seconds that a process has computed, by the kernel's word. 0 once it is dead."""
+    try:
+        # The clock that `clock_getcpuclockid` would give.
+        return time.clock_gettime((~pid << 3) | 2)
+    except OSError:
+        return 0.0

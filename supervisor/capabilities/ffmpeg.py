@@ -22,7 +22,7 @@ from hookrun.protocol.calls.ffmpeg import (
     Progress,
     Transcode,
 )
-from hookrun.protocol.codes.files import FfmpegCode
+from hookrun.protocol.codes.files import FfmpegCode, FileCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.capabilities.media_paths import destination, open_input
@@ -33,6 +33,7 @@ from hookrun.supervisor.media.process import Ending, Jail, Output, name_of
 from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.media.reports import (
     PROBE_BYTES,
+    UNREADABLE,
     ProgressReader,
     media_info,
     was_cut_short,
@@ -102,7 +103,13 @@ class Ffmpeg:
             printed.extend(data[: PROBE_BYTES - len(printed)])
 
         async with self._probe_turns[plugin.id], self._files.thread(plugin.id).holding() as held:
-            source = await self._open(invocation, held, args.path)
+            try:
+                source = await self._open(invocation, held, args.path)
+            except HookError as error:
+                # A plugin that probes every download meets trees too.
+                if error.code == FileCode.NOT_A_FILE:
+                    return UNREADABLE
+                raise
             argv = [build.ffprobe, *probe_arguments(name_of(source))]
             ending = await self._jail.run(argv, collect, timeout=PROBE_SECONDS, inputs=[source])
         if ending.status is None:
@@ -128,7 +135,7 @@ class Ffmpeg:
         thread, folder = self._files.thread(plugin.id), self._files.folder(plugin.id)
         place = await thread.run(job.output, partial(destination, invocation, folder, job.output))
         room = await thread.run(job.output, place.room)
-        recipe = recipe_for(job)
+        recipe, progressed = recipe_for(job), invocation.long_operation()
         async with thread.holding() as held:
             inputs = [await self._open(invocation, held, path) for path in recipe.inputs]
             draft = await thread.run(
@@ -139,10 +146,11 @@ class Ffmpeg:
             )
             ending = await self._jail.run(
                 [build.ffmpeg, *arguments],
-                _follower(invocation, job, reports),
+                _follower(job, reports, progressed),
                 timeout=job.timeout,
                 inputs=inputs,
                 output=Output(draft.descriptor, room),
+                on_busy=progressed,
             )
             if ending.status == -signal.SIGXFSZ:
                 raise place.full()
@@ -156,8 +164,10 @@ class Ffmpeg:
         )
 
 
-def _follower(invocation: Invocation, job: Launch, reports: _Reports) -> Callable[[bytes], None]:
-    reader, progressed = ProgressReader(job.expected_duration_ms), invocation.long_operation()
+def _follower(
+    job: Launch, reports: _Reports, progressed: Callable[[], None]
+) -> Callable[[bytes], None]:
+    reader = ProgressReader(job.expected_duration_ms)
 
     def follow(printed: bytes) -> None:
         if report := reader.feed(printed):

@@ -14,13 +14,16 @@ from hookrun.protocol.codes.files import FfmpegCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.media import NOT_STARTED, JailOrder
-from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.clock import Clock, cpu_time
 from hookrun.supervisor.workers.launch import python_command
 
 JAIL: Final = "hookrun.sandbox_worker.jail"
 
 _READ_BYTES: Final = 64 * KIB
 _COMPLAINT_BYTES: Final = KIB
+_PULSE_SECONDS: Final = 1
+# More than ffmpeg spends in a pulse on waiting for an input that hangs.
+_BUSY_SECONDS: Final = 0.02
 
 
 class Ending(NamedTuple):
@@ -40,6 +43,26 @@ def name_of(descriptor: int) -> str:
     return f"file:/proc/self/fd/{descriptor}"
 
 
+class _Pulse:
+    """Tells that a process is computing. A slow encoder reports nothing while it drains."""
+
+    def __init__(self, clock: Clock, pid: int, on_busy: Callable[[], object]) -> None:
+        self._clock = clock
+        self._pid = pid
+        self._on_busy = on_busy
+        self._spent = 0.0
+        self._timer = clock.call_later(_PULSE_SECONDS, self._take)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _take(self) -> None:
+        before, self._spent = self._spent, cpu_time(self._pid)
+        if self._spent - before >= _BUSY_SECONDS:
+            self._on_busy()
+        self._timer = self._clock.call_later(_PULSE_SECONDS, self._take)
+
+
 @dataclass(frozen=True)
 class Jail:
     clock: Clock
@@ -53,6 +76,7 @@ class Jail:
         timeout: float,
         inputs: Sequence[int] = (),
         output: Output | None = None,
+        on_busy: Callable[[], object] = lambda: None,
     ) -> Ending:
         order = JailOrder(
             argv=argv,
@@ -75,6 +99,7 @@ class Jail:
             _kill(process)
 
         timer = self.clock.call_later(timeout, expire)
+        pulse = _Pulse(self.clock, process.pid, on_busy)
         ended = asyncio.gather(
             _drain(process.stdout, on_output), _drain(process.stderr, complain), process.wait()
         )
@@ -82,6 +107,7 @@ class Jail:
             await asyncio.shield(ended)
         finally:
             timer.cancel()
+            pulse.cancel()
             # What a stopped job wrote is thrown away, so there is nothing to ask it to finish.
             _kill(process)
             await asyncio.wait([ended])

@@ -36,8 +36,6 @@ class Capability(Generic[A]):
     phases: frozenset[Phase] = RUNNING
     # False for a short call, such as a write, that finishes even if the guest did not await it.
     cancellable: bool = True
-    # False when the host lacks what the method needs, such as a program.
-    backed: bool = True
     # The code of a refusal where there is no task at all, if it has one of its own.
     outside_hook: str | None = None
 
@@ -53,7 +51,7 @@ class CapabilityTable:
     def available(self, permissions: frozenset[str]) -> list[str]:
         """The namespaces in which these permissions can call something."""
         usable = (row for row, _ in self._rows.values() if _permitted(row, permissions))
-        return sorted({row.method.rpartition(".")[0] for row in usable if row.backed})
+        return sorted({row.method.rpartition(".")[0] for row in usable})
 
     def admit(self, invocation: Invocation, call: Call) -> tuple[Capability[Any], Any]:
         """Gate a call by permission, phase and invocation. Its handler gates any path."""
@@ -63,8 +61,6 @@ class CapabilityTable:
         if not _permitted(row, invocation.permissions):
             needs = f"{row.method} needs the permission `{row.permission}`"
             raise HookError(CapabilityCode.UNAVAILABLE, needs)
-        if not row.backed:
-            raise HookError(CapabilityCode.UNAVAILABLE, f"this host cannot offer {row.method}")
         if invocation.phase not in row.phases:
             code = None if invocation.phase in get_args(Hook) else row.outside_hook
             when = f"{row.method} cannot be called during {invocation.phase}"

@@ -1,17 +1,8 @@
 """An entry's time budget. Waiting on a host job that makes progress is charged elsewhere."""
 
-import time
 from collections.abc import Callable
 
-from hookrun.supervisor.clock import Clock
-
-
-def _cpu_time(pid: int) -> float:
-    """What `clock_getcpuclockid` would give: the kernel's word, not the worker's."""
-    try:
-        return time.clock_gettime((~pid << 3) | 2)
-    except OSError:
-        return 0.0  # It is dead, and its entry is about to hear so.
+from hookrun.supervisor.clock import Clock, cpu_time
 
 
 class Deadline:
@@ -44,4 +35,4 @@ class Deadline:
         return progress
 
     def _now(self) -> tuple[float, float]:
-        return self._clock.monotonic(), _cpu_time(self._pid)
+        return self._clock.monotonic(), cpu_time(self._pid)

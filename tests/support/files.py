@@ -15,7 +15,7 @@ from support.clock import ManualClock
 from support.plugins import install
 
 PLUGIN = "acme.files"
-EVERYTHING = ["fs.storage", "fs.task.write", "ffmpeg"]
+FILE_PERMISSIONS = ["fs.storage", "fs.task.write"]
 
 _ROLES = {
     "beforeCreate": "resolve",
@@ -41,8 +41,9 @@ for (const hook of ["beforeCreate", "beforeFinalize", "afterComplete", "onError"
 class Desk:
     host: Supervisor
 
-    def __init__(self, folder):
+    def __init__(self, folder, permissions):
         self.folder = folder
+        self.permissions = permissions
         self.clock = ManualClock()
         self.home = folder / "home"
         self.storage = self.home / "data" / PLUGIN
@@ -66,7 +67,7 @@ class Desk:
         self.answers[name] = queue.put_nowait
         return queue
 
-    async def add(self, plugin_id=PLUGIN, permissions=EVERYTHING, role="post-process", **manifest):
+    async def add(self, plugin_id=PLUGIN, permissions=None, role="post-process", **manifest):
         return await install(
             self.host,
             self.folder,
@@ -75,7 +76,7 @@ class Desk:
             hooks=_ROLES | {"beforeFinalize": role},
             commands=["run"],
             invokesCommands=["app.test.ask"],
-            permissions=permissions,
+            permissions=permissions or self.permissions,
             **manifest,
         )
 
@@ -115,8 +116,8 @@ class Desk:
 
 
 @asynccontextmanager
-async def open_desk(folder, *, add=True, effects=None, **settings):
-    desk = Desk(folder)
+async def open_desk(folder, *, add=True, permissions=FILE_PERMISSIONS, effects=None, **settings):
+    desk = Desk(folder, permissions)
     desk.host = Supervisor(
         desk.home,
         settings=settings,

@@ -4,10 +4,14 @@ import json
 import shutil
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from support.files import FILE_PERMISSIONS, open_desk
+
+open_studio = partial(open_desk, permissions=[*FILE_PERMISSIONS, "ffmpeg"])
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 
 # With `long_clip` as its input this runs for minutes, and reports progress all along.

@@ -26,7 +26,7 @@ async def test_a_hook_can_measure_hash_and_read_its_file(tmp_path, hook):
           const start = await reader.read(999_999), end = await reader.read(50);
           return {
             exists: await fs.task.exists(), stat: await fs.task.stat(),
-            hashes: await Promise.all(["sha1", "sha256", "sha512"].map((a) => fs.task.computeHash(a))),
+            hashes: await Promise.all(["sha1", "sha256", "sha512"].map(fs.task.computeHash)),
             read: [start.length, start[0], start.at(-1), ...end, await reader.read(1)],
           };"""
         seen = await desk.hook(hook, script, path)

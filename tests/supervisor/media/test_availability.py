@@ -1,4 +1,4 @@
-import asyncio
+import shutil
 import subprocess
 
 import pytest
@@ -6,8 +6,8 @@ import pytest
 from hookrun.supervisor import HookError
 from hookrun.supervisor.media.process import Jail
 from hookrun.supervisor.media.program import describe_ffmpeg
-from support.files import PLUGIN, open_desk
-from support.media import needs_ffmpeg
+from support.files import PLUGIN
+from support.media import needs_ffmpeg, open_studio
 from support.plugins import write_plugin
 
 FLAGS = "return [ffmpeg.available, ffmpeg.version ?? null]"
@@ -34,7 +34,7 @@ async def optional_user(desk, **manifest):
 @needs_ffmpeg
 async def test_a_plugin_is_told_the_version_and_may_ask_for_a_newer_one(tmp_path):
     version = subprocess.check_output(["ffmpeg", "-version"], text=True).split()[2]
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         assert await desk.command(FLAGS) == [True, version]
         with pytest.raises(HookError, match=">=99") as refused:
             await desk.add("acme.new", engines=TOO_NEW)
@@ -45,9 +45,9 @@ async def test_a_plugin_is_told_the_version_and_may_ask_for_a_newer_one(tmp_path
 
 @needs_ffmpeg
 async def test_without_ffmpeg_only_plugins_that_require_it_stop(tmp_path, monkeypatch):
-    async with open_desk(tmp_path):
+    async with open_studio(tmp_path):
         monkeypatch.setenv("PATH", str(tmp_path))
-    async with open_desk(tmp_path, add=False) as desk:
+    async with open_studio(tmp_path, add=False) as desk:
         assert await optional_user(desk) == [False, None, "plugin.capability.unavailable"]
         for attempt in (desk.command(FLAGS, PLUGIN), desk.add("acme.new")):
             with pytest.raises(HookError, match="no ffmpeg on PATH") as refused:
@@ -67,16 +67,13 @@ async def test_a_broken_installation_is_explained(tmp_path, monkeypatch):
 
 @needs_ffmpeg
 async def test_a_probe_is_given_thirty_seconds(tmp_path, monkeypatch):
-    async with open_desk(tmp_path, timeouts={"command": 100}) as desk:
+    async with open_studio(tmp_path, timeouts={"command": 100}) as desk:
         run = Jail.run
 
         def never_ending(jail, argv, on_output, **options):
-            source = ["-v", "error", "-f", "lavfi", "-re", "-i", "anullsrc", "-f", "null", "-progress", "pipe:1", "-"]
-            started = asyncio.get_running_loop().call_soon
-            ffmpeg = argv[0].replace("ffprobe", "ffmpeg")
-            return run(
-                jail, [ffmpeg, *source], lambda _: started(desk.clock.advance, 30), **options
-            )
+            silence = "-f lavfi -re -i anullsrc -f null -progress pipe:1 -"
+            argv = [shutil.which("ffmpeg"), *silence.split()]
+            return run(jail, argv, lambda _: desk.clock.advance(30), **options)
 
         monkeypatch.setattr(Jail, "run", never_ending)
         script = 'await fs.storage.write("a", ""); return codeOf(ffmpeg.probe({path: "a"}))'

@@ -9,8 +9,7 @@ import pytest
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.media.process import Jail
 from hookrun.supervisor.media.program import describe_ffmpeg
-from support.files import open_desk
-from support.media import needs_ffmpeg
+from support.media import needs_ffmpeg, open_studio
 
 pytestmark = needs_ffmpeg
 
@@ -29,7 +28,7 @@ def url():
 
 
 async def test_inputs_are_the_artifact_and_the_plugins_storage(tmp_path, clip, url):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         names = ("show/a.mkv", "show/-i %03d: é.mkv", "show 2/a.mkv")
         for name in names:
             desk.download(name, clip.read_bytes())
@@ -37,12 +36,12 @@ async def test_inputs_are_the_artifact_and_the_plugins_storage(tmp_path, clip, u
         expected = {
             f"{show}/a.mkv": 2000,
             names[1]: 2000,
-            str(show): "plugin.fs.not_a_file",
+            str(show): 0,
             f"{show} 2/a.mkv": OUTSIDE,
             f"{show}/../show 2/a.mkv": OUTSIDE,
             str(clip): OUTSIDE,
             f"storage:{clip}": OUTSIDE,
-            "show/link.mkv": "plugin.fs.not_a_file",
+            "show/link.mkv": 0,
             "show/linked/clip.mkv": "plugin.fs.not_found",
             "show/\0": "plugin.capability.bad_args",
             **dict.fromkeys(
@@ -68,7 +67,7 @@ async def test_a_playlist_is_not_followed(tmp_path, clip, url):
         for entry in (url, f"file:{clip}")
     ]
     playlists += [f"ffconcat version 1.0\nfile {entry}\n" for entry in (clip, "0", url)]
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         seen = await desk.command(f"""
           return Promise.all({json.dumps(playlists)}.map(async (playlist, n) => {{
             await fs.storage.write(`${{n}}.m3u8`, playlist);
@@ -93,7 +92,7 @@ async def test_an_option_cannot_carry_another(tmp_path, clip):
         "mergeStreams(paths)",
         "transcode()",
     ]
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         codes = await desk.command(f"""
           const paths = {{input: "a.mkv", output: "b.mkv"}};
           const jobs = [{", ".join(f"ffmpeg.{launch}" for launch in launches)}];
@@ -102,7 +101,7 @@ async def test_an_option_cannot_carry_another(tmp_path, clip):
 
 
 async def test_where_an_output_may_go_depends_on_the_phase(tmp_path, clip):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         desk.storage.mkdir(parents=True)
         (desk.storage / "clip.mkv").write_bytes(clip.read_bytes())
         outputs = [f"{desk.downloads}/a.wav", "a.wav", f"{tmp_path}/a.wav", "storage:../a.wav"]
@@ -118,7 +117,8 @@ async def test_where_an_output_may_go_depends_on_the_phase(tmp_path, clip):
         assert not list(tmp_path.rglob("*.wav"))
         assert await desk.command(script) == [DISALLOWED, "no error", DISALLOWED, OUTSIDE]
         script = f"""
-          const job = ffmpeg.generateThumbnail({{input: "clip.mkv", output: "{desk.storage}/a.png"}});
+          const output = "{desk.storage}/a.png";
+          const job = ffmpeg.generateThumbnail({{input: "clip.mkv", output}});
           return (await fs.storage.stat((await job.result).outputPath)).isFile;"""
         assert await desk.hook("afterComplete", script, desk.download("b"))
     assert list(tmp_path.rglob("*.wav")) == [desk.storage / "a.wav"]

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from hookrun.supervisor import HookError
-from support.files import PLUGIN, eventually, open_desk
-from support.media import ENDLESS, codecs_of, ffmpeg_children, needs_ffmpeg, streams_of
+from hookrun.supervisor.clock import cpu_time
+from support.files import PLUGIN, eventually
+from support.media import ENDLESS, codecs_of, ffmpeg_children, needs_ffmpeg, open_studio, streams_of
+from support.stage import turns
 from support.workers import is_running
 
 pytestmark = needs_ffmpeg
@@ -30,7 +32,7 @@ async def test_a_plugin_probes_a_clip_and_what_is_not_one(tmp_path, clip):
     script = """
       await fs.storage.write("notes.mkv", "not a film");
       return Promise.all([ctx.inputFilePath, "notes.mkv"].map((path) => ffmpeg.probe({path})));"""
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         seen = await desk.hook("beforeFinalize", script, desk.download(data=clip.read_bytes()))
     streams = [{"type": "video", "codec": "mpeg4"}, {"type": "audio", "codec": "pcm_s16le"}]
     assert seen == [
@@ -40,7 +42,7 @@ async def test_a_plugin_probes_a_clip_and_what_is_not_one(tmp_path, clip):
 
 
 async def test_the_four_launchers_write_real_files_to_storage(tmp_path, clip):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         store(desk, clip)
         seen = await desk.command("""
           const input = "clip.mkv";
@@ -68,7 +70,7 @@ async def test_the_four_launchers_write_real_files_to_storage(tmp_path, clip):
 
 
 async def test_a_job_that_fails_says_why_and_keeps_what_was_there(tmp_path, clip):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         store(desk, clip)
         said = await desk.command("""
           await fs.storage.write("a.mp4", "old");
@@ -88,10 +90,11 @@ async def test_a_job_that_fails_says_why_and_keeps_what_was_there(tmp_path, clip
 
 async def test_output_stops_at_the_quota(tmp_path, clip):
     script = """
-      const sound = (output) => codeOf(ffmpeg.extractAudio({input: ctx.filePath, output, codec: "wav"}).result);
+      const sound = (output) =>
+        codeOf(ffmpeg.extractAudio({input: ctx.filePath, output, codec: "wav"}).result);
       return Promise.all(["a.wav", "b.wav", "storage:a.wav", "storage:b.wav"].map(sound));"""
     room = 40_960  # For one of them.
-    async with open_desk(tmp_path, files={"storage_bytes": room, "staging_bytes": room}) as desk:
+    async with open_studio(tmp_path, files={"storage_bytes": room, "staging_bytes": room}) as desk:
         codes = await desk.hook("beforeFinalize", script, desk.download(data=clip.read_bytes()))
         assert not desk.drafts()
     assert codes == [
@@ -107,7 +110,7 @@ async def test_a_plugin_sees_progress_and_aborts(tmp_path, long_clip):
       const code = await codeOf(job.result);
       await ask("ended");
       return [report, code];"""
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         desk.answers["ended"] = lambda _: eventually(lambda: not ffmpeg_children() + desk.drafts())
         path = desk.download(data=long_clip.read_bytes())
         report, code = await desk.hook("beforeFinalize", script, path)
@@ -118,33 +121,34 @@ async def test_a_plugin_sees_progress_and_aborts(tmp_path, long_clip):
 
 async def test_a_job_ends_at_its_own_time_limit(tmp_path, long_clip):
     script = f"""
-      const job = ffmpeg.transcode({{input: "clip.mkv", output: "a.mkv", {ENDLESS}, timeoutMs: 2000}});
+      const job = ffmpeg.transcode({{
+        input: "clip.mkv", output: "a.mkv", {ENDLESS}, timeoutMs: 2000,
+      }});
       await job.progress[Symbol.asyncIterator]().next();
       await ask("running");
       return job.result.catch((error) => [error.code, error.message]);"""
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         store(desk, long_clip)
         desk.answers["running"] = lambda _: desk.clock.advance(2)
         assert await desk.command(script) == [FAILED, "ffmpeg took over 2 s (timeoutMs)"]
         assert not ffmpeg_children() + desk.drafts()
 
 
-async def test_a_job_outlasts_the_hooks_budget_only_while_it_advances(tmp_path, long_clip):
-    async with open_desk(tmp_path) as desk:
+async def test_a_job_outlasts_the_hooks_budget_only_while_it_works(tmp_path, long_clip):
+    async with open_studio(tmp_path) as desk:
         reports = desk.inbox("progress")
         path = desk.download(data=long_clip.read_bytes())
         finalizing = asyncio.create_task(desk.finalize(path, FOLLOW))
         await reports.get()
-        for _ in range(2):
-            desk.clock.advance(7)
-            # Two may have been on their way already.
-            for _ in range(reports.qsize() + 3):
-                await asyncio.wait(
-                    [asyncio.create_task(reports.get()), finalizing], return_when="FIRST_COMPLETED"
-                )
-        assert not finalizing.done()
-
         [pid] = ffmpeg_children()
+        for _ in range(5):
+            goal = cpu_time(pid) + 0.03
+            await eventually(lambda goal=goal: cpu_time(pid) > goal or not is_running(pid))
+            desk.clock.advance(7)
+            await turns()
+        assert not finalizing.done()
+        assert is_running(pid)
+
         os.kill(pid, signal.SIGSTOP)
         while not (await asyncio.wait([finalizing], timeout=0.02))[0]:
             desk.clock.advance(11)
@@ -157,7 +161,7 @@ async def test_a_job_outlasts_the_hooks_budget_only_while_it_advances(tmp_path, 
 @pytest.mark.parametrize("ending", ["returns", "cancelled", "disabled", "worker killed"])
 async def test_a_job_dies_with_its_invocation(tmp_path, long_clip, ending):
     script = START + 'await job.progress[Symbol.asyncIterator]().next(); await ask("running");'
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         running, may_return = asyncio.Event(), asyncio.Event()
         desk.answers["running"] = lambda _: running.set() or may_return.wait()
         path = desk.download(data=long_clip.read_bytes())
@@ -181,10 +185,10 @@ async def test_a_job_dies_with_its_invocation(tmp_path, long_clip, ending):
 APPLICATION = """
 import asyncio, pathlib, sys
 sys.path.append(sys.argv[1])
-from support.files import open_desk
+from support.media import open_studio
 
 async def main():
-    async with open_desk(pathlib.Path.cwd()) as desk:
+    async with open_studio(pathlib.Path.cwd()) as desk:
         desk.answers["progress"] = lambda _: print(flush=True)
         await desk.finalize(desk.download(data=pathlib.Path(sys.argv[2]).read_bytes()), sys.argv[3])
 
@@ -209,6 +213,6 @@ async def test_a_job_dies_with_a_killed_supervisor(tmp_path, long_clip):
         await application.wait()
     await eventually(lambda: not is_running(pid))
     assert list((tmp_path / "home/staging").iterdir())
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         assert not desk.drafts()
         assert (desk.downloads / "a.bin").read_bytes() == long_clip.read_bytes()

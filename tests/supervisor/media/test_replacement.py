@@ -1,13 +1,15 @@
 """What ffmpeg makes during `beforeFinalize` can be installed instead of the download."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from hookrun.supervisor import HookError
-from support.files import PLUGIN, open_desk
-from support.media import codecs_of, needs_ffmpeg
+from support.files import PLUGIN
+from support.media import codecs_of, needs_ffmpeg, open_studio
+from support.plugins import install
 
 pytestmark = needs_ffmpeg
 
@@ -40,7 +42,7 @@ def files_in(folder):
     ],
 )
 async def test_the_transcoded_clip_ends_up_at_the_target(tmp_path, clip, output, mode, left):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         during = []
         desk.answers["made"] = lambda _: during.extend(files_in(desk.downloads))
         source = desk.download("a.mkv", clip.read_bytes())
@@ -55,6 +57,19 @@ async def test_the_transcoded_clip_ends_up_at_the_target(tmp_path, clip, output,
     assert not desk.drafts()
 
 
+async def test_the_manuals_example_works_as_written(tmp_path, clip):
+    manual = (Path(__file__).parents[3] / "docs/files-and-media.md").read_text()
+    [source] = re.findall(r"```js\n(.*?)```", manual, re.DOTALL)
+    hooks = {"beforeFinalize": "post-process"}
+    async with open_studio(tmp_path, add=False) as desk:
+        await install(desk.host, tmp_path, PLUGIN, source, hooks=hooks, permissions=["ffmpeg"])
+        task = await desk.finalize(desk.download("a.mkv", clip.read_bytes()))
+        await desk.finalize(desk.download("notes.txt"))
+        assert "transcoding" in [entry.message for entry in await desk.host.logs.list(PLUGIN)]
+    assert files_in(desk.downloads) == ["a.mp4", "notes.txt"]
+    assert codecs_of(task.file_path) == ["h264", "aac"]
+
+
 async def test_one_output_feeds_the_next_under_any_name_and_a_linked_save_folder(tmp_path, clip):
     script = """
       const [input, output] = [ctx.task.filePath, ctx.filePath.replace(/mkv$/, "mka")];
@@ -62,7 +77,7 @@ async def test_one_output_feeds_the_next_under_any_name_and_a_linked_save_folder
       await ffmpeg.extractAudio({input: outputPath, output: "b.mp3"}).result;
       await ffmpeg.extractAudio({input: "b.mp3", output, codec: "aac"}).result;
       ctx.update({filePath: output});"""
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         (linked := tmp_path / "linked").symlink_to(desk.downloads)
         name = desk.download(os.fsdecode(b"caf\xe9.mkv"), clip.read_bytes()).name
         task = await desk.finalize(linked / name, script, save_dir=linked)
@@ -84,7 +99,7 @@ async def test_one_output_feeds_the_next_under_any_name_and_a_linked_save_folder
 async def test_an_output_that_is_not_chosen_is_dropped(
     tmp_path, clip, first, later, name, warnings
 ):
-    async with open_desk(tmp_path, add=False) as desk:
+    async with open_studio(tmp_path, add=False) as desk:
         await desk.add(role="enrich")
         await desk.add(LATER, role="enrich")
         desk.scripts[LATER, "beforeFinalize"] = later
@@ -107,7 +122,7 @@ async def test_an_output_that_is_not_chosen_is_dropped(
 async def test_a_doubtful_replacement_fails_the_task_and_moves_nothing(
     tmp_path, clip, first, later
 ):
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         await desk.add(LATER)
         desk.scripts[LATER, "beforeFinalize"] = later
         source = desk.download("a.mkv", clip.read_bytes())
@@ -121,7 +136,7 @@ async def test_a_doubtful_replacement_fails_the_task_and_moves_nothing(
 
 async def test_one_file_cannot_replace_a_tree(tmp_path, clip):
     script = 'await ffmpeg.transcode({input: "show/a.mkv", output: "a.mp4"}).result;'
-    async with open_desk(tmp_path) as desk:
+    async with open_studio(tmp_path) as desk:
         source = desk.download("show/a.mkv", clip.read_bytes()).parent
         with pytest.raises(HookError) as refused:
             await desk.finalize(source, script + naming('"a.mp4"'))
