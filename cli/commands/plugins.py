@@ -186,24 +186,30 @@ def release(plugin_id: str, as_json: bool) -> None:
 
 @plugins.command()
 @_plugin_argument
-def uninstall(plugin_id: str) -> None:
+@json_option
+def uninstall(plugin_id: str, as_json: bool) -> None:
     """Remove a plugin with its settings, storage, files, cookies and log."""
     with writing(Purpose.REPAIR) as host:
         host.plugins.uninstall(plugin_id)
-    print_line(f"Uninstalled {plugin_id}.")
+    if as_json:
+        print_json({"id": plugin_id, "uninstalled": True})
+    else:
+        print_line(f"Uninstalled {plugin_id}.")
 
 
 @plugins.command()
 @_plugin_argument
-def abandon(plugin_id: str) -> None:
+@json_option
+def abandon(plugin_id: str, as_json: bool) -> None:
     """Give up an install that cannot be recovered, keeping any earlier version."""
     with writing(Purpose.REPAIR) as host:
         abandoned = host.plugins.abandon(plugin_id)
-    print_line(
-        f"Gave up the install of {plugin_id}."
-        if abandoned
-        else f"No install of {plugin_id} is unfinished."
-    )
+    if as_json:
+        print_json({"id": plugin_id, "abandoned": abandoned})
+    elif abandoned:
+        print_line(f"Gave up the install of {plugin_id}.")
+    else:
+        print_line(f"No install of {plugin_id} is unfinished.")
 
 
 def _report(plugin: Plugin, as_json: bool) -> None:

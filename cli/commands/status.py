@@ -45,7 +45,10 @@ def _summary(found: HomeStatus) -> dict[str, object]:
         "deliveries": f"{counts.pending} pending, {counts.delivering} delivering, "
         f"{counts.delivered} delivered, {counts.dead_letters} dead letters"
         + (f", {counts.rejected} REJECTED by a full queue" if counts.rejected else ""),
-        "installs": _counted({"unfinished": len(found.unfinished_installs)}),
+        "installs": ", ".join(
+            f"{each.plugin_id} {each.version} unfinished ({each.state})"
+            for each in found.unfinished_installs
+        ),
     }
 
 

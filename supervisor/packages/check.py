@@ -1,5 +1,6 @@
 """Everything that is wrong with a package, found in one pass."""
 
+import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.codes.packages import ConfigCode, InstallCode
+from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.document import member, read_document
 from hookrun.protocol.manifest.locales import coverage_problems, flatten
@@ -32,14 +34,26 @@ _EXTRA_GLOBAL: Final = re.compile(
     r"|\bnew\s+(TextEncoder|TextDecoder|AbortController)\b"
 )
 _SETTINGS: Final = "contributes.configuration.schema"
+_LEAST_MANIFEST: Final = {
+    "manifestVersion": 1, "id": "unknown.plugin", "name": "Plugin", "description": "",
+    "version": "0.0.0", "categories": ["integration"], "engines": {"motrix": "*"},
+    "permissions": [], "activationEvents": ["*"], "contributes": {},
+}
 
 
 @dataclass
 class Findings:
     problems: list[Problem] = field(default_factory=list)
-    # Set once the manifest's structure is sound, and then once the bundle is there to load.
     manifest: Manifest | None = None
+    # The manifest is malformed, and this one has only its `main`.
+    stand_in: bool = False
+    # Set if the bundle is there to load.
     files: Files | None = None
+
+    def note_load_failure(self, error: HookError) -> None:
+        # Under a stand-in, a sound bundle may fail in any other way.
+        if error.code == RuntimeCode.PARSE_ERROR or not self.stand_in:
+            self.problems.append(problem_of(error, "main"))
 
 
 def problem_of(error: HookError, at: str = "") -> Problem:
@@ -55,8 +69,10 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
     try:
         files = None if path.is_dir() else read_archive(read_local(path, version).archive)
         data = files[MANIFEST_FILE] if files else read_manifest(path)
-        with suppress(HookError):
+        try:
             found.manifest = load_manifest(data)
+        except HookError:
+            found.manifest, found.stand_in = _stand_in(data), True
         if files and found.manifest:
             builtin = builtin or found.manifest.id in load_builtins(settings.builtin_lock)
         found.problems += manifest_problems(data, host_version=version, builtin=builtin)
@@ -93,6 +109,15 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
                 for fault in await schemas.problems(node, node["default"]):
                     at = member(f"{_SETTINGS}.properties", key) + ".default"
                     yield _warning(ConfigCode.INVALID, at, f"does not fit its own schema: {fault}")
+
+
+def _stand_in(data: bytes) -> Manifest | None:
+    """Lets the bundle be checked in the same pass as a malformed manifest."""
+    try:
+        main = read_document(data).get("main")
+        return load_manifest(json.dumps(_LEAST_MANIFEST | {"main": main}).encode())
+    except (ValueError, HookError):
+        return None
 
 
 def _locale_problems(manifest: Manifest, files: Files, *, published: bool) -> Iterator[Problem]:

@@ -135,17 +135,19 @@ class Packages:
         return await self._turns.take(manifest.id, change)
 
     async def check(self, path: str, builtin: bool) -> list[Problem]:
-        from hookrun.supervisor.packages.check import examine, problem_of, schema_problems
+        from hookrun.supervisor.packages.check import examine, schema_problems
 
         found = await asyncio.to_thread(examine, Path(path), self._settings, builtin=builtin)
         problems, manifest = found.problems, found.manifest
 
         async def load(manifest: Manifest, files: Files) -> None:
+            # Whether this machine has ffmpeg is no problem of the package's.
+            granted, manifest = manifest.permissions, replace(manifest, permissions=())
             async with self._storing(manifest.id):
                 try:
-                    await self._try_out(manifest, files, manifest.permissions)
+                    await self._try_out(manifest, files, granted)
                 except HookError as error:
-                    problems.append(problem_of(error, "main"))
+                    found.note_load_failure(error)
 
         if manifest:
             problems += [problem async for problem in schema_problems(manifest, self._schemas)]

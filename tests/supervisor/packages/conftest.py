@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
+from support.http import LoopbackServer
 from support.packages import Key, crashed_upgrades
+from support.tls import self_signed
 
 
 @pytest.fixture
@@ -32,3 +34,12 @@ def crash(crashed_homes, home, key):
         (home / "hookrun.toml").write_text(f"packages.trusted_keys = ['''{key.public}''']")
 
     return lay_out
+
+
+@pytest.fixture
+def server(tmp_path):
+    """HTTPS on loopback, trusted by the file `server.ca_file`."""
+    context, ca_file = self_signed(tmp_path)
+    with LoopbackServer(tls=context) as server:
+        server.ca_file = ca_file
+        yield server

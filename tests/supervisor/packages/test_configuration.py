@@ -1,0 +1,74 @@
+from hookrun.supervisor import Supervisor
+from support.packages import ID, refusal, release, settings_of
+
+SECRET = "correct-horse"
+PROPERTIES = {
+    "folder": {"type": "string", "pattern": "^\\p{L}+$", "default": "Other"},
+    "count": {"type": "integer", "minimum": 1},
+    "token": {"type": "string", "secret": True, "maxLength": 20},
+    "any": {},
+}
+
+
+def configurable(parent, version="1.0.0", **properties):
+    source = f"commands.register('{ID}.settings', () => config.getAll());"
+    contributes = settings_of(**PROPERTIES | properties)
+    return release(parent, version, source, commands=["settings"], contributes=contributes)
+
+
+def on_disk(home, text):
+    return any(text.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+async def test_settings_merge_and_a_secret_is_shown_only_to_its_plugin(home, tmp_path):
+    async with Supervisor(home) as host:
+        await host.plugins.install(configurable(tmp_path), approve=True)
+        await host.plugins.configure(ID, {"folder": "视频", "count": 2})
+        plugin = await host.plugins.configure(ID, {"token": SECRET}, unset="folder")
+        assert (plugin.config, plugin.secrets) == ({"folder": "Other", "count": 2}, ["token"])
+    assert not on_disk(home, SECRET)
+    async with Supervisor(home) as host:
+        assert await host.call(f"{ID}.settings") == plugin.config | {"token": SECRET}
+
+
+async def test_one_bad_value_saves_none(home, tmp_path):
+    cases = [
+        ({"count": 0}, "`count` must satisfy minimum"),
+        ({"count": True}, "`count` must satisfy type"),
+        ({"folder": "../x"}, "`folder` does not match"),
+        ({"fodler": "x"}, "'fodler' is not one of its settings"),
+        ({"token": SECRET * 2}, "`token` must satisfy maxLength"),
+        ({"any": [" " * 1024] * 512}, "exceed"),
+        ({"any": float("nan")}, "values"),
+        ({"any": "\ud800"}, "values"),
+        ({"any": object()}, "values"),
+    ]
+    async with Supervisor(home) as host:
+        before = await host.plugins.install(configurable(tmp_path), approve=True)
+        for values, expected in cases:
+            error = await refusal(host.plugins.configure(ID, {"count": 5} | values))
+            assert error.code == "host.config_invalid"
+            assert expected in error.message
+            assert SECRET not in str(error.to_dict())
+        assert await host.plugins.get(ID) == before
+
+
+async def test_a_setting_that_an_upgrade_makes_secret_is_sealed(home, tmp_path):
+    async with Supervisor(home) as host:
+        await host.plugins.install(configurable(tmp_path), approve=True)
+        await host.plugins.configure(ID, {"any": SECRET})
+        plugin = await host.plugins.install(configurable(tmp_path, "2.0.0", any={"secret": True}))
+        assert plugin.secrets == ["any"]
+        assert (await host.call(f"{ID}.settings"))["any"] == SECRET
+    assert not on_disk(home, SECRET)
+
+
+async def test_a_lost_key_costs_only_the_secrets(home, tmp_path):
+    async with Supervisor(home) as host:
+        await host.plugins.install(configurable(tmp_path), approve=True)
+        await host.plugins.configure(ID, {"token": SECRET, "count": 2})
+    (home / "secret.key").unlink()
+    async with Supervisor(home) as host:
+        assert "set the value again" in (await refusal(host.call(f"{ID}.settings"))).message
+        await host.plugins.configure(ID, {"token": "new"})
+        assert await host.call(f"{ID}.settings") == {"folder": "Other", "count": 2, "token": "new"}
