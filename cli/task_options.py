@@ -13,20 +13,20 @@ from hookrun.protocol.tasks import Task, new_task_id
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _headers(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[list[str]]:
+def parse_headers(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[list[str]]:
     if not all(":" in header for header in given):
         raise click.BadParameter("write each as 'Name: value'")
     return [[part.strip(" \t") for part in header.split(":", 1)] for header in given]
 
 
-def _json(_: click.Context, __: click.Parameter, given: str | None) -> Any:
+def parse_json(_: click.Context, __: click.Parameter, given: str | None) -> Any:
     try:
         return None if given is None else json.loads(given)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"not JSON: {error}") from None
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -35,18 +35,18 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-_any_task = _together(
+_any_task = together(
     click.option("--filename", metavar="NAME", help="The name to propose for the file."),
     click.option("--category", help="A label that plugins can read."),
     click.option(
         "--metadata",
         metavar="JSON",
-        callback=_json,
+        callback=parse_json,
         help='Values for plugins to read, such as \'{"acme.sorter": {"year": 2024}}\'.',
     ),
 )
 
-request_options = _together(
+request_options = together(
     click.argument("uris", metavar="URL...", nargs=-1, required=True),
     click.option(
         "--save-dir",
@@ -60,14 +60,14 @@ request_options = _together(
         "headers",
         metavar="'NAME: VALUE'",
         multiple=True,
-        callback=_headers,
+        callback=parse_headers,
         help="A request header. May be repeated.",
     ),
     click.option("--proxy", metavar="URL", help="An HTTP proxy for the download."),
     _any_task,
 )
 
-type_options = _together(
+type_options = together(
     click.option(
         "--type",
         type=click.Choice(get_args(TaskType)),
@@ -76,7 +76,7 @@ type_options = _together(
     click.option("--info-hash", metavar="HASH", help="A torrent's info hash."),
 )
 
-adoption_options = _together(
+adoption_options = together(
     click.option("--task", "task_id", metavar="ID", help="The task.  [default: a new one]"),
     click.option("--save-dir", metavar="DIR", help="The task's folder. Needed for a new task."),
     click.option("--source-url", metavar="URL", help="Where a new task's download came from."),

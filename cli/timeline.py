@@ -13,7 +13,7 @@ from hookrun.protocol.tasks import Task
 from hookrun.protocol.timeline import SkipReason, Step, Timeline
 from hookrun.supervisor.logs.credentials import mask_text
 
-_WHY_SKIPPED: Final[dict[SkipReason, str]] = {
+WHY_SKIPPED: Final[dict[SkipReason, str]] = {
     "disabled": "it is disabled",
     "quarantined": "it is quarantined",
     "permission_revoked": "a permission that it requires was revoked",
@@ -73,7 +73,7 @@ def print_timeline(task: Timeline) -> None:
 
 def _step(step: Step) -> _Row:
     if step.reason:
-        detail = _WHY_SKIPPED[step.reason]
+        detail = WHY_SKIPPED[step.reason]
     elif step.error_code:
         detail = _blamed(None, step.error_message or "", step.error_code)
     else:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from hookrun.cli.checksum import checksum_option
 from hookrun.cli.output import json_option, say
 from hookrun.cli.shell import Purpose, writing
 from hookrun.cli.task_options import print_task, request_options, type_options
@@ -15,6 +16,7 @@ from hookrun.cli.task_options import print_task, request_options, type_options
 @click.option("--connections", type=int, metavar="N", help="How many the downloader may open.")
 @type_options
 @json_option
+@checksum_option
 def create(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
     """Run the beforeCreate hooks, record a task, and print its id.
 

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import click
 
+from hookrun.cli.checksum import checksum_option
 from hookrun.cli.output import json_option
 from hookrun.cli.progress import progress_bar
 from hookrun.cli.shell import Purpose, writing
@@ -22,6 +23,7 @@ from hookrun.protocol.tasks import FinalizeMode
 )
 @adoption_options
 @json_option
+@checksum_option
 def finalize(path: str, task_id: str | None, as_json: bool, **facts: Any) -> None:
     """Run the beforeFinalize hooks, put the file or folder at PATH in its place, and print where.
 

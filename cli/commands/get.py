@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import click
 
+from hookrun.cli.checksum import checksum_option
 from hookrun.cli.commands.finalize import finish
 from hookrun.cli.download import download, tidy
 from hookrun.cli.output import json_option
@@ -25,6 +26,7 @@ _LOOK_EVERY: Final = 1.0
 @click.command()
 @request_options
 @json_option
+@checksum_option
 def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
     """Download a URL with every hook on the way, and print where the file ended up.
 

@@ -22,10 +22,23 @@ from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
 from hookrun.protocol.plugins import Plugin
 
 _PAGE = 100_000
+
+
+def _state(plugin: Plugin) -> str:
+    if plugin.quarantined:
+        return f"quarantined ({plugin.quarantine_reason})"
+    if not plugin.enabled:
+        return "disabled"
+    if plugin.problem:
+        return "incompatible"
+    missing = [name for name in plugin.permissions if name not in plugin.granted]
+    return f"stopped (needs {', '.join(missing)})" if missing else "enabled"
+
+
 _COLUMNS: dict[str, Callable[[Plugin], object]] = {
     "Plugin": lambda plugin: plugin.id,
     "Version": lambda plugin: plugin.version,
-    "State": lambda plugin: _state(plugin),
+    "State": _state,
     "Hooks": lambda plugin: ", ".join(plugin.hooks),
     "Permissions": lambda plugin: ", ".join(plugin.granted),
 }
@@ -90,7 +103,7 @@ def show(plugin_id: str, as_json: bool) -> None:
 @click.option(
     "--file",
     type=click.File("rb"),
-    help="A JSON object of settings, or - for standard input. It keeps secrets off the command line.",
+    help="A JSON object of settings, or - for standard input. Use it for secrets.",
 )
 @json_option
 def config(
@@ -107,7 +120,7 @@ def config(
     with reading() as host:
         plugin = host.plugins.get(plugin_id)
     values = _read_settings(file) if file else {}
-    values.update(_assigned(text, _settings(plugin)) for text in assignments)
+    values |= assigned_settings(plugin, assignments)
     if values or unset:
         with writing() as host:
             plugin = host.plugins.configure(plugin_id, values, unset=list(unset))
@@ -219,17 +232,6 @@ def _report(plugin: Plugin, as_json: bool) -> None:
         print_line(f"{plugin.id}: {_state(plugin)}; granted: {', '.join(plugin.granted) or 'none'}")
 
 
-def _state(plugin: Plugin) -> str:
-    if plugin.quarantined:
-        return f"quarantined ({plugin.quarantine_reason})"
-    if not plugin.enabled:
-        return "disabled"
-    if plugin.problem:
-        return "incompatible"
-    missing = [name for name in plugin.permissions if name not in plugin.granted]
-    return f"stopped (needs {', '.join(missing)})" if missing else "enabled"
-
-
 def _settings(plugin: Plugin) -> dict[str, dict[str, Any]]:
     return dict((plugin.config_schema or {}).get("properties", {}))
 
@@ -239,6 +241,10 @@ def _read_settings(file: IO[bytes]) -> dict[str, Any]:
         return read_document(file.read(DOCUMENT_BYTES + 1))
     except ValueError as error:
         raise click.BadParameter(f"the file {error}", param_hint="--file") from None
+
+
+def assigned_settings(plugin: Plugin, assignments: tuple[str, ...]) -> dict[str, Any]:
+    return dict(_assigned(text, _settings(plugin)) for text in assignments)
 
 
 def _assigned(text: str, schemas: dict[str, dict[str, Any]]) -> tuple[str, Any]:

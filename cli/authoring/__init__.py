@@ -1,0 +1,1 @@
+"""For plugin authors: a new plugin, a trial run, reloading, and the pytest fixture."""

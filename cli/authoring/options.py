@@ -1,0 +1,119 @@
+"""What `try` and `dev` share: the options that describe a trial, and running it."""
+
+import json
+import mimetypes
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final, get_args
+
+import click
+
+from hookrun.cli.authoring.bench import SAMPLE_NAME, SAMPLE_URL, Bench
+from hookrun.cli.authoring.trial import Trial
+from hookrun.cli.commands.plugins import assigned_settings
+from hookrun.cli.shell import current_home
+from hookrun.cli.task_options import parse_headers, parse_json, together
+from hookrun.protocol.dto import TaskType
+from hookrun.protocol.plugins import Plugin
+from hookrun.supervisor.settings.tree import load_settings
+
+_FILE: Final = click.Path(exists=True, path_type=Path)
+# The rest, such as which signatures to require, would only get in an author's way.
+_INHERITED: Final = ("locale", "timeouts", "files", "ffmpeg")
+
+trial_options = together(
+    click.argument("args", required=False, callback=parse_json),
+    click.option(
+        "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One of its settings."
+    ),
+    click.option("--deny", multiple=True, metavar="PERMISSION", help="Withhold an optional one."),
+    click.option("--url", help=f"The download's URL.  [default: {SAMPLE_URL}]"),
+    click.option("--name", help=f"The download's name.  [default: FILE's, else {SAMPLE_NAME}]"),
+    click.option("--file", type=_FILE, help="A file or folder to use a copy of as the download."),
+    click.option("--type", type=click.Choice(get_args(TaskType)), help="The type of task."),
+    click.option("--category", help="The task's category."),
+    click.option("--metadata", metavar="JSON", callback=parse_json, help="The plugin's own."),
+    click.option(
+        "-H",
+        "--header",
+        "headers",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        callback=parse_headers,
+        help="A request header, for beforeCreate.",
+    ),
+    click.option("--error", metavar="MESSAGE", help="Why the task failed, for onError."),
+    click.option(
+        "--http",
+        "mocks",
+        nargs=2,
+        multiple=True,
+        metavar="PATTERN ANSWER",
+        help="Answer the URLs that match, * standing for anything, with a status, @FILE or text.",
+    ),
+)
+
+
+def inherited_settings(*more: str) -> dict[str, Any]:
+    settings = load_settings(current_home().settings_file)
+    return {name: getattr(settings, name) for name in (*_INHERITED, *more)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    args: Any
+    assignments: tuple[str, ...]
+    deny: tuple[str, ...]
+    url: str | None
+    name: str | None
+    file: Path | None
+    type: TaskType | None
+    category: str | None
+    metadata: Any
+    headers: list[list[str]]
+    error: str | None
+    mocks: tuple[tuple[str, str], ...]
+
+    def config(self, plugin: Plugin) -> dict[str, Any]:
+        return assigned_settings(plugin, self.assignments)
+
+    def run(self, source: str, entry: str) -> Trial:
+        with Bench(source, deny=self.deny, settings=inherited_settings(), check=False) as bench:
+            bench.configure(self.config(bench.plugin))
+            for pattern, answer in self.mocks:
+                bench.mock_http(pattern, **_answer(answer))
+            return self._run_on(bench, entry)
+
+    def _run_on(self, bench: Bench, entry: str) -> Trial:
+        facts = {"type": self.type, "category": self.category, "metadata": self.metadata}
+        if entry == "beforeCreate":
+            url = self.url or SAMPLE_URL
+            return bench.before_create(url, filename=self.name, headers=self.headers, **facts)
+        name = self.name or (self.file.resolve().name if self.file else SAMPLE_NAME)
+        facts |= {"name": name, "source_url": self.url or SAMPLE_URL}
+        if self.file:
+            facts["content"] = self.file
+        match entry:
+            case "beforeFinalize":
+                return bench.before_finalize(**facts)
+            case "afterComplete":
+                return bench.after_complete(**facts)
+            case "onError":
+                return bench.on_error(message=self.error or "The download failed.", **facts)
+        return bench.call(entry, self.args)
+
+
+def _answer(text: str) -> dict[str, Any]:
+    if len(text) == 3 and "100" <= text <= "599" and text.isdecimal():
+        return {"status": int(text)}
+    if text.startswith("@"):
+        try:
+            body = Path(text[1:]).read_bytes()
+        except OSError as error:
+            raise click.BadParameter(f"{text[1:]}: {error.strerror}", param_hint="--http") from None
+        content_type = mimetypes.guess_type(text[1:])[0] or "application/octet-stream"
+        return {"body": body, "headers": {"content-type": content_type}}
+    try:
+        return {"json": json.loads(text)}
+    except (ValueError, RecursionError):
+        return {"body": text, "headers": {"content-type": "text/plain; charset=utf-8"}}

@@ -1,0 +1,129 @@
+// Gives each download a folder and a name, by the first rule that matches it.
+
+import { commands, config, hooks } from "motrix:plugin-api";
+
+const KINDS = {
+  video: ["Video", "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg ogv ts webm wmv"],
+  audio: ["Audio", "aac aiff ape flac m4a m4b mka mp3 oga ogg opus wav wma"],
+  image: ["Images", "avif bmp gif heic jpeg jpg jxl png svg tif tiff webp"],
+  document: ["Documents", "azw3 cbr cbz csv djvu doc docx epub md mobi odp ods odt pdf ppt pptx rtf txt xls xlsx"],
+  archive: ["Archives", "7z bz2 gz rar tar tgz xz zip zst"],
+  software: ["Software", "apk appimage deb dmg exe img iso msi pkg rpm"],
+};
+
+const CONDITIONS = {
+  kinds: (kinds, item) => kinds.includes(item.kind),
+  extensions: (wanted, item) => wanted.some((each) => lower(item.name).endsWith(dotted(each))),
+  category: (category, item) => lower(category) === lower(item.category),
+  host: (host, item) => item.host !== "" && `.${item.host}`.endsWith(dotted(host)),
+  minBytes: (bytes, item) => item.size >= bytes,
+  maxBytes: (bytes, item) => item.size <= bytes,
+};
+
+const FILTERS = {
+  lower,
+  upper: (text) => text.toUpperCase(),
+  title: (text) => lower(text).replace(/(?<![\p{L}\p{M}\p{N}'’])\p{L}/gu, (first) => first.toUpperCase()),
+  words: (text) => text.replace(/[._\s]+/g, " ").trim(),
+  pad: (text) => text.padStart(2, "0"),
+  unpad: (text) => text.replace(/^0+(?=\d)/, ""),
+};
+
+hooks.beforeFinalize(async (ctx) => {
+  const { saveDir, category, totalBytes, fileCount } = ctx.task;
+  const cut = ctx.filePath.lastIndexOf("/");
+  const current = { folder: ctx.filePath.slice(0, cut), name: ctx.filePath.slice(cut + 1) };
+  const item = describe({
+    name: current.name,
+    category,
+    url: ctx.sourceUrl,
+    size: totalBytes,
+    at: ctx.requestedAt,
+    isFolder: fileCount > 1,
+  });
+  // A download that already has a subfolder is moved only by a rule.
+  const isLoose = current.folder === saveDir.replace(/\/+$/, "");
+  const { folder, name } = place(item, await config.getAll(), isLoose);
+  if (folder !== undefined || name !== undefined) {
+    ctx.update({ filePath: `${folder === undefined ? current.folder : saveDir + folder}/${name ?? current.name}` });
+  }
+  return ctx;
+});
+
+commands.register("hookrun.sort.preview", async (sample) => {
+  const { rule, folder = "", name = sample.name } = place(describe(sample), await config.getAll(), true);
+  return { path: `${folder}/${name}`.slice(1), rule: rule ?? null };
+});
+
+function describe({ name: exact, category, url, size = 0, at = Date.now(), isFolder = false }) {
+  // A name from a Mac spells its accents differently from the rule that should match it.
+  const name = exact.normalize("NFC");
+  const suffix = isFolder ? "" : (/(?<=.)(?:\.tar)?\.[a-z0-9]{1,8}$/i.exec(name)?.[0] ?? "");
+  const last = lower(suffix).split(".").pop();
+  const known = Object.keys(KINDS).find((kind) => KINDS[kind][1].split(" ").includes(last));
+  const date = new Date(at);
+  return {
+    name,
+    stem: name.slice(0, name.length - suffix.length),
+    ext: suffix.slice(1),
+    kind: isFolder ? "folder" : (known ?? "other"),
+    category: category ?? "",
+    host: URL.canParse(url) ? new URL(url).hostname : "",
+    size,
+    year: date.getFullYear(),
+    month: FILTERS.pad(`${date.getMonth() + 1}`),
+    day: FILTERS.pad(`${date.getDate()}`),
+  };
+}
+
+/** `folder` is "" or begins with a slash. Either part is left out if it stays as it is. */
+function place(item, { rules, byKind }, isLoose) {
+  for (const [index, rule] of rules.entries()) {
+    try {
+      const values = matched(rule, item);
+      if (values) return { rule: index + 1, ...destination(rule, values, item.ext) };
+    } catch (error) {
+      throw new Error(`rule ${index + 1}: ${error.message}`);
+    }
+  }
+  return byKind && isLoose && item.kind in KINDS ? { folder: `/${KINDS[item.kind][0]}` } : {};
+}
+
+/** What the rule's templates may use, or null if it does not apply. */
+function matched(rule, item) {
+  const holds = Object.entries(CONDITIONS).every(([key, test]) => !(key in rule) || test(rule[key], item));
+  const found = holds && new RegExp((rule.match ?? "").normalize("NFC"), "i").exec(item.name);
+  return found ? { ...item, ...found.groups } : null;
+}
+
+function destination({ folder, rename }, values, ext) {
+  const stem = rename === undefined ? "" : component(rename, values);
+  const parts = folder?.split("/").map((part) => component(part, values));
+  return {
+    folder: parts?.map((part) => part && `/${part}`).join(""),
+    name: stem === "" ? undefined : ext ? `${stem}.${ext}` : stem,
+  };
+}
+
+/** One name of a path. Whatever a download is called, it adds no level and hides nothing. */
+function component(template, values) {
+  const text = template.replace(/\{([^{}]*)\}/g, (_, placeholder) => {
+    const [key, ...filters] = placeholder.split("|").map((part) => part.trim());
+    const value = `${lookUp(values, key, "placeholder") ?? ""}`;
+    return filters.reduce((result, filter) => lookUp(FILTERS, filter, "filter")(result), value);
+  });
+  return text.replace(/[/\\\p{Cc}]/gu, "_").replace(/^[.\s]+/, "").trimEnd();
+}
+
+function lookUp(table, key, what) {
+  if (Object.hasOwn(table, key)) return table[key];
+  throw new Error(`there is no ${what} "${key}"; there are ${Object.keys(table).join(", ")}`);
+}
+
+function lower(text) {
+  return text.toLowerCase();
+}
+
+function dotted(text) {
+  return `.${lower(text).replace(/^\*?\./, "")}`;
+}
