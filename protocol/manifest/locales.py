@@ -7,7 +7,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from hookrun.protocol.codes.manifest import ManifestCode
-from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
+from hookrun.protocol.manifest.document import DOCUMENT_BYTES, quoted, read_document
 from hookrun.protocol.manifest.model import Manifest, Problem, Schema
 
 FALLBACK_LANGUAGE: Final = "en-US"
@@ -58,14 +58,14 @@ def coverage_problems(manifest: Manifest, fallback: bytes | None) -> Iterator[Pr
     """What stops a plugin from being packed. `fallback` is its en-US file, if it has one."""
     if manifest.l10n is None:
         return
-    file = f"{FALLBACK_LANGUAGE}.json"
+    file = f"names the folder {quoted(manifest.l10n)}, whose {FALLBACK_LANGUAGE}.json"
     try:
         if fallback is None:
             raise ValueError("is missing; add it")
         messages = flatten(read_document(fallback))
     except ValueError as error:
         code = ManifestCode.LOCALE_MISSING_EN_US
-        yield Problem(code=code.value, field="l10n", message=f"names a folder whose {file} {error}")
+        yield Problem(code=code.value, field="l10n", message=f"{file} {error}")
         return
     missing = set()
 
@@ -79,7 +79,7 @@ def coverage_problems(manifest: Manifest, fallback: bytes | None) -> Iterator[Pr
         yield Problem(
             code=ManifestCode.LOCALE_MISSING_KEYS.value,
             field="l10n",
-            message=f"names a folder whose {file} lacks: {', '.join(sorted(missing))}",
+            message=f"{file} lacks: {', '.join(sorted(missing))}",
         )
 
 

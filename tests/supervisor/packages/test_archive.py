@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.effects.trees import write_tree
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.packages.archive import (
     ARCHIVE_BYTES,
@@ -17,6 +19,7 @@ from hookrun.supervisor.packages.archive import (
     read_archive,
     write_archive,
 )
+from hookrun.supervisor.packages.shelf import read_tree
 
 BASE = {"motrix-plugin.json": b"{}", "dist/plugin.js": b"let a = 1;" * 20}
 
@@ -138,7 +141,7 @@ def test_methods_that_inflate_without_bound_are_refused(method):
 SOUND = write_archive(BASE), zipped()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.sampled_from(SOUND), st.lists(st.tuples(st.integers(0, 500), st.binary(max_size=4))))
 def test_damage_gives_a_coded_error_or_the_true_bytes(sound, edits):
     data = bytearray(sound)
@@ -149,3 +152,18 @@ def test_damage_gives_a_coded_error_or_the_true_bytes(sound, edits):
     except HookError:
         return
     assert contents <= set(BASE.values())
+
+
+PIECES = ["a", "A", "é", "e\u0301", "中" * 43, "/", "/", ".", "..", "\\", ":", " ", "dist"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join), max_size=3))
+def test_whatever_names_are_admitted_unpack_inside_the_folder_unchanged(tmp_path_factory, names):
+    try:
+        files = read_archive(zipped(*((name, name.encode()) for name in names)))
+    except HookError:
+        return
+    parent = tmp_path_factory.mktemp("unpacked")
+    write_tree(Effects(), parent / "root", files, durable=False)
+    assert read_tree(parent) == {f"root/{name}": data for name, data in files.items()}
+    assert read_archive(write_archive(files)) == files

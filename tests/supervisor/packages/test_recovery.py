@@ -48,7 +48,7 @@ class Rig:
     def standing(self):
         (found,) = sql(
             self.root,
-            "SELECT state, plugins.version FROM installations JOIN plugins ON plugins.id = plugin_id",
+            "SELECT state, p.version FROM installations JOIN plugins p ON p.id = plugin_id",
         )
         return found
 
