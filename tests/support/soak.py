@@ -1,0 +1,262 @@
+"""Many calls over many plugins, among kills, timeouts, cancellations and policy changes.
+
+The long form, from tests/: python -m support.soak 100000 [SEED]
+"""
+
+import asyncio
+import gc
+import os
+import random
+import signal
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hookrun.supervisor import HookError, Supervisor
+from support.clock import ManualClock
+from support.plugins import install
+from support.workers import is_running, parent_of, process_status
+
+CALLERS = 12
+HANG_SECONDS = 60
+FAULTS_PER_CALL = 0.02
+
+# It carries its token through every wait, and reports a stray if another entry ran meanwhile.
+SOURCE = """
+let current = null;
+async function work({token, how, other}) {
+  current = token;
+  if (how === "spin") for (;;);
+  if (how === "hang") await new Promise(() => {});
+  if (how === "throw") throw new Error(token);
+  if (how === "timer") setTimeout(() => commands.execute("app.soak.stray").catch(() => {}), 20);
+  let echo = token;
+  if (how === "app") echo = await commands.execute("app.soak.echo", token);
+  if (how === "nested") {
+    const args = {token, how: "app"};
+    echo = await commands.execute(`${other}.work`, args).then((text) => text.split(" ")[1], () => token);
+  }
+  if (current !== token || echo !== token) await commands.execute("app.soak.stray");
+  return `${ID} ${token}`;
+}
+commands.register(`${ID}.work`, work);
+hooks.beforeCreate(async (ctx) => {
+  ctx.metadata.set("answer", await work(Object.fromEntries(new URL(ctx.uris[0]).searchParams)));
+});
+"""
+TEXT = {"type": "string"}
+WORK = {
+    "id": "work",
+    "public": True,
+    "argsSchema": {
+        "type": "object",
+        "properties": {"token": TEXT, "how": TEXT, "other": TEXT},
+        "additionalProperties": False,
+    },
+    "resultSchema": TEXT,
+}
+BEHAVIOURS = {
+    "plain": 700,
+    "app": 150,
+    "nested": 120,
+    "throw": 15,
+    "timer": 10,
+    "hang": 3,
+    "spin": 2,
+}
+EXPECTED = {
+    "host.circuit_open",
+    "host.queue_timeout",
+    "host.worker_lost",
+    "plugin.command.not_available",
+    "plugin.hook.timeout",
+    "plugin.hook.worker_crashed",
+    "plugin.lifecycle.activation_cap_exceeded",
+    "plugin.runtime.permission_generation_stale",
+}
+
+
+class Footprint(NamedTuple):
+    objects: int
+    resident_kib: int
+    descriptors: int
+    processes: int
+
+
+class Soak:
+    def __init__(self, folder, seed, plugins):
+        self.folder = folder
+        self.random = random.Random(seed)
+        self.ids = [f"soak.p{number}" for number in range(plugins)]
+        self.cap = plugins * 4 // 5
+        self.clock = ManualClock()
+        self.seen = Counter()
+        self.sent = 0
+        self.strays = 0
+        offered = {"app.soak.echo": self.echo, "app.soak.stray": self.stray}
+        settings = {"workers": {"max_active": self.cap}, "timeouts": {"activation": 3600}}
+        self.host = Supervisor(
+            folder / "home", settings=settings, clock=self.clock, commands=offered
+        )
+
+    async def echo(self, token):
+        await asyncio.sleep(0)
+        return token
+
+    async def stray(self, _):
+        self.strays += 1
+
+    async def add(self, plugin_id, version=0):
+        await install(
+            self.host,
+            self.folder,
+            plugin_id,
+            f"const ID = '{plugin_id}';{SOURCE}",
+            hooks={"beforeCreate": "resolve"},
+            commands=[WORK],
+            version=f"1.0.{version}",
+            permissions=["metadata"],
+            optionalPermissions=["http"],
+            hostPermissions=[f"https://{plugin_id}.example/*"],
+            invokesCommands=["app.soak.echo", "app.soak.stray", *(f"{o}.work" for o in self.ids)],
+        )
+
+    async def call(self, plugin_id, args, as_hook):
+        if not as_hook:
+            return await self.host.call(f"{plugin_id}.work", args)
+        query = "&".join(f"{name}={value}" for name, value in args.items())
+        url = f"https://{plugin_id}.example/?{query}"
+        request = await self.host.resolve([url], save_dir=self.folder)
+        assert request.uris == [url] and request.metadata.keys() <= {plugin_id}
+        return request.metadata.get(plugin_id, {}).get("answer")
+
+    async def one_call(self):
+        self.sent += 1
+        pick, token = self.random, f"t{self.sent}"
+        plugin_id, other = pick.sample(self.ids, 2)
+        (how,) = pick.choices(list(BEHAVIOURS), BEHAVIOURS.values())
+        args = {"token": token, "how": how, "other": other}
+        call = asyncio.ensure_future(self.call(plugin_id, args, as_hook=pick.random() < 0.5))
+        if pick.random() < FAULTS_PER_CALL:
+            asyncio.get_running_loop().call_later(pick.uniform(0, 0.003), call.cancel)
+        await asyncio.wait([call], timeout=HANG_SECONDS)
+        assert call.done(), f"{token} hung: {await self.host.status()}"
+        try:
+            answer = call.result()
+        except asyncio.CancelledError:
+            return "cancelled"
+        except HookError as error:
+            assert error.plugin_id == plugin_id, error
+            threw = error.code == "plugin.runtime.fault" and error.message.endswith(token)
+            assert threw or error.code in EXPECTED, error
+            return error.code
+        assert answer in (None, f"{plugin_id} {token}"), f"{token} got {answer}"
+        return "answered" if answer else "not asked"
+
+    async def one_fault(self):
+        plugins, plugin_id = self.host.plugins, self.random.choice(self.ids)
+        kinds = ["kill", "grant", "disable", "quarantine", "upgrade", "kill the fork server"]
+        (kind,) = self.random.choices(kinds, [50, 20, 10, 10, 5, 1])
+        if kind == "grant":
+            await plugins.grant(plugin_id, "http")
+            await plugins.revoke(plugin_id, "http")
+        elif kind == "disable":
+            await plugins.disable(plugin_id)
+            await plugins.enable(plugin_id)
+        elif kind == "quarantine":
+            await plugins.quarantine(plugin_id)
+            await plugins.release(plugin_id)
+        elif kind == "upgrade":
+            await self.add(plugin_id, self.sent)
+        else:
+            await self.kill(fork_server="server" in kind)
+        return kind
+
+    async def kill(self, fork_server):
+        pids = [worker.pid for worker in (await self.host.status()).workers if worker.pid]
+        with suppress(OSError, IndexError):  # There may be none, or it may just have ended.
+            worker = self.random.choice(pids)
+            if (server := parent_of(worker)) in _children(os.getpid()):
+                os.kill(server if fork_server else worker, signal.SIGKILL)
+
+    async def round(self, calls):
+        end, one_at_a_time = self.sent + calls, asyncio.Lock()
+
+        async def caller():
+            while self.sent < end:
+                self.seen.update([await self.one_call()])
+                if self.random.random() < FAULTS_PER_CALL and not one_at_a_time.locked():
+                    async with one_at_a_time:
+                        self.seen.update([await self.one_fault()])
+
+        await asyncio.gather(*(caller() for _ in range(CALLERS)))
+        assert len(_grandchildren()) <= self.cap + 1  # The one is an upgrade's trial.
+        assert not self.strays, "guest code ran with another entry's context or authority"
+
+    async def pass_time(self):
+        """Fast, and by turns of the loop, so that a loaded machine slows the clock too."""
+        while True:
+            await asyncio.sleep(0.01)
+            self.clock.advance(0.25)
+
+    async def footprint(self):
+        """Once every worker has idled out."""
+        while (await self.host.status()).workers:
+            self.clock.advance(60)
+            await asyncio.sleep(0.01)
+        await self.host.invocations.list(limit=1)
+        await self.host.logs.list(limit=1)
+        self.clock.advance(3600)
+        await asyncio.sleep(0)
+        gc.collect()
+        return Footprint(
+            objects=len(gc.get_objects()),
+            resident_kib=int(process_status(os.getpid())["RssAnon"].split()[0]),
+            # Each thread of the loop's bounded pool opens the database when it first reads.
+            descriptors=sum("hookrun.db" not in target for target in _open_files()),
+            processes=len(_children(os.getpid()) + _grandchildren()),
+        )
+
+
+def _open_files():
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(FileNotFoundError):
+            yield os.readlink(f"/proc/self/fd/{name}")
+
+
+def _children(parent):
+    found = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError):
+            if parent_of(pid) == parent and is_running(pid):
+                found.append(pid)
+    return found
+
+
+def _grandchildren():
+    return [pid for child in _children(os.getpid()) for pid in _children(child)]
+
+
+async def soak(folder, *, calls, seed, plugins=20, rounds=4):
+    """What was seen, and the footprint after each round."""
+    run, footprints = Soak(folder, seed, plugins), []
+    async with run.host:
+        for plugin_id in run.ids:
+            await run.add(plugin_id)
+        for _ in range(rounds):
+            ticking = asyncio.create_task(run.pass_time())
+            await run.round(calls // rounds)
+            ticking.cancel()
+            footprints.append(await run.footprint())
+    return run.seen, footprints
+
+
+if __name__ == "__main__":
+    calls, seed, *_ = *map(int, sys.argv[1:]), 0
+    with tempfile.TemporaryDirectory() as scratch:
+        seen, footprints = asyncio.run(soak(Path(scratch), calls=calls, seed=seed, rounds=10))
+    for line in [*seen.most_common(), *footprints]:
+        sys.stdout.write(f"{line}\n")
