@@ -95,8 +95,13 @@ def main(text: str) -> None:
         _confine(order)
         os.execve(order.argv[0], order.argv, {})
     except OSError as error:
-        print(error, file=sys.stderr, flush=True)
+        _complain(str(error))
         os._exit(NOT_STARTED)
+
+
+def _complain(line: str) -> None:
+    sys.stderr.write(f"{line}\n")
+    sys.stderr.flush()
 
 
 def _confine(order: JailOrder) -> None:
@@ -109,11 +114,11 @@ def _confine(order: JailOrder) -> None:
     try:
         landlock.deny_all(but=_grants(order))
     except OSError:
-        print(f"{UNCONFINED}landlock", file=sys.stderr, flush=True)
+        _complain(f"{UNCONFINED}landlock")
     try:
         _filter_calls()
     except OSError:
-        print(f"{UNCONFINED}seccomp", file=sys.stderr, flush=True)
+        _complain(f"{UNCONFINED}seccomp")
 
 
 def _limit_resources(output_bytes: int) -> None:

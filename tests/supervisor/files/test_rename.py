@@ -1,5 +1,9 @@
 import asyncio
 import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +92,36 @@ async def test_a_late_on_error_neither_waits_for_a_new_finalize_nor_undoes_it(tm
         may_finish.set()
         assert (await finalizing).file_path == str(path)
     assert os.listdir(desk.downloads) == ["a.bin"]
+
+
+APPLICATION = """
+import asyncio, os, pathlib, signal, sys
+sys.path.append(sys.argv[1])
+from hookrun.journal.effects.seam import Effects
+from support.files import open_desk
+
+class Doomed(Effects):
+    def rename_noreplace(self, src, dst, **folders):
+        super().rename_noreplace(src, dst, **folders)
+        if dst == "b.bin":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+async def main():
+    async with open_desk(pathlib.Path.cwd(), effects=Doomed()) as desk:
+        await desk.hook("onError", sys.argv[2], desk.download())
+
+asyncio.run(main())
+"""
+
+
+async def test_after_a_crash_in_mid_rename_the_task_still_names_its_file(tmp_path):
+    command = [sys.executable, "-c", APPLICATION, Path(__file__).parents[2], RENAME]
+    crashed = await asyncio.to_thread(subprocess.run, command, cwd=tmp_path, check=False)
+    assert crashed.returncode == -signal.SIGKILL
+    async with open_desk(tmp_path, add=False) as desk:
+        # Like any work on the task, this waits for its recovery.
+        task = await desk.host.fail("task-0")
+        assert not await desk.host.journal.list()
+    assert task.status == "error"
+    assert list(desk.downloads.iterdir()) == [Path(task.file_path)]
+    assert Path(task.file_path).read_bytes() == b"0123456789"
