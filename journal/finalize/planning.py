@@ -8,11 +8,20 @@ from dataclasses import dataclass
 
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import Changed, Unsuitable, source_changed
-from hookrun.journal.finalize.folders import Folder, Spot, is_within, locate, mount_point
+from hookrun.journal.finalize.folders import (
+    OPEN_ENTRY,
+    Folder,
+    Spot,
+    closing_fd,
+    is_within,
+    locate,
+    mount_point,
+)
 from hookrun.journal.finalize.identity import Identity, Inspector
 from hookrun.journal.finalize.names import candidates, folded
 from hookrun.journal.finalize.plan import Plan, Replacement
 from hookrun.journal.finalize.probe import name_limit
+from hookrun.journal.finalize.transfer import copy_attributes
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose, Route
@@ -79,7 +88,7 @@ def draw_up(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Draft
     """Moves nothing, though it creates the target's folders. `opened` keeps those open."""
     if not hold.inspector.seems_unchanged(hold.spot, hold.identity):
         raise source_changed(hold.shown)
-    replacement = None if asked.mode == "in_place" else _replacement(hold, asked.replacement)
+    replacement = None if asked.mode == "in_place" else _replacement(disk, hold, asked.replacement)
     folder = hold.spot.folder if asked.mode == "in_place" else _folder(disk, hold, asked, opened)
     wanted = Spot(folder, os.path.basename(asked.target))
     numbering = asked.purpose == "finalize" and disk.policy.on_collision == "rename"
@@ -172,7 +181,7 @@ def _is_one_entry(source: Spot, target: Spot) -> bool:
     )
 
 
-def _replacement(hold: Hold, output: Output | None) -> Replacement | None:
+def _replacement(disk: Disk, hold: Hold, output: Output | None) -> Replacement | None:
     if output is None:
         return None
     parent, name = os.path.split(output.path)
@@ -186,6 +195,11 @@ def _replacement(hold: Hold, output: Output | None) -> Replacement | None:
     # Recovery tells the two apart by their bytes, so equal bytes are no replacement.
     if identity == hold.identity:
         return None
+    # Or a private download would become public, and a user's would become the host's.
+    if original := hold.spot.stat():
+        with closing_fd(os.open(output.path, OPEN_ENTRY)) as fd:
+            copy_attributes(disk.effects, original, fd)
+            disk.effects.fsync(fd)
     return Replacement(output.plugin_id, os.path.join(folder.path, name), identity)
 
 

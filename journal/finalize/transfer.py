@@ -32,7 +32,7 @@ def duplicate(
                     effects.mkdir(new_name, 0o700, dir_fd=new.fd)
                     new.enter(new_name)
                 elif visit is Visit.LEAVING:
-                    _copy_attributes(effects, os.fstat(old.fd), new.fd)
+                    copy_attributes(effects, os.fstat(old.fd), new.fd)
                     new.leave()
                 elif visit is Visit.LEFT:
                     continue
@@ -46,7 +46,7 @@ def duplicate(
                         while count := os.readv(reader, [buffer]):
                             effects.write(writer, buffer[:count])
                             meter.advance(count)
-                        _copy_attributes(effects, os.fstat(reader), writer)
+                        copy_attributes(effects, os.fstat(reader), writer)
             except FileExistsError:
                 raise HookError(
                     FinalizeCode.PLAN_INVALID,
@@ -129,7 +129,7 @@ def _try_link(effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name:
     return True
 
 
-def _copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
+def copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
     # A downloaded program never becomes set-user-id in our name.
     mode = (
         stat.S_IMODE(original.st_mode)

@@ -46,6 +46,7 @@ async def test_the_transcoded_clip_ends_up_at_the_target(tmp_path, clip, output,
         during = []
         desk.answers["made"] = lambda _: during.extend(files_in(desk.downloads))
         source = desk.download("a.mkv", clip.read_bytes())
+        source.chmod(0o640)
         task = await desk.finalize(source, replacing(output) + 'await ask("made")', mode=mode)
         [entry] = await desk.host.journal.list(finished=True, task_id=task.id)
     target = desk.downloads / left[0]
@@ -53,6 +54,7 @@ async def test_the_transcoded_clip_ends_up_at_the_target(tmp_path, clip, output,
     assert (task.file_path, task.total_bytes) == (str(target), target.stat().st_size)
     assert codecs_of(target) == ["h264", "aac"]
     assert files_in(desk.downloads) == sorted(left)
+    assert target.stat().st_mode & 0o777 == 0o640
     assert entry.replacement_owner == PLUGIN
     assert not desk.drafts()
 
