@@ -9,8 +9,7 @@ CREATE TABLE reports (
                  CHECK (state IN ('waiting', 'done', 'duplicate', 'ignored', 'failed')),
     attempts     INTEGER NOT NULL DEFAULT 0,
     due_at       INTEGER CHECK ((due_at IS NOT NULL) = (state = 'waiting')),
-    code         TEXT,
-    message      TEXT,
+    reason       TEXT,  -- JSON
     task_id      TEXT,
     -- These three let a later report be recognised as a repeat of the one that made the task.
     key          TEXT,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from hookrun.journal import inbox
@@ -18,7 +19,7 @@ from hookrun.protocol.tasks import Notice
 KEPT: Final = 10_000
 
 _SELECT: Final = """
-    SELECT id, state, body, shared_inbox, task_id, code, message, attempts, received_at, due_at
+    SELECT id, state, body, shared_inbox, task_id, reason, attempts, received_at, due_at
     FROM reports"""
 
 
@@ -96,11 +97,11 @@ class SettleReport(Struct, frozen=True):
     moved: bool = False
 
     def apply(self, db: Database) -> None:
-        code, message = (self.reason.code, self.reason.message) if self.reason else (None, None)
+        reason = self.reason and msgspec.json.encode(self.reason).decode()
         db.execute(
-            """UPDATE reports SET state = ?, code = ?, message = ?, due_at = ?,
+            """UPDATE reports SET state = ?, reason = ?, due_at = ?,
                attempts = attempts + 1, stamp = iif(?, NULL, stamp) WHERE id = ?""",
-            [self.state, code, message, self.due_at, self.moved, self.id],
+            [self.state, reason, self.due_at, self.moved, self.id],
         )
         if self.state != "done":
             # A report that left no task behind must not make its repeats look like duplicates.
@@ -187,7 +188,7 @@ def _is_taken(db: Database, task_id: str) -> bool:
 
 
 def _report(*row: Any) -> InboxReport:
-    report_id, state, body, shared, task_id, code, message, attempts, received_at, due_at = row
+    report_id, state, body, shared, task_id, reason, attempts, received_at, due_at = row
     fields = {}
     with suppress(ValueError):
         fields = inbox.decode(body)
@@ -197,7 +198,7 @@ def _report(*row: Any) -> InboxReport:
         fields=fields,
         shared_inbox=shared and os.fsdecode(shared),
         task_id=task_id,
-        reason=code and Notice(code=code, message=message),
+        reason=reason and msgspec.json.decode(reason, type=Notice),
         attempts=attempts,
         received_at=received_at,
         next_attempt_at=due_at or None,

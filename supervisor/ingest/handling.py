@@ -1,6 +1,7 @@
 """One report, from its row to a task that has ended. Every step may be repeated after a crash."""
 
 import asyncio
+import errno
 import logging
 import os
 from collections.abc import Mapping
@@ -52,7 +53,8 @@ class Handler:
             await self._record(report, error)
         except OSError as error:
             problem = f"{error.filename} cannot be read ({error.strerror})."
-            await self._record(report, HookError(IngestCode.MISSING, problem, retryable=True))
+            passing = error.errno not in (errno.ENAMETOOLONG, errno.ELOOP)
+            await self._record(report, HookError(IngestCode.MISSING, problem, retryable=passing))
         except Exception as error:
             _logger.exception("Report %d could not be handled.", report.id)
             await self._record(report, HookError(HostCode.INTERNAL, repr(error)))

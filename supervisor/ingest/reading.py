@@ -70,9 +70,10 @@ def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]
     for path in found.paths:
         if save_dir and (path == save_dir or is_beneath(save_dir, path)):
             raise HookError(IngestCode.NO_OWN_FOLDER, f"{path} is the save folder, or holds it.")
-    if not save_dir:
-        idle = settings.folders[0] if confined else places.local(".")
-        save_dir = os.path.dirname(found.paths[0]) if found.paths else idle
+    if found.paths:
+        save_dir = save_dir or os.path.dirname(found.paths[0])
+    elif not save_dir:
+        save_dir = settings.folders[0] if confined else places.local(".")
     key = fields.id or found.facts.info_hash or ""
     return replace(
         found,

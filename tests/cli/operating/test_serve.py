@@ -1,0 +1,216 @@
+"""`hookctl serve`, and owners that are only passing commands."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import signal
+import socket
+import stat
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from hookrun.supervisor import HookError, Supervisor
+from support.http import Answer
+from support.operating import BIN, eventually
+from support.plugins import write_plugin
+
+
+@pytest.fixture
+def installed(op):
+    with op.owner():
+        return op
+
+
+@pytest.fixture
+def held(op):
+    """Keeps the sorter's hook waiting for a file whose name starts with "held"."""
+    release = threading.Event()
+    op.site.routes["/hold"] = lambda _: release.wait(60) and Answer()
+    yield release
+    release.set()
+
+
+def hand_in(op, count):
+    paths = [op.write(f"{number}.bin") for number in range(count)]
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda path: op.run("hookctl-aria2", path.stem, "1", path), paths))
+
+
+def assert_each_once(op, count):
+    eventually(lambda: len(op.posts()) >= count)
+    assert len({post["task"]["id"] for post in op.posts()}) == len(op.posts()) == count
+    assert [name.partition("/")[0] for name in op.files()] == ["Sorted"] * count
+
+
+@pytest.mark.guarantee("H16", holds=True)
+def test_both_shells_start_alike_and_give_plugins_the_same_task(installed, caplog):
+    op = installed
+
+    def outcome(task_id):
+        timeline = op.client.tasks.timeline(task_id)
+        steps = [(step.plugin_id, step.entry, step.outcome) for step in timeline.steps]
+        post = op.posts()[-1]
+        return steps, post["task"].keys(), post["delivery"].keys(), timeline.journal[0].route
+
+    async def embedded():
+        async with Supervisor(op.home, listen=True) as host:
+            await host.finalize("one", op.write("1.bin"), save_dir=op.downloads)
+            await host.deliveries.drain()
+            return await asyncio.to_thread(outcome, "one")
+
+    with caplog.at_level(logging.DEBUG, "hookrun.startup"):
+        expected = asyncio.run(embedded())
+    events = [record.message for record in caplog.records if record.name == "hookrun.startup"]
+    with op.serving("--log-level", "debug") as server:
+        op.client.finalize("two", op.write("2.bin"), save_dir=op.downloads)
+        op.client.deliveries.drain()
+        assert outcome("two") == expected
+    assert re.findall(r"hookrun\.startup: (.*)", "".join(server.said)) == events != []
+
+
+@pytest.mark.guarantee("H16", holds=False)
+def test_a_second_shell_cannot_open_a_home_that_has_one(op):
+    op.configure("lock_timeout = 0")
+    with op.owner():
+        refusal = op.run("hookctl", "serve", status=1).stderr
+    assert f"process {os.getpid()}" in refusal
+    assert "host.home_locked" in refusal
+
+
+def test_sigterm_lets_accepted_work_finish(installed, held):
+    op = installed
+    with op.serving() as server, ThreadPoolExecutor() as pool:
+        asked = pool.submit(op.client.finalize, "t", op.write("held"), save_dir=op.downloads)
+        op.site.arrivals.get(timeout=30)
+        server.terminate()
+        op.await_line(server, "Stopping")
+        held.set()
+        assert asked.result().status == "completed"
+        assert server.wait(30) == 0
+    assert not (op.home / "control.sock").exists()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_report_that_outlasts_its_owner_is_taken_up_by_the_next(installed, held, ending):
+    op = installed
+    op.configure("[timeouts]\nshutdown = 0.05\nbefore_finalize = 100")
+    with op.serving() as server:
+        op.run("hookctl-aria2", "a1", "1", op.write("held"))
+        op.site.arrivals.get(timeout=30)
+        server.send_signal(ending)
+        assert server.wait(30) == (0 if ending == signal.SIGTERM else -ending)
+    assert op.files() == ["held"]
+    held.set()
+    assert op.json("ingest", "drain") == {"waiting": 0, "failed": 0}
+    assert_each_once(op, 1)
+
+
+@pytest.mark.parametrize("owner", ["serve", "an adapter"])
+def test_twenty_reports_during_a_blocked_finalize_are_each_processed_once(installed, held, owner):
+    op = installed
+    op.configure("[timeouts]\nbefore_finalize = 100\nqueue = 100")
+    report = [BIN / "hookctl-aria2", "first", "1", op.write("held")]
+    with op.serving() if owner == "serve" else op.started(*report) as process:
+        if owner == "serve":
+            op.run(*report)
+        op.site.arrivals.get(timeout=30)
+        hand_in(op, 20)
+        held.set()
+        assert_each_once(op, 21)
+        assert owner == "serve" or process.wait(60) == 0
+
+
+def test_a_command_that_owned_the_home_looks_into_the_inbox_after_it_has_left(installed, held):
+    op = installed
+    wait = f"async () => void await http.get({op.site.url('/hold')!r})"
+    source = f"commands.register('acme.slow.run', {wait})"
+    plugin = write_plugin(op.folder, "acme.slow", source, commands=["run"], permissions=["http"])
+    op.run("hookctl", "install", plugin, "--yes")
+    with op.started(BIN / "hookctl", "call", "acme.slow.run", stdout=subprocess.DEVNULL) as owner:
+        op.site.arrivals.get(timeout=30)
+        (op.home / "inbox/1.report").write_text(f"downloader=yt-dlp\0path={op.write('a.bin')}\0")
+        held.set()
+        assert owner.wait(60) == 0
+    assert_each_once(op, 1)
+
+
+def test_reload_applies_what_can_change_and_a_bad_file_changes_nothing(installed, held):
+    op = installed
+
+    def finalize(name):
+        return op.client.finalize(name, op.write(name), save_dir=op.downloads)
+
+    with op.serving() as server:
+        finalize("a")
+        op.configure("[timeouts]\nbefore_finalize = 0.05\n[workers]\nidle = 1")
+        assert op.json("reload") == {"applied": ["timeouts"], "needs_restart": ["workers"]}
+        op.configure("[timeouts]\nbefore_finalise = 100")
+        server.send_signal(signal.SIGHUP)
+        assert "before_finalise" in op.await_line(server, "stay as they were")
+        with pytest.raises(HookError, match=r"over 0\.05 s"):
+            finalize("held")
+
+        held.set()
+        op.configure('[plugins."acme.sorter"]\nhosts = ["https://example.org/*"]')
+        server.send_signal(signal.SIGHUP)
+        op.await_line(server, "Applied: timeouts, plugins")
+        asked = len(op.site.requests)
+        with pytest.raises(HookError) as refusal:
+            finalize("held2")
+        assert "host_not_permitted" in json.dumps(refusal.value.to_dict())
+        assert "/hold" not in [seen.target for seen in op.site.requests[asked:]]
+
+
+def test_serve_tells_systemd_and_logs_one_line_for_any_name(op):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(address := f"\0hookrun-test-{os.getpid()}")
+        manager.settimeout(30)
+        with op.serving(NOTIFY_SOCKET=f"@{address[1:]}") as server:
+            assert manager.recv(100) == b"READY=1"
+            assert stat.S_IMODE((op.home / "control.sock").stat().st_mode) == 0o600
+            op.run("hookctl-aria2", "a1", "1", "gone\n\x1b[2J")
+            assert "gone\\n\\x1b[2J does not exist" in op.await_line(server, "Report 1")
+        assert manager.recv(100) == b"STOPPING=1"
+
+
+def test_metrics_and_status_agree_with_what_happened_with_and_without_an_owner(op):
+    def figures():
+        families = text_string_to_metric_families(op.run("hookctl", "metrics").stdout)
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    with op.owner() as host:
+        host.finalize("one", op.write("1.bin"), save_dir=op.downloads)
+        host.deliveries.drain()
+        op.site.routes["/hook"] = Answer(status=302, headers={"Location": "/hook"})
+        host.finalize("two", op.write("2.bin"), save_dir=op.downloads)
+        host.deliveries.drain()
+        owned, status = figures(), op.run("hookctl", "status").stdout
+    alone = figures()
+    assert [(each["hookrun_up",], each["hookrun_workers",]) for each in (owned, alone)] == [
+        (1, 2),
+        (0, 0),
+    ]
+    for each in (owned, alone):
+        assert each["hookrun_tasks", "completed"] == 2
+        assert each["hookrun_deliveries_delivered_total", "acme.webhook"] == 1
+        assert each["hookrun_deliveries_retrying", "acme.webhook"] == 1
+        assert each["hookrun_recent_calls", "beforeFinalize", "ok", "acme.sorter"] == 2
+        assert (
+            each["hookrun_recent_call_max_seconds", "afterComplete", "failed", "acme.webhook"] > 0
+        )
+        assert each["hookrun_oldest_pending_seconds",] > 0
+    assert "2 completed" in status
+    assert "acme.sorter" in status
+    assert len(status.splitlines()) < 24
+
+
+def test_completion_offers_nested_commands(op):
+    assert "_HOOKCTL_COMPLETE" in op.run("hookctl", "completion", "bash").stdout
+    words = {"COMP_WORDS": "hookctl ingest ar", "COMP_CWORD": "2"}
+    assert op.run("hookctl", _HOOKCTL_COMPLETE="bash_complete", **words).stdout == "plain,aria2\n"
