@@ -125,14 +125,14 @@ class Inspector:
             return None
         if survey.stamp in self._known:
             return self._known[survey.stamp]
-        reusable = self._reuse and trusted
+        reusable = self._reuse and trusted and _is_costly(survey)
         # A write through a memory map moves no timestamp unless the page was clean.
         if reusable or not expected:
-            self._disk.sync_artifact(spot, limit, self.watch)
+            self._disk.sync_artifact(spot, survey.entries, self.watch)
             if not trusted:
                 # A network volume sets mtime when the bytes arrive.
                 survey = self._survey(spot, limit, trusted)
-        reusable = reusable and _clock_has_passed(survey.newest_ctime, wait=_is_costly(survey))
+        reusable = reusable and _clock_has_passed(survey.newest_ctime)
         identity = self._read(spot, survey, "verifying" if expected else "hashing")
         if self._survey(spot, limit, trusted) != survey or not survey.could_be(identity):
             raise Changed
@@ -182,16 +182,17 @@ class Inspector:
 
 
 def _is_costly(survey: Survey) -> bool:
+    """Anything less is read again sooner than it is synced and its timestamps are waited for."""
     return survey.size > 4 * CHUNK_BYTES or survey.entries > 100
 
 
-def _clock_has_passed(ctime_ns: int, *, wait: bool) -> bool:
+def _clock_has_passed(ctime_ns: int) -> bool:
     """Until it has, a further write could leave the timestamps as they are."""
     second = 1_000_000_000
     # Some volumes keep only whole seconds.
     stamped_until = ctime_ns if ctime_ns % second else ctime_ns + second
     while (ahead := stamped_until - time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)) >= 0:
-        if not wait or ahead > _LONGEST_TICK_NS:
+        if ahead > _LONGEST_TICK_NS:
             return False
         time.sleep(0.001)
     return True

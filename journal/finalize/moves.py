@@ -154,7 +154,7 @@ class Moves:
     def _move(self, origin: Slot, to: Slot) -> None:
         """To a public name, replacing nothing."""
         method = self._book.plan.method
-        self._unsynced += [to, origin]
+        self._unsynced[:0] = to, origin
         if method == "noreplace":
             self._disk.rename_noreplace(self._spot(origin), self._spot(to))
         elif method == "link":
