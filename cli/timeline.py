@@ -102,7 +102,7 @@ def _delivery(delivery: Delivery) -> _Row:
         f"{delivery.hook} {delivery.id}",
         f"attempts: {delivery.attempts}",
         delivery.reason,
-        error and _blamed(None, error.message, error.code),
+        _blamed(None, error.message, error.code) if error else None,
         f"next at {local_time(retry_at)}" if retry_at else None,
     ]
     detail = "; ".join(filter(None, remarks))

@@ -37,7 +37,7 @@ Work = Callable[[Supervisor, Site], Awaitable[None]]
 @dataclass
 class Trial:
     points: tuple[Point, ...]
-    # Where each kill struck. Threads can take fewer steps than before, so a point may be missed.
+    # Where each kill struck. A point beyond the last step is never reached.
     kills: list[str] = field(default_factory=list)
     recovery_steps: int = 0
     ending: str | None = None
@@ -145,12 +145,16 @@ def crash_each(cases: Iterable[Case], options: Options, homes: Path) -> Iterator
 def _explore(ground: Range, steps: int, options: Options) -> list[Trial]:
     chance = random.Random(f"{options.seed} {ground.case.name}")
     chosen = points(steps)
-    if options.sample and options.sample < len(chosen):
-        chosen = chance.sample(chosen, options.sample)
+    if options.sample:
+        chosen = chance.sample(chosen, min(options.sample, len(chosen)))
     once = spread(ground.attempt, [(point,) for point in chosen])
+    # Threads can also take more steps than at the rehearsal: go on until a run meets no kill.
+    while once[-1].kills and not options.sample:
+        steps += 1
+        once += spread(ground.attempt, [(point,) for point in points(steps)[-2:]])
     twice = []
     for trial in once:
-        again = points(trial.recovery_steps)
+        again = points(trial.recovery_steps) if trial.kills else []
         if again and not options.thorough:
             again = [chance.choice(again)]
         twice += [(*trial.points, point) for point in again]

@@ -88,8 +88,8 @@ class Download(Case):
         places = map(pictures.take, self.named_places(site))
         require(self.content in places, "the download is not whole in any place that hookctl names")
         at_target = pictures.take(site.folder / self.target)
-        placeholders = {".": b""}, {".": None}
-        allowed = {}, self.content, self.result, *placeholders
+        placeholders: list[Picture] = [{".": b""}, {".": None}]
+        allowed = [{}, self.content, self.result, *placeholders]
         require(at_target in allowed, "the target's name shows an unfinished copy")
 
     def is_done(self, task: Task, site: Site) -> bool:

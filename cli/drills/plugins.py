@@ -22,7 +22,7 @@ def write_witness(parent: Path, plugin_id: str, version: str = "1.0.0") -> Path:
 
 
 def write_plugin(parent: Path, script: str, identity: dict[str, str], **fields: Any) -> Path:
-    """The script finds `identity`, an id and a version, in the constant `PLUGIN`."""
+    """The script finds `identity`, an id and a version, in the global `PLUGIN`."""
     manifest = {
         "manifestVersion": 1,
         "name": identity["id"],
@@ -40,5 +40,5 @@ def write_plugin(parent: Path, script: str, identity: dict[str, str], **fields: 
     folder = parent / "{id}-{version}".format_map(identity)
     folder.mkdir(exist_ok=True)
     (folder / "motrix-plugin.json").write_text(json.dumps(manifest))
-    (folder / "plugin.js").write_text(f"const PLUGIN = {json.dumps(identity)};\n{source}")
+    (folder / "plugin.js").write_text(f"globalThis.PLUGIN = {json.dumps(identity)};\n{source}")
     return folder

@@ -43,6 +43,7 @@ class Steps:
         self.fault = fault
         self.effects = Effects()
         self._turn = threading.Lock()
+        self._rows_changed: dict[object, int] = {}
         for action in _ACTIONS:
             setattr(self.effects, action, self._watched(action, getattr(volume, action)))
 
@@ -62,10 +63,18 @@ class Steps:
 
     def _watched(self, action: str, act: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*args: Any, **keywords: Any) -> Any:
+            if action == "commit" and not self._has_changes(*args):
+                return act(*args, **keywords)
             with self.take(Step(action, _subjects(*args))):
                 return act(*args, **keywords)
 
         return watched
+
+    def _has_changes(self, connection: Any) -> bool:
+        """Idle housekeeping commits when it likes, and would shift the numbers."""
+        before = self._rows_changed.get(connection, 0)
+        self._rows_changed[connection] = connection.total_changes
+        return bool(connection.total_changes > before)
 
 
 def points(count: int) -> list[Point]:

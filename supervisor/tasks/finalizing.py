@@ -93,9 +93,7 @@ class Finalizing:
                 quiesce, attempt.quiesce, self.quiesce_timeout, self.ledger.clock
             )
             await lease.unless_stopped(stop_writers)
-        report = attempt.progress and partial(
-            asyncio.get_running_loop().call_soon_threadsafe, attempt.progress
-        )
+        report = _on_this_loop(attempt.progress) if attempt.progress else None
         watch = Watch(progress=report, cancelled=lease.stopping.is_set)
         hold = await lease.in_thread(
             partial(
@@ -164,6 +162,11 @@ class Finalizing:
                 await self.ledger.fail(lease, task, task_error(error))
                 return
         await self.ledger.set_back(lease, task, task_error(error))
+
+
+def _on_this_loop(callback: Callable[[Progress], object]) -> Callable[[Progress], object]:
+    loop = asyncio.get_running_loop()
+    return lambda progress: loop.call_soon_threadsafe(callback, progress)
 
 
 def _proposed_target(task: Task, *, stays: bool) -> str:

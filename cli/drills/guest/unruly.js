@@ -11,7 +11,7 @@ function spin() {
 const MISDEEDS = {
   spin,
   async "spin-on-await"() {
-    for (;;) await 1;
+    for (;;) await Promise.resolve();
   },
   backtrack: () => /^(a+)+$/.test(`${"a".repeat(64)}b`),
   hang: () => new Promise(() => {}),

@@ -2,6 +2,8 @@
 
 import { commands, hooks, storage } from "motrix:plugin-api";
 
+const { PLUGIN } = globalThis;
+
 function tell(id, message) {
   return commands.execute("app.drill.note", { id, message, version: PLUGIN.version });
 }

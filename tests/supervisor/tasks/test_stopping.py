@@ -143,3 +143,15 @@ async def test_a_hook_may_have_the_application_cancel_its_task(tmp_path):
         error = await error_of(host.finalize("t", downloaded(tmp_path), save_dir=tmp_path))
         ending = await anext(host.occurrences.watch())
         assert (error.code, ending.status) == ("host.task_cancelled", "error")
+
+
+async def test_progress_is_reported_on_the_callers_loop(tmp_path):
+    reports = []
+
+    def progress(now):
+        reports.append((threading.current_thread(), now.stage, now.done_bytes, now.total_bytes))
+
+    async with staged(tmp_path, {}) as (host, _):
+        source = downloaded(tmp_path)
+        await host.finalize("t", source, save_dir=tmp_path, mode="copy", progress=progress)
+    assert (threading.current_thread(), "copying", 12, 12) in reports

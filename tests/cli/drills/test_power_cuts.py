@@ -1,0 +1,117 @@
+"""The finalize drill's cases and checks, with a power cut for the kill.
+
+A kill keeps the page cache, so it cannot show a missing fsync. HOOKRUN_THOROUGH=1 tries every case.
+"""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from hookrun.cli.drills import pictures
+from hookrun.cli.drills.case import require
+from hookrun.cli.drills.child import Broken
+from hookrun.cli.drills.crashes import Range
+from hookrun.cli.drills.downloads import task_id
+from hookrun.cli.drills.finalize import CASES
+from hookrun.cli.drills.steps import Steps
+from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.store.journal import DATABASE_NAME
+from hookrun.supervisor import HookError
+from support.power_cuts import PowerVolume
+
+BY_NAME = {case.name: case for case in CASES}
+USUAL = ["in-place-file", "new-folder", "rename-tree", "nfs-file", "cross-device-file"]
+
+
+@pytest.mark.guarantee("H19", holds=True)
+@pytest.mark.parametrize("name", BY_NAME if os.environ.get("HOOKRUN_THOROUGH") else USUAL)
+async def test_a_power_cut_at_any_step_loses_nothing(tmp_path, name):
+    if obstacle := BY_NAME[name].obstacle():
+        pytest.skip(obstacle)
+    assert await problems_of(BY_NAME[name], tmp_path) == []
+
+
+@pytest.mark.guarantee("H19", holds=False)
+@pytest.mark.parametrize(
+    ("sync", "name", "harm"),
+    [
+        ("sync_artifact", "rename-file", "the download is not whole"),
+        ("sync_folder", "link-file", "its path does not hold the result"),
+    ],
+)
+async def test_a_missing_fsync_is_caught(tmp_path, monkeypatch, sync, name, harm):
+    monkeypatch.setattr(Disk, sync, lambda *_: None)
+    assert any(harm in problem for problem in await problems_of(BY_NAME[name], tmp_path))
+
+
+async def problems_of(case, folder):
+    """Notes what each point of one run could leave behind, then recovers from each of those."""
+    ground, problems = Range(case, folder, folder), []
+    await ground.prepare()
+    with ground.site() as site:
+        case.lay_out(site)
+        wrecks = await _collect_wrecks(case, site)
+        assert len(wrecks) > 3
+        for story, home, image in wrecks:
+            shutil.rmtree(site.folder)
+            shutil.rmtree(site.home)
+            shutil.copytree(home, site.home)
+            try:
+                await _recover(case, site, image)
+            except (Broken, HookError) as problem:
+                problems.append(f"{story}: {problem}")
+    return problems
+
+
+async def _collect_wrecks(case, site):
+    wrecks, homes = {}, []
+
+    def note(point, step):
+        if point.side == "before":
+            return
+        # Before its first journal entry, an unsynced download is the downloader's to lose.
+        journal = site.reports().journal
+        if step.action == "commit" and journal.list(task_id=task_id(site), finished=True):
+            homes.append(_copy_home(site, len(homes)))
+        if homes:
+            story = f"after step {point.number} ({step})"
+            for image in power.after_power_cut():
+                key = homes[-1], image.key()
+                wrecks.setdefault(key, (f"power cut {story}", homes[-1], image))
+            # A recovery must also sync what the dead process left in the page cache.
+            image = power.after_kill()
+            key = homes[-1], image.key(), "kill"
+            wrecks.setdefault(key, (f"kill {story}", homes[-1], image))
+
+    with closing(PowerVolume(case.volume(site), site.folder, site.folder / case.source)) as power:
+        async with case.supervised(site, Steps(power.effects, note)) as host:
+            await case.act(host, site)
+    return list(wrecks.values())
+
+
+def _copy_home(site, number):
+    """SQLite syncs each commit, so what has been committed is what a power cut leaves."""
+    copy, database = site.home.with_name(f"home-{number}"), site.home / DATABASE_NAME
+    shutil.copytree(site.home, copy, ignore=shutil.ignore_patterns(f"{database.name}*", "*lock"))
+    with (
+        closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as live,
+        closing(sqlite3.connect(copy / database.name)) as saved,
+    ):
+        live.backup(saved)
+    return copy
+
+
+async def _recover(case, site, image):
+    with closing(PowerVolume.restored(case.volume(site), site.folder, image)) as power:
+        case.check_wreck(site)
+        async with case.supervised(site, Steps(power.effects)) as host:
+            await case.await_recovery(host, site)
+            await case.check(host, site)
+        worst = next(power.after_power_cut())
+    shutil.rmtree(site.folder)
+    PowerVolume.restored(case.volume(site), site.folder, worst).close()
+    safe = pictures.take(site.folder / case.target) == case.result
+    require(safe, "the finished task would not survive a second power cut")

@@ -1,0 +1,46 @@
+"""Real volumes. Each skips the test where it cannot be mounted."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+
+def _run(*command):
+    if os.geteuid() or not shutil.which(command[0]):
+        pytest.skip(f"needs root and {command[0]}")
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        pytest.skip(f"{command[0]} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
+@contextmanager
+def mounted(point, *arguments, program="mount"):
+    point.mkdir(parents=True, exist_ok=True)
+    _run(program, *arguments, point)
+    try:
+        yield point
+    finally:
+        subprocess.run(["umount", "--lazy", point], check=True)
+
+
+def tmpfs(point, size="16m"):
+    return mounted(point, "-t", "tmpfs", "-o", f"size={size}", "tmpfs")
+
+
+@contextmanager
+def exfat(point):
+    """No hard links, no no-replace rename, and one name for `a` and `A`."""
+    image = point.with_suffix(".img")
+    with image.open("wb") as file:
+        file.truncate(16 << 20)
+    _run("mkfs.exfat", image)
+    device = _run("losetup", "--find", "--show", image)
+    try:
+        with mounted(point, device, program="mount.exfat-fuse"):
+            yield point
+    finally:
+        subprocess.run(["losetup", "--detach", device], check=True)
