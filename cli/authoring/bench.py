@@ -182,7 +182,12 @@ class Bench:
             self._forget_deliveries()
             path = _lay_out(run.save_dir, name, content)
             self._host.fail(run.task_id, path=path, **self._facts(run, facts))
-            self._deliver(run)
+            try:
+                self._deliver(run)
+            finally:
+                task = self._host.tasks.get(run.task_id)
+                if task.file_path != str(path):
+                    run.effects = self._effects(task, {"file_path": task.file_path})
 
         return self._try_hook("onError", act)
 
@@ -258,14 +263,14 @@ class Bench:
             raise HookError(step.error_code, step.error_message or "", plugin_id=self.plugin.id)
         return step
 
-    def _effects(self, task: Task, changed: Collection[str]) -> dict[str, Any]:
+    def _effects(self, task: Task, changed: dict[str, Any]) -> dict[str, Any]:
         """The task's own account of the values is masked, so they come from the task."""
         values = task.to_dict() | {
             "headers": dict(task.headers),
             "metadata": task.metadata.get(self.plugin.id, {}),
             "file_path": task.file_path and os.path.relpath(task.file_path, task.save_dir),
         }
-        return {name: values[name] for name in changed}
+        return {name: values.get(name, shown) for name, shown in changed.items()}
 
     def _deliver(self, run: _Run) -> None:
         self._take_traces()

@@ -7,21 +7,25 @@ from pathlib import Path
 from typing import Any, Final
 
 from hookrun.cli.authoring.trial import Trial
-from hookrun.cli.output import print_error, print_line, print_table, say
+from hookrun.cli.output import print_error, print_line, say
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.supervisor.packages.folder import read_folder, read_manifest
 
-_BODY_CHARACTERS: Final = 400
+_BODY_CHARACTERS: Final = 1000
 # Of a minified bundle's one line, this much is shown on either side of the place.
 _EXCERPT_CHARACTERS: Final = 60
 
 
 def print_trial(trial: Trial) -> None:
-    if rows := list(_rows(trial)):
-        print_table(["", ""], rows)
-    elif not trial.error:
+    """Raises the trial's failure, after printing what led up to it."""
+    rows = list(_rows(trial))
+    for label, text in rows:
+        print_line(f"{label:<11} {text}")
+    if trial.error:
+        raise trial.error.as_exception(trial.plugin_id)
+    if not rows:
         print_line(f"{trial.entry} ran, and changed nothing.")
 
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Final, TypeVar, get_args
+from typing import Any, Final, get_args
 
 import click
 
@@ -18,31 +18,30 @@ from hookrun.cli.output import (
     say,
 )
 from hookrun.cli.shell import current_home, reading, writing
+from hookrun.cli.task_options import together
 from hookrun.journal.store.lock import home_owner
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.deliveries import Delivery, DeliveryHook, DeliveryStatus, Rejection
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ERROR_WIDTH: Final = 72
 
 
-class _Moment(click.ParamType):
-    name = "time"
+def _moment(_: click.Context, __: click.Parameter, given: str | None) -> int | None:
+    if given is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", given):
+            seconds = time.time() - int(ago[1]) * _SECONDS[ago[2]]
+        else:
+            seconds = datetime.fromisoformat(given).timestamp()
+    except (ValueError, OverflowError):
+        advice = f"{given!r} is neither an age, like 12h, nor a date, like 2026-03-01T08:00"
+        raise click.BadParameter(advice) from None
+    return max(0, round(seconds * 1000))
 
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", value):
-                seconds = time.time() - int(ago[1]) * _SECONDS[ago[2]]
-            else:
-                seconds = datetime.fromisoformat(value).timestamp()
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is neither an age, like 12h, nor a date, like 2026-03-01T08:00")
-        return max(0, round(seconds * 1000))
 
-
-_FILTERS: Final = (
+_filters: Final = together(
     click.option("--plugin", "plugin_id", metavar="ID", help="Only those owed to this plugin."),
     click.option("--task", "task_id", metavar="ID", help="Only those about this task."),
     click.option(
@@ -53,17 +52,14 @@ _FILTERS: Final = (
     ),
     click.option(
         "--since",
-        type=_Moment(),
+        metavar="TIME",
+        callback=_moment,
         help="Only those created from this time on: an age (90m, 12h, 7d) or an ISO date.",
     ),
-    click.option("--until", type=_Moment(), help="Only those created before this time."),
+    click.option(
+        "--until", metavar="TIME", callback=_moment, help="Only those created before this time."
+    ),
 )
-
-
-def _filters(command: F) -> F:
-    for option in reversed(_FILTERS):
-        command = option(command)
-    return command
 
 
 @click.group()

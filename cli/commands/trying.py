@@ -27,8 +27,6 @@ def try_(source: str, entry: str, as_json: bool, **sample: Any) -> None:
             print_json(trial)
             click.get_current_context().exit(1 if trial.error else 0)
         print_trial(trial)
-        if trial.error:
-            raise trial.error.as_exception(trial.plugin_id)
     except HookError as error:
         if as_json:
             raise

@@ -10,6 +10,8 @@ from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.settings.runtime import WorkerSettings
 
 _FORGOTTEN_AFTER = 24 * 3600
+# Their failing is the point: after three bad downloads, the fourth must still be checked.
+_NEVER_SKIPPED = {"hookrun.checksum"}
 # Failures that say nothing about the plugin.
 _BLAMELESS = {
     HookCode.ABORTED,
@@ -62,7 +64,7 @@ class Breakers:
         self._streaks.pop((plugin.id, hook), None)
 
     def failed(self, plugin: InstalledPlugin, hook: PreHook, error: HookError) -> None:
-        if error.code not in _BLAMELESS:
+        if error.code not in _BLAMELESS and plugin.id not in _NEVER_SKIPPED:
             streak = self._streak(plugin, hook)
             failures = streak.failures + 1 if streak else 1
             now = self._clock.monotonic()

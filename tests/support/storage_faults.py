@@ -1,25 +1,15 @@
 """Real trouble for a home's database."""
 
-import os
 import sqlite3
-import subprocess
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
-import pytest
+from support.mounts import tmpfs
 
 _DISK_MIB = 4
 
 
-@contextmanager
-def mounted_disk(disk):
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={_DISK_MIB}m", "tmpfs", disk]
-    if os.geteuid() or subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("mounting a small tmpfs needs root")
-    try:
-        yield disk
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
+def small_volume(point):
+    return tmpfs(point, f"{_DISK_MIB}m")
 
 
 def fill(disk):

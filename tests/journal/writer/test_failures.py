@@ -13,7 +13,7 @@ from hookrun.journal.store.journal import Journal, read_only
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.writer import WriterLimits
 from hookrun.protocol.errors import HookError
-from support.storage_faults import damage_table, fill, mounted_disk
+from support.storage_faults import damage_table, fill, small_volume
 from support.writes import CREATE_NOTES, Gate, Note, Run, hold, notes
 
 
@@ -41,7 +41,7 @@ def test_a_database_with_no_room_fails_only_the_write_that_does_not_fit(journal,
 
 @pytest.fixture
 def small_disk(tmp_path):
-    with mounted_disk(tmp_path / "disk") as disk:
+    with small_volume(tmp_path / "disk") as disk:
         yield disk
 
 

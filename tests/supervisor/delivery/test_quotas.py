@@ -198,7 +198,8 @@ async def test_buckets_past_the_global_limit_merge_into_the_overflow(tmp_path):
         await rig.sql(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
                INSERT INTO delivery_tombstones
-               SELECT 'old.p' || i, 'queue_capacity', '1970-01-01', 'onError', 1, '', '', i, i FROM n""",
+               SELECT 'old.p' || i, 'queue_capacity', '1970-01-01', 'onError', 1, '', '', i, i
+               FROM n""",
             delivery_tombstones.BUCKETS - 1,
         )
         assert len(await reject(rig, [("new.a", "onError", 1)])) == 8192

@@ -9,7 +9,7 @@ import pytest
 from hookrun.journal.writer import writer
 from hookrun.supervisor import BlockingSupervisor, HookError
 from support.plugins import write_plugin
-from support.storage_faults import damage_table, fill, mounted_disk
+from support.storage_faults import damage_table, fill, small_volume
 from support.subscribers import World, states, subscriber
 
 STORES = """
@@ -38,7 +38,7 @@ def trouble(request, tmp_path, monkeypatch):
             yield
 
     if request.param == "full":
-        with mounted_disk(disk):
+        with small_volume(disk):
             yield disk / "home", "host.storage_full", full
     else:
         monkeypatch.setattr(writer, "WriterLimits", partial(writer.WriterLimits, busy_wait=0.05))
