@@ -71,8 +71,9 @@ class Bridge:
             return None
 
 
-def _frames_with(call: Call, attachment: str) -> bytes:
+def _frames_with(call: WorkerMessage, attachment: str) -> bytes:
     """All of them or none: a `Chunk` that no `Call` follows would break the protocol."""
+    assert isinstance(call, Call)
     is_text = attachment.startswith('"')
     data = _decode(attachment).encode() if is_text else b64decode(attachment)
     if len(data) > limits.ATTACHMENT_BYTES:

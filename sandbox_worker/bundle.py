@@ -53,7 +53,8 @@ def redirect_imports(source: str, offsets: Sequence[int]) -> str:
 
 
 def _replace(source: str, offsets: Sequence[int], replacement: Callable[[int], str]) -> str:
-    pieces, kept_from = [], 0
+    pieces: list[str] = []
+    kept_from = 0
     for offset in offsets:
         pieces += source[kept_from:offset], replacement(offset)
         kept_from = offset + _QUOTED

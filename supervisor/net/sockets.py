@@ -28,6 +28,7 @@ IDLE_LINES: Final = 16
 # How long an address has to answer when there is another to try.
 FALLBACK_SECONDS: Final = 2
 
+_PIECE_BYTES: Final = 256 * 1024
 _FAILURES: Final = (
     httpcore.NetworkError,
     httpcore.ProtocolError,
@@ -105,8 +106,8 @@ class SocketRoute:
         line = self._take_idle(origin) or await self._new_line(origin)
         reusable = False
         try:
-            headers = hop.wire_headers()
-            async with line.pool.stream(hop.method, url, headers=headers, content=hop.body) as got:
+            headers, body = hop.wire_headers(), hop.body and _in_pieces(hop.body)
+            async with line.pool.stream(hop.method, url, headers=headers, content=body) as got:
                 yield Incoming(got.status, header_text(got.headers), got.aiter_stream())
             reusable = bool(line.pool.connections) and len(self._idle) < IDLE_LINES
         except _FAILURES as error:
@@ -143,6 +144,12 @@ class SocketRoute:
         task = asyncio.create_task(line.close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    """Sent whole, a large body would be copied several times within one turn of the loop."""
+    for start in range(0, len(body), _PIECE_BYTES):
+        yield body[start : start + _PIECE_BYTES]
 
 
 def tls_context(ca_file: str | None) -> ssl.SSLContext:

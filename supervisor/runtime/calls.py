@@ -2,10 +2,11 @@
 
 import asyncio
 import inspect
+import io
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -54,7 +55,8 @@ class Calls:
         self._on_finished = on_finished
         self._pending: dict[int, _Pending] = {}
         self._unwanted: set[int] = set()
-        self._attachment = bytearray()
+        # Unlike a bytearray, it gives up its bytes without copying them.
+        self._attachment = io.BytesIO()
         self._closed = False
 
     @property
@@ -83,17 +85,17 @@ class Calls:
                 self._pending[number].task.cancel()
 
     def _attach(self, data: bytes) -> None:
-        if len(self._attachment) + len(data) > limits.ATTACHMENT_BYTES:
+        if self._attachment.tell() + len(data) > limits.ATTACHMENT_BYTES:
             raise Violation(f"sent an attachment over {limits.ATTACHMENT_BYTES} bytes")
-        self._attachment += data
+        self._attachment.write(data)
 
     def _start(self, call: Call) -> None:
         if call.call in self._pending:
             raise Violation("reused the number of a call in flight")
         data = call.data
-        if self._attachment:
+        if self._attachment.tell():
             self._attach(data or b"")
-            data, self._attachment = bytes(self._attachment), bytearray()
+            data, self._attachment = self._attachment.getvalue(), io.BytesIO()
         size = len(call.args) + len(data or b"")
         try:
             row, args = self._table.admit(self._invocation, call)
@@ -141,7 +143,8 @@ class Calls:
             if not self._worker.has_room_for(len(result.data)):
                 self._refuse(number, _crowded())
                 return
-            value, data, step = _raw(result.value), result.data, limits.CHUNK_BYTES
+            value, step = _raw(result.value), limits.CHUNK_BYTES
+            data = cast(bytes, memoryview(result.data))  # It encodes alike, and slices for free.
             last = max(len(data) - 1, 0) // step * step
             for start in range(0, last, step):
                 self._send(Chunk(invocation_id, number, data[start : start + step]))

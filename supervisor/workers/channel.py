@@ -5,6 +5,7 @@ Pacing follows the loop's own time and not the injected clock: what it shares ou
 
 import asyncio
 import socket
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Final, cast
@@ -21,7 +22,6 @@ LOAD_BYTES: Final = 32 * MIB
 UNSENT_BYTES: Final = 128 * MIB
 MESSAGES_PER_TURN: Final = 4
 _READ_BYTES: Final = 32 * KIB
-_WRITE_BYTES: Final = 256 * KIB
 
 _decode = msgspec.json.Decoder(WorkerMessage).decode
 
@@ -43,27 +43,31 @@ class Channel(asyncio.BufferedProtocol):
         self._messages = pacing.Allowance(pacing.MESSAGES, self._loop.time())
         self._bytes = pacing.Allowance(pacing.BYTES, self._loop.time())
         # Held here because the transport's own queue takes linear time to measure itself.
-        self._unsent = bytearray()
+        self._unsent: deque[bytes | Chunk] = deque()
+        self._unsent_bytes = 0
         self._congested = False
 
     def send(self, message: HostMessage) -> None:
-        frame = encode_frame(message, LOAD_BYTES if isinstance(message, Load) else MESSAGE_BYTES)
+        limit = LOAD_BYTES if isinstance(message, Load) else MESSAGE_BYTES
+        # A chunk is encoded in its turn: a whole attachment at once would hold up the loop.
+        item = message if isinstance(message, Chunk) else encode_frame(message, limit)
         if not self._open or self._transport.is_closing():
             return
         if not isinstance(message, (Reply, Chunk, Abort)):
             self._messages.open_entry()
             self._bytes.open_entry()
         if not self._congested:
-            self._transport.write(frame)
-        elif len(self._unsent) + len(frame) <= UNSENT_BYTES:
-            self._unsent += frame
+            self._write(item)
+        elif self._unsent_bytes + _size(item) <= UNSENT_BYTES:
+            self._unsent.append(item)
+            self._unsent_bytes += _size(item)
         else:
             # Ceasing to read instead would deadlock an honest worker that is busy writing.
             self._end(f"it left more than {UNSENT_BYTES // MIB} MiB of messages unread")
 
     def has_room_for(self, attachment_bytes: int) -> bool:
         # Base64 adds a third, and the last quarter is kept for replies with no attachment.
-        return len(self._unsent) + attachment_bytes * 4 / 3 <= UNSENT_BYTES * 3 / 4
+        return self._unsent_bytes + attachment_bytes * 4 / 3 <= UNSENT_BYTES * 3 / 4
 
     def expect_no_more(self) -> None:
         """End after what has already arrived, even if some process still holds the other end."""
@@ -76,6 +80,7 @@ class Channel(asyncio.BufferedProtocol):
         if self._open:
             self._open = False
             self._unsent.clear()
+            self._unsent_bytes = 0
             self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -141,11 +146,17 @@ class Channel(asyncio.BufferedProtocol):
     def _flush(self) -> None:
         self._congested = False
         while self._unsent and not self._congested and not self._transport.is_closing():
-            piece = self._unsent[:_WRITE_BYTES]
-            del self._unsent[:_WRITE_BYTES]
-            self._transport.write(piece)
+            self._unsent_bytes -= _size(self._unsent[0])
+            self._write(self._unsent.popleft())
+
+    def _write(self, item: bytes | Chunk) -> None:
+        self._transport.write(encode_frame(item) if isinstance(item, Chunk) else item)
 
     def _end(self, violation: str | None) -> None:
         if self._open:
             self.close()
             self._on_end(violation)
+
+
+def _size(item: bytes | Chunk) -> int:
+    return len(item.data) * 4 // 3 if isinstance(item, Chunk) else len(item)

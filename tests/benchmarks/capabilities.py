@@ -29,7 +29,7 @@ LARGE = {
     "post 16 MiB": "http.post(args.small, big)",
     "get 16 MiB": "http.get(args.large, { responseType: 'bytes' })",
     "store 5 MB": "storage.set('key', 'x'.repeat(5e6)).then(() => storage.get('key'))",
-    "store 5,000 keys at once": "Promise.all(Array.from(Array(5000), (_, n) => storage.set(`${n}`, 0)))",
+    "store 5,000 keys": "Promise.all([...Array(5000)].map((_, n) => storage.set(`${n}`, 0)))",
     "list 5,000 keys": "storage.keys()",
 }
 

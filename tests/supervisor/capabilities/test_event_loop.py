@@ -67,4 +67,4 @@ async def test_nothing_that_blocks_runs_on_the_loop(tmp_path):
 
 
 if __name__ == "__main__":
-    print(json.dumps(asyncio.run(blocking_calls(Path(sys.argv[1]), sys.argv[2]))))
+    json.dump(asyncio.run(blocking_calls(Path(sys.argv[1]), sys.argv[2])), sys.stdout)
