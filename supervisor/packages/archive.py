@@ -40,7 +40,10 @@ def read_archive(data: bytes) -> Files:
         raise too_large("The archive", ARCHIVE_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            entries = archive.infolist()
+            entries = [entry for entry in archive.infolist() if entry.orig_filename != "./"]
+            for entry in entries:
+                # `tar -a -cf plugin.zip .` starts every name so.
+                entry.filename = entry.filename.removeprefix("./")
             _check_entries(entries)
             return {
                 entry.filename: _inflate(archive, entry) for entry in entries if not _is_dir(entry)
@@ -77,7 +80,7 @@ def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
         raise too_large("The unpacked archive", UNPACKED_BYTES)
     for entry in entries:
         name = entry.orig_filename
-        check_name(name.removesuffix("/"))
+        check_name(name.removeprefix("./").removesuffix("/"))
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise HookError(
                 InstallCode.ZIP_SYMLINK, f"{name!r} is a link or a device. Pack a plain file."

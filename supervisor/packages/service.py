@@ -294,6 +294,7 @@ class Packages:
             head = await self._repository.head(plugin_id)
             if head is None or head.settled:
                 row = get_plugin(self._repository.journal.db, plugin_id)
-                await asyncio.to_thread(self._shelf.sweep, plugin_id, row and row.lock.digest)
+                active = row.lock.digest if row else None
+                await asyncio.to_thread(self._shelf.sweep, plugin_id, active)
         except (OSError, HookError) as error:
             logger.warning("Old files of %s could not be removed: %s", plugin_id, error)

@@ -60,12 +60,28 @@ def test_zero_dates_and_attributes_and_folder_entries_are_all_fine():
 @pytest.mark.parametrize(
     "name",
     [
-        *("../evil", "a/../../evil", "/tmp/evil", "a\\b", "C:/evil", "a//b", "./a", "a/.", "/"),
+        *(
+            "../evil",
+            "a/../../evil",
+            "/tmp/evil",
+            "a\\b",
+            "C:/evil",
+            "a//b",
+            "././a",
+            ".//a",
+            "a/.",
+            "/",
+        ),
         *("a\nb", "a" * 256, "a/" * 16 + "b"),
     ],
 )
 def test_unsafe_names_are_refused(name):
     assert refusal(zipped((name, b"x"))).code == "plugin.install.zip_slip"
+
+
+def test_names_may_start_with_a_dot_and_a_slash():
+    dotted = {f"./{name}": data for name, data in BASE.items()}
+    assert read_archive(zipped(("./", b""), ("./dist/", b""), base=dotted)) == BASE
 
 
 def test_a_nul_cannot_hide_the_rest_of_a_name():
@@ -86,6 +102,7 @@ def test_links_and_devices_are_refused(kind):
         ["a", "a/b"],
         ["a/b", "a"],
         ["a", "a/"],
+        ["a", "./a"],
         ["a", "A"],
         ["x/a", "X/b"],
         ["é", "e\u0301"],

@@ -143,17 +143,17 @@ async def test_installs_that_race_leave_one_whole_version(home, tmp_path):
     assert shelf(home) == {plugin.digest, "published"}
 
 
-@pytest.mark.parametrize("side", ["before", "after", "from then on"])
+@pytest.mark.parametrize("lasting", [False, True])
 async def test_a_disk_fault_at_any_step_leaves_one_version_and_needs_no_restart(
-    home, tmp_path, side
+    home, tmp_path, lasting
 ):
-    """A fault `after` a step is a lost response: the step happened, and its caller cannot know."""
     steps = Steps(Effects())
 
     def fault_at(number):
         def fault(point, step):
-            lasting = side == "from then on" and point.number >= number
-            if lasting or (point == (side, number) and (side, step.action) != ("after", "commit")):
+            # A passing fault is a lost response: the file action happened, yet it raises.
+            side = "before" if step.action == "commit" else "after"
+            if point.number >= number if lasting else point == (side, number):
                 raise OSError(errno.EIO, "Input/output error")
 
         return fault

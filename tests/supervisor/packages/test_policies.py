@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 
+from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor import HookError, Supervisor
 from support.packages import ID, refusal, release, running, sql
-from support.writes import Gate, SteppedCommits
+from support.writes import Gate
 
 ASKS = {"permissions": ["notify"], "optionalPermissions": ["storage"]}
 
@@ -57,6 +58,20 @@ async def test_an_id_that_names_nothing_is_a_coded_error_everywhere(home):
             assert (await plugins.abandon(name), await plugins.list(after=name)) == (False, [])
 
 
+class HeldChange(Effects):
+    """Stops at `gate` before committing a change to a plugin, and lets other commits by."""
+
+    gate = None
+    _standing = ()
+
+    def commit(self, connection):
+        query = "SELECT id, generation FROM plugins UNION SELECT id, state FROM installations"
+        before, self._standing = self._standing, tuple(connection.execute(query))
+        if self.gate and self._standing != before:
+            self.gate()
+        super().commit(connection)
+
+
 CHANGES = {
     "disable": (lambda plugins, _: plugins.disable(ID), None),
     "revoke": (lambda plugins, _: plugins.revoke(ID, "notify"), None),
@@ -68,10 +83,10 @@ CHANGES = {
 @pytest.mark.parametrize("kind", CHANGES)
 async def test_a_change_whose_caller_is_cancelled_still_takes_effect(home, tmp_path, kind):
     change, expected = CHANGES[kind]
-    effects, gate = SteppedCommits(), Gate()
+    effects, gate = HeldChange(), Gate()
     async with Supervisor(home, effects=effects) as host:
         await host.plugins.install(release(tmp_path, **ASKS), approve=True)
-        effects.before = gate
+        effects.gate = gate
         caller = asyncio.create_task(change(host.plugins, tmp_path))
         await gate.reached()
         waiting = asyncio.create_task(host.plugins.quarantine(ID))
@@ -86,9 +101,9 @@ async def test_a_change_whose_caller_is_cancelled_still_takes_effect(home, tmp_p
 
 
 async def test_closing_waits_for_a_change_whose_caller_has_gone(home, tmp_path):
-    effects, gate = SteppedCommits(), Gate()
+    effects, gate = HeldChange(), Gate()
     async with Supervisor(home, effects=effects) as host:
-        effects.before = gate
+        effects.gate = gate
         caller = asyncio.create_task(host.plugins.install(release(tmp_path), approve=True))
         await gate.reached()
         caller.cancel()
