@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := protocol sandbox_worker journal supervisor cli
 
-.PHONY: demo test lint typecheck
+.PHONY: demo test reference lint typecheck
 
 demo: $(VENV)/.test
 	$(BIN)/hookctl demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+reference: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m support.reference
 
 lint: typecheck
 	$(BIN)/ruff check .

@@ -59,9 +59,9 @@ class Operator:
         sorting = {"beforeFinalize": "post-process"}
         posting = {"afterComplete": "audit", "onError": "audit"}
         for name, source, hooks in (("sorter", SORTER, sorting), ("webhook", WEBHOOK, posting)):
-            source = f"const SITE = {self.site.url('')!r};{source}"
+            script = f"const SITE = {self.site.url('')!r};{source}"
             folder = write_plugin(
-                self.folder, f"acme.{name}", source, hooks=hooks, permissions=["http"]
+                self.folder, f"acme.{name}", script, hooks=hooks, permissions=["http"]
             )
             host.plugins.install(folder, approve=True)
 

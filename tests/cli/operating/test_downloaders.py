@@ -16,7 +16,14 @@ from support.operating import eventually
 
 PIECE = 16384
 TREE = {"sub/a.bin": random.Random(1).randbytes(40_000), "b.bin": random.Random(2).randbytes(9_000)}
-LOOPBACK_ONLY = ["--interface=127.0.0.1", "--disable-ipv6", "--enable-dht=false", "--enable-dht6=false", "--bt-enable-lpd=false", "--enable-peer-exchange=false"]
+LOOPBACK_ONLY = [
+    "--interface=127.0.0.1",
+    "--disable-ipv6",
+    "--enable-dht=false",
+    "--enable-dht6=false",
+    "--bt-enable-lpd=false",
+    "--enable-peer-exchange=false",
+]
 
 
 def needs(program):
