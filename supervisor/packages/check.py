@@ -30,14 +30,21 @@ from hookrun.supervisor.settings.packages import PackageSettings
 
 # A use, rather than the bare word, which is common in strings and comments.
 _EXTRA_GLOBAL: Final = re.compile(
-    r"(?<![\w$.])(?:(console)\.\w+|(atob|btoa|queueMicrotask))\s*\("
+    r"(?<![\w$.])(?:(console|AbortSignal)\.\w+|(atob|btoa|queueMicrotask))\s*\("
     r"|\bnew\s+(TextEncoder|TextDecoder|AbortController)\b"
 )
 _SETTINGS: Final = "contributes.configuration.schema"
 _LEAST_MANIFEST: Final = {
-    "manifestVersion": 1, "id": "unknown.plugin", "name": "Plugin", "description": "",
-    "version": "0.0.0", "categories": ["integration"], "engines": {"motrix": "*"},
-    "permissions": [], "activationEvents": ["*"], "contributes": {},
+    "manifestVersion": 1,
+    "id": "unknown.plugin",
+    "name": "Plugin",
+    "description": "",
+    "version": "0.0.0",
+    "categories": ["integration"],
+    "engines": {"motrix": "*"},
+    "permissions": [],
+    "activationEvents": ["*"],
+    "contributes": {},
 }
 
 
