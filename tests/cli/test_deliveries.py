@@ -1,7 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.protocol.codes.delivery import Reason
 from support.hookctl import hookctl as run_hookctl
 from support.plugins import write_plugin
 
@@ -123,3 +126,9 @@ def test_a_damaged_database_is_an_error_and_no_traceback(tmp_path, hookctl, comm
     (tmp_path / "home").mkdir()
     (tmp_path / "home/hookrun.db").write_bytes(b"not a database " * 1000)
     assert "host.storage_corrupt" in hookctl(*command, status=1).stderr
+
+
+def test_the_manual_lists_every_setting_and_reason():
+    page = (Path(__file__).parents[2] / "docs/deliveries.md").read_text()
+    names = {*DeliveryPolicy.__struct_fields__, *Reason} - {Reason.QUEUE_CAPACITY}
+    assert {name for name in names if f"`{name}`" not in page} == set()

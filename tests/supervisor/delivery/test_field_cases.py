@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.supervisor import HookError, Supervisor
+from hookrun.supervisor import Supervisor
 from support.subscribers import World, complete, states, subscriber
 from support.writes import SteppedCommits
 
@@ -145,48 +145,58 @@ async def test_a_webhook_that_was_down_overnight_takes_one_replay(
     ]
 
 
-class FaultyFolders(Effects):
-    """Once a file has been renamed into one of these folders, nothing more works there."""
+KILLED_AFTER_THREE_RENAMES = """
+import asyncio, os, pathlib, signal, sys, threading
+from hookrun.journal.effects.seam import Effects
+from hookrun.supervisor import Supervisor
 
-    def __init__(self, broken, *, entered=False):
-        self.broken = {str(folder) for folder in broken}
-        self._entered = set(self.broken) if entered else set()
+renamed = threading.Barrier(3, lambda: os.kill(os.getpid(), signal.SIGKILL), timeout=60)
 
-    def _check(self, fd):
-        folder = os.readlink(f"/proc/self/fd/{fd}")
-        if folder in self.broken & self._entered:
-            raise OSError(errno.EIO, os.strerror(errno.EIO))
-        return folder
-
-    def fsync(self, fd):
-        self._check(fd)
-        super().fsync(fd)
-
+class Killing(Effects):
     def rename_noreplace(self, src, dst, **folders):
-        folder = self._check(folders["dst_dir_fd"])
         super().rename_noreplace(src, dst, **folders)
         if os.fsdecode(dst) == "done.bin":
-            self._entered.add(folder)
+            renamed.wait()
+
+async def main(home, *folders):
+    async with Supervisor(home, effects=Killing()) as host:
+        await asyncio.gather(*(
+            host.finalize(each.name, each / "part", save_dir=each, filename="done.bin")
+            for each in folders
+        ))
+
+asyncio.run(main(*map(pathlib.Path, sys.argv[1:])))
+"""
+
+
+class FaultyFolder(Effects):
+    def __init__(self, broken):
+        self.broken = str(broken)
+
+    def fsync(self, fd):
+        if os.readlink(f"/proc/self/fd/{fd}") == self.broken:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        super().fsync(fd)
 
 
 async def test_an_error_while_recovering_row_two_of_three_defers_only_that_row(
-    tmp_path, supervisor, world, clock
+    tmp_path, supervisor, clock
 ):
     folders = [tmp_path / name for name in ("t1", "t2", "t3")]
-    async with supervisor(effects=FaultyFolders(folders)) as host:
+    for folder in folders:
+        folder.mkdir()
+        (folder / "part").write_text(folder.name)
+    async with supervisor() as host:
         await subscribe(host, tmp_path, "acme.hook")
-        for folder in folders:
-            folder.mkdir()
-            (source := folder / "part").write_text(folder.name)
-            with pytest.raises(HookError, match="Input/output"):
-                await host.finalize(folder.name, source, save_dir=folder, filename="done.bin")
+    command = [sys.executable, "-c", KILLED_AFTER_THREE_RENAMES, tmp_path / "home", *folders]
+    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
 
-    effects = FaultyFolders(folders[1:2], entered=True)
+    effects = FaultyFolder(folders[1])
     async with supervisor(effects=effects) as host, asyncio.timeout(20):
         outcomes = host.deliveries.watch(history=True)
         assert {(await anext(outcomes)).task_id for _ in range(2)} == {"t1", "t3"}
         assert (await host.tasks.get("t2")).status == "finalizing"
-        effects.broken.clear()
+        effects.broken = None
         later = asyncio.ensure_future(anext(outcomes))
         while not later.done():
             clock.advance(1)

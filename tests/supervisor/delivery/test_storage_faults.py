@@ -126,4 +126,4 @@ def test_a_damaged_database_is_reported_and_left_as_it_is(tmp_path, table):
     world.down.clear()
     with BlockingSupervisor(home, commands=world.commands) as host:
         outcomes = host.deliveries.watch(history=True)
-        assert next(row for row in outcomes if row.status != "pending").status == "delivered"
+        assert next(row for row in outcomes if row.finished_at).status == "delivered"
