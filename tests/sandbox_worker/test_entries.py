@@ -67,7 +67,8 @@ def test_a_background_timer_may_call_and_keeps_its_entry_open(guest, where):
 
 def test_a_leftover_timer_gains_nothing_from_being_due_with_a_background_one(guest):
     guest.start("""
-        const attempt = (key) => async () => { await 0; log.info(await codeOf(() => config.get(key))) };
+        const say = async (key) => { await 0; log.info(await codeOf(() => config.get(key))) };
+        const attempt = (key) => () => say(key);
         setTimeout(attempt('background'), 0);
         hooks.onError(() => void setTimeout(attempt('leftover'), 0));
     """)
@@ -82,7 +83,8 @@ def test_a_leftover_timer_gains_nothing_from_being_due_with_a_background_one(gue
 def test_a_hook_that_awaits_a_background_timer_is_told_why_it_hung(guest):
     guest.start("""
         const ready = sleep(0).then(() => log.info('fired'));
-        hooks.onError(({ signal }) => Promise.race([ready, new Promise((r) => signal.onabort = r)]));
+        const aborted = (signal) => new Promise((resolve) => signal.onabort = resolve);
+        hooks.onError(({ signal }) => Promise.race([ready, aborted(signal)]));
     """)
     guest.hook("onError").send(Abort(guest.entry, "plugin.hook.timeout"))
     guest.output()
