@@ -1,6 +1,7 @@
 """Printing. Data goes to stdout and all else to stderr, and no text is trusted with a terminal."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -70,7 +71,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
     # In a pipe, a row stays on one line however long it is.
-    Console(width=None if sys.stdout.isatty() else 1_000_000).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 1_000_000)
+    with console.capture() as drawn:
+        console.print(table)
+    click.echo(re.sub(r" +$", "", drawn.get(), flags=re.MULTILINE), nl=False)
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hookrun.supervisor import HookError, Supervisor
 from support.http import Answer
 from support.operating import BIN, eventually
+from support.packages import sql
 from support.plugins import write_plugin
 
 
@@ -214,3 +215,14 @@ def test_completion_offers_nested_commands(op):
     assert "_HOOKCTL_COMPLETE" in op.run("hookctl", "completion", "bash").stdout
     words = {"COMP_WORDS": "hookctl ingest ar", "COMP_CWORD": "2"}
     assert op.run("hookctl", _HOOKCTL_COMPLETE="bash_complete", **words).stdout == "plain,aria2\n"
+
+
+def test_twenty_reports_with_the_gate_shut_are_each_processed_once_it_opens(installed):
+    op = installed
+    op.configure("lock_timeout = 0")
+    sql(op.home, "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+    assert all("The report waits" in done.stderr for done in hand_in(op, 20))
+    assert (op.json("status")["inbox"]["waiting"], op.posts()) == (20, [])
+    op.run("hookctl", "plugins", "abandon", "a.b")
+    with op.serving():
+        assert_each_once(op, 20)
