@@ -53,6 +53,8 @@ def op(tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
 def test_the_examples_run(op, name):
+    # Away from hookctl's home, which an example's own "home" is not.
+    op.folder = op.downloads
     if name == "commands.md":
         (_, manifest), (_, source) = blocks(name, "json", "js")
         invokes = json.loads(manifest)["invokesCommands"]

@@ -1,7 +1,6 @@
 """The four forms of the API, and the control socket between them."""
 
 import asyncio
-import inspect
 import json
 import os
 import pickle
@@ -33,8 +32,7 @@ async def open_form(form, home):
     async def call(method, *args, **keywords):
         if form.startswith("blocking"):
             return await asyncio.to_thread(method, *args, **keywords)
-        assert inspect.isawaitable(pending := method(*args, **keywords))
-        return await pending
+        return await method(*args, **keywords)
 
     if form == "blocking owner":
         with BlockingSupervisor(home) as host:
