@@ -125,19 +125,17 @@ class Attempt:
         step = decide(plan.route, phase, holds, keeps_source=plan.keeps_source, undo=undo)
         if step is not Step.QUARANTINE:
             return step
-        if self._wary and self._layout.looks_offline():
+        absent = [slot for slot in self._layout.folders if holds((slot, Is.ABSENT))]
+        changed = [
+            slot
+            for slot in self._layout.folders
+            if slot not in absent and seen.get((slot, Is.OURS)) is False
+        ]
+        if self._wary and not changed and self._layout.looks_offline():
             raise offline("A folder of this entry is missing or empty")
-        raise Mismatch(f"At phase {phase}, {', and '.join(self._surprises(seen))}.")
-
-    def _surprises(self, seen: dict[Fact, bool]) -> list[str]:
-        found = []
-        public: tuple[Slot, ...] = "source", "target"
-        for slot in self._layout.folders:
-            if self._layout.holds((slot, Is.ABSENT)):
-                found += [f"the {slot} is missing"] if slot in public else []
-            elif seen.get((slot, Is.OURS)) is False:
-                found.append(f"the {slot} is not what was recorded")
-        return found or ["the files are not where that phase leaves them"]
+        surprises = [f"the {slot} is not what was recorded" for slot in changed]
+        surprises += [f"the {slot} is missing" for slot in ("source", "target") if slot in absent]
+        raise Mismatch(f"At phase {phase}, {', and '.join(surprises) or 'a name is taken'}.")
 
     def _should_stop(self) -> bool:
         # Without the lease, the files may already be another supervisor's to recover.

@@ -27,8 +27,9 @@ from hookrun.journal.finalize.planning import Hold as Hold
 from hookrun.journal.finalize.planning import HookPlan as HookPlan
 from hookrun.journal.finalize.planning import draw_up
 from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
-from hookrun.journal.store.finalize import Row, list_rows, require_row
+from hookrun.journal.store.finalize import Row, list_rows, require_row, row_in_the_way
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.tasks import require_task
 from hookrun.journal.writer.cells import Claim
@@ -48,6 +49,7 @@ class Finalizer:
         self._journal = journal
         self._disk = Disk(effects, policy)
         self._now = now
+        self._turns = Turns()
 
     def unfinished(self, task_id: str | None = None) -> list[JournalEntry]:
         return [entry_of(row) for row in list_rows(self._journal.db, task_id=task_id)]
@@ -77,8 +79,12 @@ class Finalizer:
         """
         task = asked.task
         with coded_errors(task.id), ExitStack() as opened:
-            for earlier in self.unfinished(task.id):
-                advice = f"Entry {earlier.id} of this task is unfinished. See `hookctl journal`."
+            opened.enter_context(self._turns.take(hold.path, hold.inspector.watch))
+            if earlier := row_in_the_way(self._journal.db, task.id, hold.path):
+                advice = (
+                    f"An earlier attempt on {hold.shown}, by task {earlier.task_id!r}, is "
+                    f"unfinished. `hookctl journal {earlier.id}` says what to do."
+                )
                 raise HookError(FinalizeCode.RECOVERY_PENDING, advice, retryable=True)
             draft = draw_up(self._disk, hold, asked, opened)
             now = self._now()
@@ -151,6 +157,7 @@ class Finalizer:
         # An operator who asks again is taken to know that the volumes are as they should be.
         wary = action == "resume"
         with coded_errors(), ExitStack() as opened:
+            opened.enter_context(self._turns.take(book.row.source, watch))
             for mount in book.plan.mounts:
                 if wary and mount_point(mount) != mount:
                     raise offline(f"Nothing is mounted at {mount}")

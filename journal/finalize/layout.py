@@ -67,7 +67,9 @@ class Layout:
 
     def looks_offline(self) -> bool:
         """An unmounted volume leaves its mount point empty, and the folders beneath it missing."""
-        return any(folder is None or folder.is_empty() for folder in self.folders.values())
+        vacant = [folder is None or folder.is_empty() for folder in self.folders.values()]
+        may_span_volumes = self._book.plan.route in ("copy", "link_tree")
+        return any(vacant) if may_span_volumes else all(vacant)
 
     def _stat(self, slot: Slot) -> os.stat_result | None:
         return self.spot(slot).stat() if self.folders[slot] else None

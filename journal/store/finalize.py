@@ -61,6 +61,18 @@ def pending_task(db: Database, row_id: str) -> bytes:
     return db.execute(query, [row_id]).fetchone()[0] or b""
 
 
+def row_in_the_way(db: Database, task_id: str, source: str) -> Row | None:
+    """One that is the task's own, or whose recovery could still move or remove `source`."""
+    values = db.execute(
+        f"""{_SELECT} WHERE {_UNFINISHED} AND (task_id = :task_id OR state = 'open' AND (
+                source = :source
+                OR target = :source AND phase NOT IN ('db_committed', 'source_retired')
+            ))""",
+        {"task_id": task_id, "source": os.fsencode(source)},
+    ).fetchone()
+    return _row(values) if values else None
+
+
 def list_rows(
     db: Database,
     *,

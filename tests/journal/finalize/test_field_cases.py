@@ -207,6 +207,21 @@ def test_a_real_exdev_takes_the_copy_route(host, tmp_path, content, second):
     assert host.journal.list(task_id=task.id, finished=True)[0].route == "copy"
 
 
+def test_a_tree_in_the_lower_layer_of_an_overlay_is_copied(host, tmp_path):
+    with mounts.tmpfs(tmp_path / "layers") as layers:
+        folders = {f"{name}dir": layers / name for name in ("lower", "upper", "work")}
+        for folder in folders.values():
+            folder.mkdir()
+        pictures.draw(TREE, layers / "lower/clip")
+        options = ",".join(f"{name}={folder}" for name, folder in folders.items())
+        with mounts.mounted(tmp_path / "merged", "-t", "overlay", "-o", options, "none") as merged:
+            before = attributes(merged / "clip")
+            host.finalize("overlay", merged / "clip", save_dir=merged / "save")
+            assert pictures.take(merged / "save/clip") == TREE
+            assert attributes(merged / "save/clip") == before
+    assert host.journal.list(task_id="overlay", finished=True)[0].state == "completed"
+
+
 def test_a_source_on_a_read_only_volume_is_copied_and_kept(host, tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "real/clip").write_bytes(b"shared")

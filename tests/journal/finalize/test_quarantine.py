@@ -5,14 +5,17 @@ import errno
 import json
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from hookrun.cli.drills import pictures
 from hookrun.cli.drills.downloads import FILE, SAVE, TREE
+from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.store.finalize import UpdateRow
-from hookrun.supervisor import HookError
+from hookrun.supervisor import HookError, Supervisor
 from support.finalizing import CASES, before_first, failure, installs, rigged
 from support.hookctl import hookctl
 
@@ -171,6 +174,35 @@ async def test_the_task_and_its_entry_change_in_one_commit(tmp_path):
         ("finalizing", f"{source}/one.bin", False, 0),
         ("completed", f"{target}/one.bin", True, 1),
     }
+
+
+@pytest.mark.parametrize("path", ["incoming/clip", f"{SAVE}/clip"])
+async def test_another_task_waits_for_an_entry_that_could_still_move_its_file(tmp_path, path):
+    async with rigged("link-file", tmp_path) as rig:
+        site = await rig.interrupted(installs)
+        again = partial(rig.host.finalize, "again", site.folder / path, save_dir=site.folder)
+        with pytest.raises(HookError, match=(await rig.entry(site)).id) as raised:
+            await again()
+        assert (raised.value.code, raised.value.retryable) == ("host.recovery_pending", True)
+        await rig.recover(site)
+        assert (await again()).status == "completed"
+
+
+async def test_two_tasks_for_one_download_move_it_once(tmp_path, monkeypatch):
+    both_have_read_it = threading.Barrier(2)
+
+    def together(*args, commit=Finalizer.commit, **keywords):
+        both_have_read_it.wait()
+        return commit(*args, **keywords)
+
+    monkeypatch.setattr(Finalizer, "commit", together)
+    pictures.draw(FILE, source := tmp_path / "clip")
+    async with Supervisor(tmp_path / "home") as host:
+        calls = [host.finalize(task_id, source, save_dir=tmp_path / SAVE) for task_id in "12"]
+        endings = await asyncio.gather(*calls, return_exceptions=True)
+        assert await host.journal.list() == []
+    assert [each.code for each in endings if isinstance(each, HookError)] == ["host.source_changed"]
+    assert pictures.take(tmp_path / SAVE) == pictures.placed(FILE, "clip")
 
 
 def test_misuse_is_named(tmp_path):

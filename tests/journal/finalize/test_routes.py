@@ -52,7 +52,7 @@ def test_the_audit_record(host, tmp_path, caplog):
     assert (entry.source, entry.target) == (str(tmp_path / "clip"), task.file_path)
     assert entry.sha256 == hashlib.sha256(FILE["."]).hexdigest()
     assert (entry.promoted_bytes, entry.discarded_bytes) == (len(FILE["."]), 0)
-    assert not (entry.recovered or entry.compensated)
+    assert (entry.recovered, entry.compensated) == (False, False)
     assert [record.audit for record in caplog.records] == [entry.to_dict()]
 
 
