@@ -68,7 +68,7 @@ def _crash(home: Path, site: Site, downloads: Path) -> Iterator[Line]:
     """Kill a supervisor after its plugin's side effect and before the receipt."""
     second = downloads / "meeting_notes.txt"
     second.write_text("Nothing is lost.\n")
-    hookctl = [sys.executable, "-m", "hookrun.cli", "--home", home]
+    hookctl = [sys.executable, "-m", "hookrun.cli", "--home", str(home)]
     with subprocess.Popen(
         [*hookctl, "finalize", second, "--save-dir", downloads], stdout=subprocess.DEVNULL
     ) as doomed:
