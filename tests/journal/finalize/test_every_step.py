@@ -14,7 +14,7 @@ from hookrun.cli.drills.downloads import FILE, SAVE, Download, task_id
 from hookrun.journal.effects import linux
 from hookrun.journal.finalize.identity import Inspector
 from support import mounts
-from support.finalizing import CASES, PLACEHOLDERS, at, failing_from, failure, rigged
+from support.finalizing import CASES, PLACEHOLDERS, at, failing_from, failure, installs, rigged
 
 STRANGER = b"written by another program\n"
 
@@ -111,8 +111,11 @@ async def source_is_edited(rig, site, number, _):
         assert edited in contents(site.folder), "the edit was deleted"
 
 
-async def source_is_swapped(rig, site, number, _):
+async def source_is_swapped(rig, site, number, step):
     source = site.folder / rig.case.source
+    # What the operator accepts with `allow_placeholder`: the placeholder itself changes hands.
+    if rig.case.policy == PLACEHOLDERS and rig.case.source == rig.case.target and installs(step):
+        return
 
     def swap():
         if source.exists():
