@@ -1,8 +1,6 @@
 import json
 
-from click.testing import CliRunner
-
-from hookrun.cli.main import main
+from support.hookctl import hookctl
 from support.plugins import write_plugin
 
 SOURCE = """
@@ -12,26 +10,23 @@ commands.register("acme.echo.fail", () => { throw new Error("no \\x1b[2J"); });
 
 
 def test_call_prints_json_and_explains_failures(tmp_path):
-    def hookctl(*words, stdin=None):
-        return CliRunner().invoke(main, ["--home", str(tmp_path / "home"), *words], input=stdin)
-
+    home = tmp_path / "home"
     plugin = write_plugin(tmp_path, "acme.echo", SOURCE, commands=["say", "fail"])
-    assert hookctl("install", str(plugin), "--yes").exit_code == 0
+    hookctl(home, "install", plugin, "--yes")
 
     for words, stdin, heard in [
         ([], None, None),
         (["-5"], None, -5),
         (["-"], '\ufeff{"name": "映画"}\r\n'.encode(), {"name": "映画"}),
     ]:
-        result = hookctl("call", "acme.echo.say", *words, stdin=stdin)
+        result = hookctl(home, "call", "acme.echo.say", *words, stdin=stdin)
         assert json.loads(result.stdout) == {"heard": heard}, result.stderr
 
     for bad in ["{name: 1}", "NaN", "1e999", ""]:
-        result = hookctl("call", "acme.echo.say", bad)
-        assert (result.exit_code, "not JSON" in result.stderr) == (2, True), bad
+        assert "not JSON" in hookctl(home, "call", "acme.echo.say", bad, status=2).stderr
 
-    result = hookctl("call", "acme.echo.fail")
-    assert (result.exit_code, result.stdout, "\x1b" in result.stderr) == (1, "", False)
+    result = hookctl(home, "call", "acme.echo.fail", status=1)
+    assert (result.stdout, "\x1b" in result.stderr) == ("", False)
     assert "dist/plugin.js:3" in result.stderr
-    result = hookctl("call", "acme.echo.typo", "--json")
+    result = hookctl(home, "call", "acme.echo.typo", "--json", status=1)
     assert json.loads(result.stderr)["error"]["code"] == "plugin.commands.not_found"

@@ -36,8 +36,8 @@ async function work({token, how, other}) {
   let echo = token;
   if (how === "app") echo = await commands.execute("app.soak.echo", token);
   if (how === "nested") {
-    const args = {token, how: "app"};
-    echo = await commands.execute(`${other}.work`, args).then((text) => text.split(" ")[1], () => token);
+    const call = commands.execute(`${other}.work`, {token, how: "app"});
+    echo = await call.then((text) => text.split(" ")[1], () => token);
   }
   if (current !== token || echo !== token) await commands.execute("app.soak.stray");
   return `${ID} ${token}`;
@@ -130,7 +130,8 @@ class Soak:
         query = "&".join(f"{name}={value}" for name, value in args.items())
         url = f"https://{plugin_id}.example/?{query}"
         request = await self.host.resolve([url], save_dir=self.folder)
-        assert request.uris == [url] and request.metadata.keys() <= {plugin_id}
+        assert request.uris == [url]
+        assert request.metadata.keys() <= {plugin_id}
         return request.metadata.get(plugin_id, {}).get("answer")
 
     async def one_call(self):
@@ -144,15 +145,14 @@ class Soak:
             asyncio.get_running_loop().call_later(pick.uniform(0, 0.003), call.cancel)
         await asyncio.wait([call], timeout=HANG_SECONDS)
         assert call.done(), f"{token} hung: {await self.host.status()}"
-        try:
-            answer = call.result()
-        except asyncio.CancelledError:
+        if call.cancelled():
             return "cancelled"
-        except HookError as error:
+        if isinstance(error := call.exception(), HookError):
             assert error.plugin_id == plugin_id, error
             threw = error.code == "plugin.runtime.fault" and error.message.endswith(token)
             assert threw or error.code in EXPECTED, error
             return error.code
+        answer = call.result()
         assert answer in (None, f"{plugin_id} {token}"), f"{token} got {answer}"
         return "answered" if answer else "not asked"
 

@@ -5,7 +5,7 @@
         stage.open("here")
         assert await call == 2
 
-In a script, `gate(name)` waits until the test opens it, `mark(name)` tells the test without waiting,
+In a script, `gate(name)` waits until the test opens it, `mark(name)` only tells the test,
 `ask(plugin, script)` calls another plugin, and `codeOf(promise)` is the code of its rejection.
 """
 
@@ -25,7 +25,8 @@ TEXT = {"type": "string"}
 _ACTOR = """
 const gate = (name) => commands.execute("app.test.gate", name);
 const mark = (name) => commands.execute("app.test.mark", name);
-const ask = (name, script) => commands.execute(`acme.${name}${name}.serve`, script).then(JSON.parse);
+const ask = (name, script) =>
+  commands.execute(`acme.${name}${name}.serve`, script).then(JSON.parse);
 const codeOf = (promise) => promise.then(() => "no error", (error) => error.code);
 const state = {};
 commands.register(`${ID}.run`, (script) => eval(script));

@@ -62,7 +62,7 @@ async def test_a_guest_that_holds_up_a_revocation_gains_nothing_by_it(tmp_path, 
 
         newcomer = stage.resolve(a="ctx.update({connections: http.available ? 1 : 2})")
         assert await stage.run("b", "codeOf(ask('a', `mark('late')`))") == GONE
-        assert not (revoking.done() or newcomer.done())
+        assert (revoking.done(), newcomer.done()) == (False, False)
 
         await stage.wait(1)
         await revoking

@@ -163,5 +163,5 @@ async def test_the_applications_functions_are_commands(tmp_path, clock, caplog):
 
 @pytest.mark.parametrize("commands", [{"orders.get.one": print}, {"app.x": print}, {"app.a.b": 1}])
 async def test_a_misnamed_function_is_refused_at_start(tmp_path, commands):
-    with pytest.raises(HookError, match="app.orders.get"):
+    with pytest.raises(HookError, match="must be a function named like"):
         await Supervisor(tmp_path, commands=commands).start()

@@ -16,7 +16,7 @@ RUNAWAYS = [
     "for (;;);",
     "(async () => { for (;;) await 1; })()",
     "/^(a+)+$/.test('a'.repeat(64) + 'b')",
-    "let tree = 0; for (let i = 0; i < 20; i++) tree = [tree, tree]; for (;;) JSON.stringify(tree);",
+    "for (const huge = Array(1e6).fill(0); ; ) JSON.stringify(huge);",
     "new Promise(() => {})",
 ]
 
