@@ -8,13 +8,16 @@ from hookrun.protocol.codes.capabilities import KeyValueCode
 from hookrun.protocol.errors import HookError
 
 
-def stored_value(db: Database, plugin_id: str, key: str) -> tuple[int, bytes] | None:
-    """The version and the JSON."""
-    found: tuple[int, bytes] | None = db.execute(
-        "SELECT version, value FROM plugin_storage WHERE plugin_id = ? AND key = ?",
-        [plugin_id, key.encode()],
+def stored_value(
+    db: Database, plugin_id: str, key: str, max_bytes: int = QUOTA_BYTES
+) -> tuple[int, bytes | None]:
+    """The version, which is 0 for an absent key, and the JSON unless it is over `max_bytes`."""
+    found = db.execute(
+        """SELECT version, CASE WHEN length(value) <= ? THEN value END
+           FROM plugin_storage WHERE plugin_id = ? AND key = ?""",
+        [max_bytes, plugin_id, key.encode()],
     ).fetchone()
-    return found
+    return found or (0, None)
 
 
 def stored_keys(db: Database, plugin_id: str, prefix: str) -> list[str]:

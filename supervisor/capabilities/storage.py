@@ -4,8 +4,9 @@ Calls take effect in the order they were made, awaited or not. Writes made toget
 """
 
 import asyncio
+import sqlite3
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,15 +14,19 @@ import msgspec
 
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.plugin_storage import DeleteValue, SetValue, stored_keys, stored_value
-from hookrun.journal.writer.failures import storage_errors
+from hookrun.journal.writer.failures import storage_error, storage_errors
 from hookrun.journal.writer.operation import Database, Operation
 from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
 from hookrun.protocol.codes.runtime import CapabilityCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB
 from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.invocation import Invocation
 
 T = TypeVar("T")
+
+# A value this small is read in less time than the trip to a thread takes.
+_INLINE_BYTES = 16 * KIB
 
 
 class _Order:
@@ -29,6 +34,8 @@ class _Order:
         # A write holds it only to join the writer's queue, and a read until it has read.
         self.turn = asyncio.Lock()
         self.writes: set[asyncio.Task[Any]] = set()
+        # Every write from the moment of its call, which is before it has had its turn.
+        self.unsettled: set[asyncio.Task[Any]] = set()
 
 
 class Storage:
@@ -42,19 +49,33 @@ class Storage:
         return [
             row("storage.get", StorageKey, self._get),
             row("storage.keys", KeyPrefix, self._keys),
-            row("storage.set", StorageKey, self._set),
-            row("storage.compareAndSet", CompareAndSet, self._set),
-            row("storage.delete", StorageKey, self._delete),
+            row("storage.set", StorageKey, self._noted(self._set)),
+            row("storage.compareAndSet", CompareAndSet, self._noted(self._set)),
+            row("storage.delete", StorageKey, self._noted(self._delete)),
         ]
 
-    async def _get(
+    def _noted(self, write: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., Awaitable[T]]:
+        def start(caller: Invocation, *call: object) -> Awaitable[T]:
+            unsettled = self._orders[caller.plugin.id].unsettled
+            task = asyncio.create_task(write(caller, *call))
+            unsettled.add(task)
+            task.add_done_callback(unsettled.discard)
+            return task
+
+        return start
+
+    def _get(
         self, caller: Invocation, args: StorageKey, _: bytes | None
-    ) -> Attached | Version:
-        found = await self._read(caller, lambda db: stored_value(db, caller.plugin.id, args.key))
-        if found is None:
-            return Version(0)
-        version, value = found
-        return Attached(Version(version), value, "json")
+    ) -> Attached | Version | Awaitable[Attached | Version]:
+        plugin_id = caller.plugin.id
+        if not self._orders[plugin_id].unsettled:
+            try:
+                version, value = stored_value(self._journal.db, plugin_id, args.key, _INLINE_BYTES)
+            except sqlite3.Error as error:
+                raise storage_error(error) from error
+            if value is not None or not version:
+                return _found(version, value)
+        return self._read(caller, lambda db: _found(*stored_value(db, plugin_id, args.key)))
 
     async def _keys(self, caller: Invocation, args: KeyPrefix, _: bytes | None) -> Attached:
         def listing(db: Database) -> bytes:
@@ -88,3 +109,7 @@ class Storage:
             order.writes.add(write)
             write.add_done_callback(order.writes.discard)
         return await write
+
+
+def _found(version: int, value: bytes | None) -> Attached | Version:
+    return Version(0) if value is None else Attached(Version(version), value, "json")
