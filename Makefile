@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := protocol sandbox_worker journal supervisor cli
 
-.PHONY: demo test reference lint typecheck
+.PHONY: demo test bench reference lint typecheck
 
 demo: $(VENV)/.test
 	$(BIN)/hookctl demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+bench: $(VENV)/.bench
+	npm install --silent --no-package-lock --prefix tests/benchmarks/peers
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 reference: $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m support.reference
