@@ -11,6 +11,7 @@ from hookrun.protocol.calls.crypto import RANDOM_BYTES
 from hookrun.sandbox_worker.bridge import Bridge
 from hookrun.sandbox_worker.bundle import MODULE_NAME, SDK_SPECIFIER, find_imports, redirect_imports
 from hookrun.sandbox_worker.linker import link_sdk
+from hookrun.sandbox_worker.rejections import track_rejections
 
 # Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.
 HEAP_HEADROOM = 32 * limits.MIB
@@ -59,6 +60,7 @@ class Engine:
         self._unparsable = context.eval("sdk.unparsable")
         self.advance: Callable[[], Need] = context.eval("sdk.advance")
         self.fire_timer: Callable[[], None] = context.eval("sdk.fireTimer")
+        self._tracker = track_rejections(context)
         context.eval("delete globalThis.sdk")
 
     def limit(self, heap_mb: int) -> None:

@@ -125,7 +125,7 @@ class Guest:
         """The next message but for logs, which are kept. A call has its whole attachment."""
         attachment = b""
         while True:
-            message = self._next_frame()
+            message = self.next_frame()
             assert message.invocation_id == self.entry
             if isinstance(message, Log):
                 self.logs.append(message)
@@ -136,7 +136,7 @@ class Guest:
             else:
                 return message
 
-    def _next_frame(self):
+    def next_frame(self):
         while (message := next(iter(self._frames), None)) is None:
             self._frames.feed(self._socket.recv(limits.MIB))
         return message

@@ -3,6 +3,7 @@
 import { SETTINGS, send, take, toJson } from "./bridge.js";
 import { openEntry } from "./entry.js";
 import { ABORTED, BAD_ARGS, coded, describeFailure, isOutOfMemory } from "./errors.js";
+import { noteHandled } from "./rejections.js";
 
 const DEFAULT_CODES = {
   cancelled: ABORTED,
@@ -17,14 +18,15 @@ let lastCallNumber = 0;
  *
  * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` from `toAttachment`.
  * `result` turns the reply's value, its attachment and that request into what the plugin gets.
+ * `finishesAlone` marks a write that the supervisor carries out even if nothing awaits it.
  */
-export function capability(method, { request, result = (value) => value, codes }) {
-  const kind = { method, result, codes: { ...DEFAULT_CODES, ...codes } };
+export function capability(method, { request, result = (value) => value, codes, finishesAlone }) {
+  const kind = { method, result, finishesAlone, codes: { ...DEFAULT_CODES, ...codes } };
   return (...args) => {
     const { promise, resolve, reject } = Promise.withResolvers();
     // Made now, while the plugin's line is on the stack.
     const error = new Error();
-    const call = { kind, number: ++lastCallNumber, resolve, reject, error, stopListening: null };
+    const call = { kind, number: ++lastCallNumber, promise, resolve, reject, error, stopListening: null };
     try {
       refuseAtTopLevel(method);
       if (openEntry.refusal !== null) throw coded(ABORTED, openEntry.refusal, error);
@@ -129,6 +131,13 @@ export function rejectCalls(entry) {
   entry.sent.clear();
   entry.queued.clear();
   for (const call of calls) rejectCall(call, ABORTED, entry.refusal);
+}
+
+/** The handler has returned. A write that is finished all the same is no rejection worth logging. */
+export function abandonCalls(entry) {
+  const finishing = [...entry.sent.values()].filter((call) => call.kind.finishesAlone);
+  rejectCalls(entry);
+  for (const call of finishing) noteHandled(call.promise);
 }
 
 function rejectCall(call, code, message) {

@@ -2,10 +2,11 @@
 // entry needs, until that is "closed".
 
 import { send } from "./bridge.js";
-import { deliverReply, rejectCalls } from "./calls.js";
+import { abandonCalls, deliverReply, rejectCalls } from "./calls.js";
 import { Entry, openEntry } from "./entry.js";
 import { describeFailure } from "./errors.js";
 import { plugin } from "./plugin.js";
+import { noteHandled, noteRejected, reportRejections } from "./rejections.js";
 import {
   dueTimersOfOneKind,
   fireTimer,
@@ -54,9 +55,11 @@ function advance() {
   entry.refusal ??= ENDED;
   if (entry.sent.size) {
     // Whatever was waiting on these runs now, and not inside the next entry.
-    rejectCalls(entry);
+    abandonCalls(entry);
     return "drain";
   }
+  // A module that throws also rejects a promise of the engine's own, which would be said twice.
+  if (!(entry.kind === "Load" && entry.failed) && reportRejections()) return "drain";
   entry.deadlines?.forEach(removeTimer);
   const delay = nextTimerDelay();
   const timerDue = delay === null ? "" : `,"timerDue":${delay}`;
@@ -79,6 +82,8 @@ function abortEntry({ reason }) {
         "until the handler returns, so do not await one",
     );
   }
+  // One of them may be why it hung, and then it is killed without an exit.
+  reportRejections();
   entry.dueTimers = null;
   if (entry.signal !== null) abortSignal(entry.signal, reason);
   rejectCalls(entry);
@@ -103,4 +108,6 @@ globalThis.sdk = {
   reply: deliverReply,
   advance,
   fireTimer,
+  rejected: noteRejected,
+  handled: noteHandled,
 };

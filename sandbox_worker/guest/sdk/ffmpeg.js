@@ -64,7 +64,11 @@ function startJob(launch, options) {
     result,
     progress: { [Symbol.asyncIterator]: reports },
     pollProgress,
-    abort: () => abortSignal(over, "the job was aborted"),
+    abort() {
+      // The plugin asked for this rejection, so it need not handle it.
+      result.catch(() => {});
+      abortSignal(over, "the job was aborted");
+    },
   };
 }
 

@@ -4,6 +4,7 @@ import { namespace } from "../core/plugin.js";
 import { TextDecoder } from "../globals/text.js";
 
 const byPath = (path) => ({ args: { path } });
+const CHANGES_FILES = { result() {}, finishesAlone: true };
 
 export const storageFiles = namespace("fs.storage", {
   read: capability("fs.storage.read", {
@@ -15,12 +16,12 @@ export const storageFiles = namespace("fs.storage", {
       args: { path, overwrite: options?.overwrite },
       data: toAttachment(data, "`data` that is not a string"),
     }),
-    result() {},
+    ...CHANGES_FILES,
   }),
-  delete: capability("fs.storage.delete", { request: byPath, result() {} }),
+  delete: capability("fs.storage.delete", { request: byPath, ...CHANGES_FILES }),
   rename: capability("fs.storage.rename", {
     request: (source, target, options) => ({ args: { source, target, overwrite: options?.overwrite } }),
-    result() {},
+    ...CHANGES_FILES,
   }),
   exists: capability("fs.storage.exists", { request: byPath }),
   stat: capability("fs.storage.stat", {
@@ -29,6 +30,6 @@ export const storageFiles = namespace("fs.storage", {
   }),
   mkdir: capability("fs.storage.mkdir", {
     request: (path, options) => ({ args: { path, recursive: options?.recursive } }),
-    result() {},
+    ...CHANGES_FILES,
   }),
 });

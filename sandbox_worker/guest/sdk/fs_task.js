@@ -37,7 +37,7 @@ function createReader(reader, signal) {
   }
 
   // An aborted reader gives its slot back, and its reads keep rejecting.
-  const release = () => void inTurn(() => closeReader(reader));
+  const release = () => void inTurn(() => closeReader(reader)).catch(() => {});
   signal?.addEventListener("abort", release, { once: true });
 
   return { read: (maxBytes) => inTurn(() => readChunk(reader, maxBytes, signal)), close };

@@ -29,13 +29,19 @@ export const storage = namespace("storage", {
   set: capability("storage.set", {
     request: (key, value) => storageWrite({ key }, value),
     codes: OVER_QUOTA,
+    finishesAlone: true,
   }),
   compareAndSet: capability("storage.compareAndSet", {
     request: (key, expectedVersion, value) => storageWrite({ key, expectedVersion }, value),
     result: ({ version }, _data, { json }) => ({ value: JSON.parse(json), version }),
     codes: OVER_QUOTA,
+    finishesAlone: true,
   }),
-  delete: capability("storage.delete", { request: (key) => ({ args: { key } }), result() {} }),
+  delete: capability("storage.delete", {
+    request: (key) => ({ args: { key } }),
+    result() {},
+    finishesAlone: true,
+  }),
   keys: capability("storage.keys", {
     request: (prefix) => ({ args: { prefix } }),
     result: (_value, keys) => keys,
