@@ -110,8 +110,10 @@ MANIFEST: Final = object_of(
         "manifestVersion": integer(1, 1, "the number 1"),
         "id": matching(PLUGIN_ID, "publisher.name: up to 39 and 100 of a-z 0-9 -, with one dot"),
         "name": text(128, least=1),
+        # Every delivery and every record of a call repeats it, outside any quota.
         "version": matching(
-            r"\d+\.\d+\.\d+(-[\w.]+)?(\+[\w.]+)?", "a version such as 1.2.0 or 1.2.0-beta.1"
+            r"(?=.{1,128}\Z)\d+\.\d+\.\d+(-[\w.]+)?(\+[\w.]+)?",
+            "a version such as 1.2.0 or 1.2.0-beta.1, of at most 128 characters",
         ),
         "description": text(512),
         "categories": list_of(

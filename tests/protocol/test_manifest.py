@@ -104,6 +104,7 @@ def test_null_never_stands_for_an_absent_field():
         ("id", ["a" * 40 + ".b", "a." + "b" * 101]),
         ("name", ["", 1]),
         ("version", ["1.0", "v1.0.0", "1.0.0-a-b", "1.0.0-", "1.0.0\n", "१.0.0"]),
+        ("version", ["1.0.0+".ljust(129, "a")]),
         ("homepage", ["acme.example", ""]),
         ("categories", [[], "theme"]),
         ("requestedHeapMB", [32.5, "32", 10**400]),
@@ -178,7 +179,7 @@ def test_each_rule_has_its_code(changes, code, field):
     "changes",
     [
         {"description": "100% fast, 50% smaller"},
-        {"version": "1.0.0-beta_1.2+build.5"},
+        {"version": "1.0.0-beta_1.2+build.5".ljust(128, "a")},
         {"manifestVersion": 1.0, "requestedHeapMB": 40.0},
         {"optionalPermissions": ["log"]},
         {"hostPermissions": ["http://[2001:db8::1]/*", "*://*/*", "<all_urls>"]},
