@@ -100,19 +100,20 @@ def _engine_form(uri: str, schemes: tuple[str, ...]) -> str:
         if not slashes or (path and not authority):
             raise SourceRefused("ambiguousStructure", "needs exactly two slashes before its host")
         origin = _origin(scheme, authority)
-        if _DOT_SEGMENT.search(path):
+        if ("/." in path or "/%" in path) and _DOT_SEGMENT.search(path):
             raise SourceRefused("ambiguousStructure", "has a `.` or `..` segment; resolve it")
         if query == "?":
             raise SourceRefused("ambiguousStructure", "has an empty query; remove the `?`")
         form = f"{origin}{path or '/'}{query}"
     if not form.isascii():
         form = _NON_ASCII.sub(lambda run: quote(run[0]), form)
-    _check_length(form)
+    if form != uri:
+        _check_length(form)
     return form
 
 
 def _check_length(uri: str) -> None:
-    if len(uri) > limits.URL_BYTES or _size(uri) > limits.URL_BYTES:
+    if len(uri) > limits.URL_BYTES or (not uri.isascii() and _size(uri) > limits.URL_BYTES):
         raise SourceRefused("urlTooLong", f"is longer than {limits.URL_BYTES} bytes once encoded")
 
 
@@ -248,7 +249,7 @@ def source_identity(
     type: TaskType, task_id: str, source_url: str | None, info_hash: str | None
 ) -> str:
     """What `beforeFinalize` sees as `sourceUrl`. Trackers and torrent paths never reach a guest."""
-    torrent = type in ("bt", "magnet")
+    torrent = type in ("bt", "magnet") or (source_url or "").startswith("magnet:")
     if source_url and not torrent:
         return source_url
     if torrent and info_hash and _INFO_HASH.fullmatch(info_hash):

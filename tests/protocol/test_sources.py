@@ -192,6 +192,7 @@ def test_targets_that_no_filesystem_takes():
         ("bt", "/secret.torrent", "AB" * 20, "urn:btih:" + "ab" * 20),
         ("magnet", MAGNET, "A2" * 16, "urn:btih:" + "a2" * 16),
         ("magnet", MAGNET, None, "urn:motrix:bt:Pz8_Pw"),
+        ("metalink", MAGNET, "a" * 40, "urn:btih:" + "a" * 40),
         ("bt", None, "a" * 40 + "&tr=secret", "urn:motrix:bt:Pz8_Pw"),
     ],
 )
