@@ -1,5 +1,6 @@
 """One request and its response: what every way of reaching a server has in common."""
 
+import re
 from collections.abc import AsyncIterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import URL_BYTES
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+# No name server takes such a host, and converting it to punycode would hold up the event loop.
+_LONG_HOST = re.compile(
+    r"[\x00- ]*+(?:[^:/\\?#]*+:|(?:[/\\][\t\n\r]*+){2})[/\\\t\n\r]*+[^/\\?#]{512}"
+)
 
 
 class Origin(NamedTuple):
@@ -36,6 +41,8 @@ class Location:
     def parse(cls, text: str, base: "Location | None" = None) -> "Location":
         if len(text) > URL_BYTES:
             raise HookError(HttpCode.INVALID_URL, f"the URL is longer than {URL_BYTES} bytes")
+        if _LONG_HOST.match(text):
+            raise HookError(HttpCode.INVALID_URL, "the URL's host is too long")
         try:
             url = ada_url.URL(text, base.href if base else None)
         except ValueError:

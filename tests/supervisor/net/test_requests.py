@@ -126,6 +126,7 @@ async def test_more_requests_than_connections_wait_their_turn(tmp_path, server):
 async def test_bad_options_are_refused_before_anything_is_sent(tmp_path, server):
     refusals = [
         ({"url": "/relative"}, "plugin.http.invalid_url"),
+        ({"url": f"http://{'é' * 512}.test/"}, "plugin.http.invalid_url"),
         ({"url": "data:,hello"}, "plugin.http.scheme_not_allowed"),
         ({"url": server.url(host="me@127.0.0.1")}, "plugin.http.host_not_permitted"),
         ({"proxy": ""}, "plugin.http.guest_proxy_not_allowed"),
