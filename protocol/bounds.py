@@ -23,14 +23,15 @@ def utf8_size(field: str, text: str) -> int:
 
 
 def check_text(field: str, text: str | None, max_bytes: int = limits.STRING_BYTES) -> None:
-    if text is not None and utf8_size(field, text) > max_bytes:
+    if text and (len(text) if text.isascii() else utf8_size(field, text)) > max_bytes:
         raise ValueError(f"`{field}` is longer than {max_bytes} bytes")
 
 
 def check_filled(field: str, text: str, max_bytes: int) -> None:
     if not text:
         raise ValueError(f"`{field}` is empty")
-    check_text(field, text, max_bytes)
+    if len(text) > max_bytes or not text.isascii():
+        check_text(field, text, max_bytes)
 
 
 def check_count(field: str, items: Sized, most: int) -> None:

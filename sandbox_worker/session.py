@@ -53,6 +53,8 @@ class _Inbox:
 
     def next(self) -> Received:
         while (received := self._buffered()) is None:
+            # Asleep in `recv`, it would also be woken each time the supervisor reads from us.
+            self._readable.poll()
             self._read()
         return received
 

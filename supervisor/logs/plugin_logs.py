@@ -155,8 +155,10 @@ class PluginLogs:
                 self._dropped[entry.plugin_id] += 1
                 return
             self._queued_bytes[share] += size
+            # Whoever queued the first entry has woken the thread.
+            if urgent or not self._queue:
+                self._wake(urgent=urgent)
             self._queue.append(entry)
-            self._wake(urgent=urgent)
 
     def _in_order(self, action: Callable[[], T]) -> Future[T]:
         """Run `action` on the thread, after the entries before it and before those after."""

@@ -26,6 +26,7 @@ from hookrun.protocol.text import clipped
 
 _TYPE_OF_SCHEME: Final[dict[str, TaskType]] = {"ftp": "ftp", "magnet": "magnet"}
 _KIND_OF_TYPE: Final[dict[TaskType, TaskKind]] = {"bt": "bt", "magnet": "bt"}
+_ALREADY_TIDY = re.compile(r"(?:/[^/.\0][^/\0]*+)++")
 _MAGNET_HASH = re.compile(r"[?&]xt(?:\.[0-9]+)?=urn:btih:([0-9a-z]+)", re.IGNORECASE)
 
 
@@ -181,6 +182,8 @@ def _encoded(field: str, path: str) -> bytes:
 
 
 def _tidy(field: str, path: str) -> str:
+    if len(path) <= limits.PATH_BYTES and _ALREADY_TIDY.fullmatch(path) and path.isascii():
+        return path
     if not path.startswith("/") or "\0" in path:
         raise ValueError(f"`{field}` must be an absolute path without a NUL")
     if len(_encoded(field, path)) > limits.PATH_BYTES:
