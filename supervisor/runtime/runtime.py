@@ -154,7 +154,8 @@ class Runtime:
         self._registry.narrow(overrides)
         for plugin_id in list(self._lanes):
             if before.get(plugin_id, unset).hosts != overrides.get(plugin_id, unset).hosts:
-                async with self.policy_change(plugin_id) as change:
+                # `onDeactivate` must not get a turn with hosts that are being taken away.
+                async with self.policy_change(plugin_id, forced=True) as change:
                     change.publish(self._registry.get(plugin_id))
             elif lane := self._lanes.get(plugin_id):
                 lane.standing = replace(lane.standing, timeouts=self._timeouts_of(plugin_id))

@@ -20,6 +20,11 @@ async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tm
         def upgrade():
             return stage.add("a", f"{FAREWELL} state.v = 2;", version="2.0.0", **OPTIONAL)
 
+        def narrow():
+            hosts = f'[plugins."{A}"]\nhosts = ["https://example.org/*"]'
+            (tmp_path / "home" / "hookrun.toml").write_text(hosts)
+            return stage.host.reload()
+
         await stage.add("a", f"{FAREWELL} state.v = 1;", **OPTIONAL)
         # The change, whether the old worker may say farewell, and what a call behind it gets.
         for change, farewell, afterwards, undo in [
@@ -27,6 +32,7 @@ async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tm
             (lambda: plugins.revoke(A, "http"), False, [1, False], None),
             (lambda: plugins.disable(A), True, GONE, plugins.enable),
             (lambda: plugins.quarantine(A), False, GONE, plugins.release),
+            (narrow, False, [1, False], None),
             (upgrade, True, [2, False], None),
             (lambda: plugins.uninstall(A), False, GONE, None),
         ]:
