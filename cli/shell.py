@@ -86,10 +86,13 @@ def scratch() -> Iterator[Api[Blocking]]:
     """A throwaway home with the real one's settings, for authors' commands."""
     from tempfile import TemporaryDirectory
 
+    from msgspec.structs import replace
+
     from hookrun.supervisor import BlockingSupervisor
     from hookrun.supervisor.settings.tree import load_settings
 
-    settings = load_settings(current_home().settings_file)
+    # With the shared inboxes, it would take the real home's reports and throw them away.
+    settings = replace(load_settings(current_home().settings_file), ingest={})
     with (
         TemporaryDirectory(prefix="hookrun-") as home,
         BlockingSupervisor(home, settings=settings) as host,
