@@ -67,6 +67,8 @@ class Task(Request, frozen=True, kw_only=True):
     kind: TaskKind = "direct"
     category: str | None = None
     info_hash: str | None = None
+    # That of its last finalize. Under any but `move`, the download must stay where it is.
+    mode: FinalizeMode = "move"
     # Where the bytes are: the final place once completed.
     file_path: str | None = None
     # The caller's list of a multi-file task's files, rebased when `file_path` moves.

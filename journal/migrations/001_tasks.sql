@@ -7,6 +7,7 @@ CREATE TABLE tasks (
     kind        TEXT NOT NULL,
     category    TEXT,
     info_hash   TEXT,
+    mode        TEXT NOT NULL,
     source_url  TEXT NOT NULL,
     uris        TEXT NOT NULL,  -- JSON
     headers     TEXT NOT NULL,  -- JSON

@@ -16,7 +16,7 @@ from hookrun.protocol.text import well_formed_json
 
 _PLAIN: Final = (
     *("id", "status", "type", "kind", "category", "info_hash", "source_url", "proxy"),
-    *("connections", "created_by", "total_bytes", "file_count"),
+    *("connections", "created_by", "mode", "total_bytes", "file_count"),
     *("created_at", "updated_at", "finished_at"),
 )
 _PATHS: Final = ("save_dir", "filename", "file_path")

@@ -35,6 +35,9 @@ class Renaming:
             raise unknown_task(lease.task_id)
         if task.status != "error":
             raise HookError(HostCode.TASK_CONFLICT, f"the task is {task.status} by now")
+        if task.mode != "move":
+            problem = f"the task's file must stay where it is: its mode is {task.mode}"
+            raise HookError(HostCode.TASK_CONFLICT, problem)
         watch = Watch(progress=lambda _: progressed(), cancelled=lease.stopping.is_set)
         try:
             renamed = await lease.in_thread(

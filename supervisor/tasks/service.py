@@ -121,7 +121,7 @@ class Tasks:
             if stored and stored.status == "completed":
                 return stored
             attempt = Attempt(
-                task=await self._described(lease, stored, facts),
+                task=replace(await self._described(lease, stored, facts), mode=mode),
                 adopted=stored is None,
                 source=source,
                 mode=mode,
