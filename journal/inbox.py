@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Final
 
 from hookrun.journal.effects.seam import Effects
+from hookrun.journal.effects.trees import sync_folder
 
 SUFFIX: Final = ".report"
 REPORT_BYTES: Final = 64 * 1024
@@ -40,7 +41,7 @@ def prepare(folder: Path, effects: Effects) -> None:
     with suppress(FileExistsError):
         effects.mkdir(folder, 0o700)
         for parent in folder.parents[:2]:
-            _sync(parent, effects)
+            sync_folder(effects, parent)
 
 
 def drop(folder: Path, fields: Mapping[str, str], effects: Effects) -> None:
@@ -57,7 +58,7 @@ def drop(folder: Path, fields: Mapping[str, str], effects: Effects) -> None:
         raise
     finally:
         os.close(file)
-    _sync(folder, effects)
+    sync_folder(effects, folder)
 
 
 def is_watched(folder: Path) -> bool:
@@ -71,7 +72,7 @@ def is_watched(folder: Path) -> bool:
     return False
 
 
-def waiting(folder: Path) -> list[str]:
+def waiting(folder: Path | int) -> list[str]:
     """The names of the reports, oldest first."""
     try:
         return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIX))
@@ -79,20 +80,12 @@ def waiting(folder: Path) -> list[str]:
         return []
 
 
-def read(folder: Path, name: str) -> bytes:
+def read(folder: int, name: str) -> bytes:
     """Someone else may write to the folder, so a link, a FIFO or a huge file costs nothing."""
-    file = os.open(folder / name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+    file = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY, dir_fd=folder)
     try:
         if not stat.S_ISREG(os.fstat(file).st_mode):
             raise OSError(0, "not a regular file")
         return os.read(file, REPORT_BYTES + 1)
     finally:
         os.close(file)
-
-
-def _sync(folder: Path, effects: Effects) -> None:
-    held = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        effects.fsync(held)
-    finally:
-        os.close(held)

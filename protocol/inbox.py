@@ -26,6 +26,6 @@ class InboxReport(Record, frozen=True, kw_only=True):
 
 
 class InboxCounts(Record, frozen=True, kw_only=True):
-    # Includes the files that no owner has imported yet.
+    # Includes the files in the home's inbox that no owner has imported yet.
     waiting: int
     failed: int

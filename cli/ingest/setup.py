@@ -7,20 +7,22 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Callable
+from functools import partial
 from importlib import resources
 from pathlib import Path, PurePosixPath
-from tempfile import NamedTemporaryFile
 from typing import Final, get_args
 
 import click
 
 from hookrun.cli.output import print_line, say
 from hookrun.cli.shell import current_home
+from hookrun.journal.finalize.folders import Folder
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader
-from hookrun.supervisor.settings.ingest import IngestSettings
+from hookrun.supervisor.ingest.places import resolve
+from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.settings.tree import load_settings
 
 _ARIA2_HOOKS: Final = {
@@ -47,9 +49,9 @@ _WHERE: Final = {
 def setup(downloader: Downloader, container: bool) -> None:
     """Print the lines to paste into a downloader's configuration."""
     home = current_home()
-    settings = load_settings(home.settings_file).ingest.get(downloader, IngestSettings())
+    tables = load_settings(home.settings_file).ingest
     if container:
-        lines = _lines(downloader, lambda name: _place_adapter(name, downloader, settings), None)
+        lines = _lines(downloader, lambda name: _place_adapter(name, downloader, tables), None)
     else:
         lines = _lines(downloader, lambda name: _program(f"hookctl-{name}"), home.root)
     say(_WHERE[downloader])
@@ -91,18 +93,16 @@ def _program(name: str) -> str:
     return shutil.which(name, path=os.pathsep.join(places)) or shutil.which(name) or name
 
 
-def _place_adapter(name: str, downloader: str, settings: IngestSettings) -> str:
+def _place_adapter(name: str, downloader: Downloader, tables: IngestTables) -> str:
     """Write the script, and return its path as the downloader sees it."""
-    if not settings.inbox:
+    settings = tables.get(downloader)
+    if not (settings and settings.inbox):
         advice = "a folder that both can write to, with save_dir and path_map beside it"
         raise HookError(HostCode.INVALID_SETTINGS, f"Set ingest.{downloader}.inbox to {advice}.")
     script = Path(settings.inbox, f"{name}.sh")
     try:
-        # Others write to this folder, so the name is replaced and never opened.
-        with NamedTemporaryFile(dir=script.parent, prefix=".", delete=False) as fresh:
-            fresh.write(resources.files(__package__).joinpath("adapter.sh").read_bytes())
-            os.fchmod(fresh.fileno(), 0o755)
-        os.replace(fresh.name, script)
+        with Folder.open(resolve(settings.inbox, tables)) as inbox:
+            _write_script(inbox.fd, script.name)
     except OSError as error:
         problem = f"{script} cannot be written ({error.strerror})."
         raise HookError(IngestCode.INBOX_UNUSABLE, problem) from None
@@ -110,3 +110,12 @@ def _place_adapter(name: str, downloader: str, settings: IngestSettings) -> str:
         if script.is_relative_to(ours):
             return str(PurePosixPath(theirs, script.relative_to(ours)))
     return str(script)
+
+
+def _write_script(folder: int, name: str) -> None:
+    """Others write to this folder, so the name is replaced and never opened."""
+    hidden = f".{os.urandom(8).hex()}"
+    with open(hidden, "xb", opener=partial(os.open, dir_fd=folder)) as fresh:
+        fresh.write(resources.files(__package__).joinpath("adapter.sh").read_bytes())
+        os.fchmod(fresh.fileno(), 0o755)
+    os.replace(hidden, name, src_dir_fd=folder, dst_dir_fd=folder)

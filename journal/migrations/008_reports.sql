@@ -11,7 +11,8 @@ CREATE TABLE reports (
     due_at       INTEGER CHECK ((due_at IS NOT NULL) = (state = 'waiting')),
     reason       TEXT,  -- JSON
     task_id      TEXT,
-    -- These three let a later report be recognised as a repeat of the one that made the task.
+    -- These four let a later report be recognised as a repeat of the one that made the task.
+    event        TEXT,
     key          TEXT,
     path         BLOB,
     stamp        TEXT

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +14,8 @@ from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport, ReportState
 from hookrun.protocol.tasks import Notice
+
+Event = Literal["complete", "seeding", "error"]
 
 # Reports that are settled and older than the newest this many are forgotten. Failed ones stay.
 KEPT: Final = 10_000
@@ -50,12 +52,13 @@ class ImportReports(Struct, frozen=True):
 class ClaimReport(Struct, frozen=True):
     """Give a report a task id and return it, or return None for a repeat of an earlier report.
 
-    A repeat has the same path or key and the same stamp, or names a path that has since been
-    taken away. Without a key the task is named after the report.
+    A repeat has the same path or key and the same stamp, names a path that has since been taken
+    away, or says that a torrent's seeding is over. Without a key the task is named after the report.
     """
 
     id: int
     downloader: str
+    event: Event
     key: str | None
     path: str | None
     stamp: str | None
@@ -66,9 +69,9 @@ class ClaimReport(Struct, frozen=True):
         earlier = db.execute(
             """SELECT id, task_id FROM reports WHERE id != :id
                AND (path = :path AND (:stamp IS NULL OR stamp = :stamp)
-                    OR key = :key AND stamp = :stamp)
+                    OR key = :key AND (stamp = :stamp OR event = 'seeding' AND :event = 'complete'))
                ORDER BY id DESC LIMIT 1""",
-            {"id": self.id, "key": key, "path": path, "stamp": self.stamp},
+            {"id": self.id, "event": self.event, "key": key, "path": path, "stamp": self.stamp},
         ).fetchone()
         if earlier:
             reason = Notice(code=IngestCode.DUPLICATE, message=f"It repeats report {earlier[0]}.")
@@ -82,8 +85,8 @@ class ClaimReport(Struct, frozen=True):
         while _is_taken(db, task_id):
             task_id += f"-{self.id}"
         db.execute(
-            "UPDATE reports SET task_id = ?, key = ?, path = ?, stamp = ? WHERE id = ?",
-            [task_id, key, path, self.stamp, self.id],
+            "UPDATE reports SET task_id = ?, event = ?, key = ?, path = ?, stamp = ? WHERE id = ?",
+            [task_id, self.event, key, path, self.stamp, self.id],
         )
         return task_id
 

@@ -4,7 +4,6 @@ import asyncio
 import errno
 import logging
 import os
-from collections.abc import Mapping
 from typing import Final
 from weakref import WeakValueDictionary
 
@@ -14,13 +13,13 @@ from hookrun.journal.store.tasks import get_task
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.inbox import Downloader, InboxReport
+from hookrun.protocol.inbox import InboxReport
 from hookrun.protocol.tasks import TASK_ERROR, Facts, Notice, Task
 from hookrun.protocol.text import clipped, printable
 from hookrun.supervisor.clock import Clock, sleep, unix_ms
 from hookrun.supervisor.ingest.places import stamp
 from hookrun.supervisor.ingest.reading import Download, read_report
-from hookrun.supervisor.settings.ingest import IngestSettings
+from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.tasks.service import Tasks
 
 # Seconds before each further attempt, after a failure that may pass, such as a full disk.
@@ -40,9 +39,7 @@ class Handler:
         # A repeat must see what became of the first report of its path.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def handle(
-        self, report: InboxReport, tables: Mapping[Downloader, IngestSettings]
-    ) -> None:
+    async def handle(self, report: InboxReport, tables: IngestTables) -> None:
         """Raises only if the outcome cannot be stored."""
         try:
             download = await asyncio.to_thread(read_report, report, tables)
@@ -62,12 +59,17 @@ class Handler:
     async def _end_task(self, report: InboxReport, download: Download) -> None:
         task_id, facts = report.task_id, download.facts
         if task_id and (begun := get_task(self._journal.db, task_id)):
+            # It was ended between two attempts. Only `retry`, which resets the count, overrules that.
+            if report.attempts and begun.status == "error" and begun.error and not download.failed:
+                raise HookError(begun.error.code, begun.error.message)
             path, facts = begun.file_path or next(iter(download.paths), None), Facts()
         else:
             path, seen = await self._at_rest(download)
             # A failure repeats only under the same key: the next try at that path may succeed.
             known = None if download.failed else path
-            claim = ClaimReport(report.id, download.downloader, download.key, known, seen)
+            claim = ClaimReport(
+                report.id, download.downloader, download.event, download.key, known, seen
+            )
             task_id = task_id or await self._journal.writer.write(claim)
         if task_id:
             task = await self._finish(task_id, path, facts, download)
@@ -91,14 +93,17 @@ class Handler:
         """The download's path and stamp, once it has stopped changing. No stamp if it is absent."""
         if download.failed:
             return next(iter(download.paths), None), "failed"
-        give_up_at = self._clock.monotonic() + download.patience
-        earlier = None
+        earlier, changed_at = None, 0.0
         while True:
             stamps = await asyncio.to_thread(lambda: [stamp(path) for path in download.paths])
-            if not any(stamps) and self._clock.monotonic() >= give_up_at:
-                return download.paths[0], None
-            if any(stamps) and (stamps == earlier or not download.settle):
-                return next(each for each in zip(download.paths, stamps, strict=True) if each[1])
+            now = self._clock.monotonic()
+            changed_at = changed_at if stamps == earlier else now
+            present = [each for each in zip(download.paths, stamps, strict=True) if each[1]]
+            # While anything is left where it came from, its move may be queued or stalled.
+            arrived = stamps[0] and len(present) == 1
+            still = not (present and download.settle) or stamps == earlier
+            if still and (arrived or now - changed_at >= download.patience):
+                return present[0] if present else (download.paths[0], None)
             earlier = stamps
             await sleep(self._clock, download.settle or 1)
 
@@ -111,8 +116,9 @@ class Handler:
         _logger.warning("Report %d: %s", report.id, printable(str(error)))
         task = get_task(self._journal.db, error.task_id) if error.task_id else None
         # A task that has ended in error has delivered `onError`, and would do so at each attempt.
-        passing = error.retryable and not (task and task.status == "error")
-        if passing and report.attempts < len(_RETRY_DELAYS):
+        # One that an operator has stopped is about to end, or to be removed.
+        ended = error.code == HostCode.TASK_CANCELLED or (task and task.status == "error")
+        if error.retryable and not ended and report.attempts < len(_RETRY_DELAYS):
             due_at = unix_ms(self._clock) + _RETRY_DELAYS[report.attempts] * 1000
             await self._journal.writer.write(SettleReport(report.id, "waiting", reason, due_at))
         else:

@@ -3,11 +3,11 @@
 import hashlib
 import logging
 import os
-from pathlib import Path
 from typing import Final
 
 from hookrun.journal import inbox
 from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.folders import Folder
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.reports import Arrival, ImportReports, count_reports, is_imported
 from hookrun.protocol.text import printable
@@ -26,23 +26,26 @@ class Importer:
         self._effects = effects
         self._clock = clock
         # By folder, so that a lasting problem is logged once and not at each look.
-        self._problems: dict[Path, set[str]] = {}
+        self._problems: dict[str, set[str]] = {}
 
-    def run(self, folder: Path, shared_as: str | None = None) -> bool:
-        """Import a batch, and return whether there may be more. Blocks."""
+    def run(self, folder: str, shared_as: str | None = None) -> bool:
+        """Import a batch, and return whether there may be more. Blocks, and follows no link."""
         problems: set[str] = set()
         try:
-            return self._import(folder, shared_as, problems)
+            with Folder.open(folder) as held:
+                return self._import(held, shared_as, problems)
         except OSError as error:
-            problems.add(f"{folder} cannot be read ({error.strerror}).")
+            # The home's own inbox is made by whoever needs it first.
+            if shared_as or not isinstance(error, FileNotFoundError):
+                problems.add(f"{folder} cannot be read ({error.strerror}).")
             return False
         finally:
             for problem in sorted(problems - self._problems.get(folder, set()))[:10]:
                 _logger.warning("%s", printable(problem))
             self._problems[folder] = problems
 
-    def _import(self, folder: Path, shared_as: str | None, problems: set[str]) -> bool:
-        db, names = self._journal.db, inbox.waiting(folder)
+    def _import(self, held: Folder, shared_as: str | None, problems: set[str]) -> bool:
+        db, folder, names = self._journal.db, held.path, inbox.waiting(held.fd)
         unsettled = names and count_reports(db, "waiting") + count_reports(db, "failed")
         if shared_as and unsettled and unsettled >= UNSETTLED_LIMIT:
             problems.add(f"{folder} is not being read: {UNSETTLED_LIMIT} reports are unsettled.")
@@ -50,12 +53,12 @@ class Importer:
         arrivals, read = [], []
         for name in names:
             try:
-                body = inbox.read(folder, name)
+                body = inbox.read(held.fd, name)
             except OSError as error:
-                problems.add(f"{folder / name} cannot be read ({error.strerror}).")
+                problems.add(f"{folder}/{name} cannot be read ({error.strerror}).")
                 continue
             read.append(name)
-            digest = hashlib.sha256(os.fsencode(folder / name) + b"\0" + body).digest()
+            digest = hashlib.sha256(os.fsencode(f"{folder}/{name}\0") + body).digest()
             if not is_imported(db, digest):
                 arrivals.append(
                     Arrival(digest, os.fsencode(shared_as) if shared_as else None, body)
@@ -66,7 +69,7 @@ class Importer:
             self._journal.writer.write_blocking(ImportReports(arrivals, unix_ms(self._clock)))
         for name in read:
             try:
-                self._effects.unlink(folder / name)
+                self._effects.unlink(name, dir_fd=held.fd)
             except OSError as error:
-                problems.add(f"{folder / name} was imported, but stays ({error.strerror}).")
+                problems.add(f"{folder}/{name} was imported, but stays ({error.strerror}).")
         return len(arrivals) == _BATCH

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from hookrun.journal.finalize.folders import is_within
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.settings.ingest import IngestSettings
+from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
 
 
 @dataclass(frozen=True)
 class Places:
     downloader: str
     settings: IngestSettings
+    tables: IngestTables
     cwd: str
     # Whether the report came through a shared inbox, and so from someone we do not trust.
     confined: bool
 
     def local(self, named: str) -> str:
-        path = PurePosixPath(self.cwd, named)
-        if not path.is_absolute():
-            raise HookError(IngestCode.MALFORMED, f"The path {named} is relative, with no `cwd`.")
+        path = self._absolute(named)
         known = [theirs for theirs in self.settings.path_map if path.is_relative_to(theirs)]
         if known:
             theirs = max(known, key=lambda each: len(PurePosixPath(each).parts))
@@ -39,9 +39,37 @@ class Places:
             raise HookError(IngestCode.OUTSIDE, f"{named} lies outside {advice}.")
         return path
 
+    def save_dir(self, named: str) -> str:
+        folder = resolve(str(self._absolute(named)), self.tables)
+        if folder != os.path.realpath(folder):
+            problem = f"{named} passes through a link that a container could have made."
+            raise HookError(IngestCode.OUTSIDE, f"{problem} Name the place that it points to.")
+        return folder
+
     def allows(self, path: str) -> bool:
-        folders = map(os.path.realpath, self.settings.folders)
+        folders = (resolve(folder, self.tables) for folder in self.settings.folders)
         return not self.confined or any(is_beneath(path, folder) for folder in folders)
+
+    def _absolute(self, named: str) -> PurePosixPath:
+        path = PurePosixPath(self.cwd, named)
+        if not path.is_absolute():
+            raise HookError(IngestCode.MALFORMED, f"The path {named} is relative, with no `cwd`.")
+        return path
+
+
+def resolve(folder: str, tables: IngestTables) -> str:
+    """A folder from the settings, with the operator's links resolved.
+
+    A link beneath a shared inbox's folders may be the container's, so it stays in the path.
+    """
+    shared = [
+        os.path.realpath(f) for table in tables.values() if table.inbox for f in table.folders
+    ]
+    place = "/"
+    for name in folder.split("/"):
+        exposed = any(is_within(place, each) for each in shared)
+        place = (os.path.normpath if exposed else os.path.realpath)(os.path.join(place, name))
+    return place
 
 
 def is_beneath(path: str, folder: str) -> bool:

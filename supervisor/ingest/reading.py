@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from typing import Annotated, Final, Literal
+from collections.abc import Callable
+from typing import Annotated, Final
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.store.reports import Event
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader, InboxReport
@@ -16,14 +18,14 @@ from hookrun.protocol.tasks import Facts, FinalizeMode
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.ingest import aria2
 from hookrun.supervisor.ingest.places import Places, is_beneath
-from hookrun.supervisor.settings.ingest import IngestSettings
+from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
 
 
 class _Fields(Struct, frozen=True, kw_only=True):
     """A field that this version does not know is passed over."""
 
     downloader: Downloader
-    event: Literal["complete", "seeding", "error"] = "complete"
+    event: Event = "complete"
     id: str = ""
     path: str = ""
     files: Annotated[int, Meta(ge=0, le=2**31)] = 1
@@ -38,7 +40,7 @@ class _Fields(Struct, frozen=True, kw_only=True):
 
 
 class Download(Struct, frozen=True, kw_only=True):
-    # Where it may be, the likeliest first. A failed download may have no path.
+    # Where it belongs, and then any place that it is still leaving. A failure may have no path.
     paths: list[str]
     seeding: bool = False
     facts: Facts = Facts()
@@ -46,11 +48,15 @@ class Download(Struct, frozen=True, kw_only=True):
     patience: float = 0
     downloader: str = ""
     key: str | None = None
-    failed: bool = False
+    event: Event = "complete"
     mode: FinalizeMode = "move"
 
+    @property
+    def failed(self) -> bool:
+        return self.event == "error"
 
-def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]) -> Download:
+
+def read_report(report: InboxReport, tables: IngestTables) -> Download:
     try:
         fields = msgspec.convert(report.fields, _Fields, strict=False)
     except ValueError as error:
@@ -60,15 +66,13 @@ def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]
     if confined and settings.inbox != report.shared_inbox:
         advice = f"{report.shared_inbox} is not ingest.{fields.downloader}.inbox."
         raise HookError(IngestCode.OUTSIDE, advice)
-    places = Places(fields.downloader, settings, fields.cwd, confined)
-    save_dir = settings.save_dir
-    if fields.save_dir and not confined:
-        save_dir = os.path.join(fields.cwd, fields.save_dir)
-    save_dir = save_dir and os.path.realpath(save_dir)
+    places = Places(fields.downloader, settings, tables, fields.cwd, confined)
+    named = fields.save_dir if fields.save_dir and not confined else settings.save_dir
+    save_dir = places.save_dir(named) if named else None
 
     found = _CONVENTIONS[fields.downloader](fields, places, save_dir)
     for path in found.paths:
-        if save_dir and (path == save_dir or is_beneath(save_dir, path)):
+        if save_dir and is_within(save_dir, path):
             raise HookError(IngestCode.NO_OWN_FOLDER, f"{path} is the save folder, or holds it.")
     if found.paths:
         save_dir = save_dir or os.path.dirname(found.paths[0])
@@ -79,7 +83,7 @@ def read_report(report: InboxReport, tables: Mapping[Downloader, IngestSettings]
         found,
         downloader=fields.downloader,
         key=key if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key) else None,
-        failed=fields.event == "error",
+        event=fields.event,
         facts=replace(
             found.facts,
             save_dir=save_dir,
@@ -134,7 +138,7 @@ def _torrent(fields: _Fields, paths: list[str]) -> Download:
 
 def _own_path(named: str, save_path: str, places: Places) -> str:
     folder = save_path and os.path.realpath(places.local(save_path))
-    if folder and ((path := places.local(named)) == folder or is_beneath(folder, path)):
+    if folder and is_within(folder, places.local(named)):
         advice = "The torrent has no folder of its own, so its files cannot be told from others."
         raise HookError(IngestCode.NO_OWN_FOLDER, f"{advice} Let the downloader create subfolders.")
     return places.download(named)

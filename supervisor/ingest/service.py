@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import os
 import sqlite3
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
@@ -12,12 +12,13 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.reports import RetryReports, due_reports, next_due
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.inbox import Downloader, InboxReport
+from hookrun.protocol.inbox import InboxReport
 from hookrun.supervisor.clock import Clock, Timer, unix_ms
 from hookrun.supervisor.ingest.handling import Handler
 from hookrun.supervisor.ingest.importing import Importer
+from hookrun.supervisor.ingest.places import resolve
 from hookrun.supervisor.ingest.watch import InboxWatch
-from hookrun.supervisor.settings.ingest import IngestSettings
+from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.tasks.service import Tasks
 
 _IN_HAND: Final = 64
@@ -30,7 +31,7 @@ class Ingest:
     def __init__(
         self,
         folder: Path,
-        tables: Mapping[Downloader, IngestSettings],
+        tables: IngestTables,
         journal: Journal,
         effects: Effects,
         tasks: Tasks,
@@ -63,7 +64,7 @@ class Ingest:
             _logger.warning("Adapters will have to use the control socket: %s", error)
         self.look()
 
-    def reconfigure(self, tables: Mapping[Downloader, IngestSettings]) -> None:
+    def reconfigure(self, tables: IngestTables) -> None:
         self._tables = tables
         if self._started:
             self.look()
@@ -126,8 +127,8 @@ class Ingest:
 
     def _import(self) -> bool:
         shared = {table.inbox for table in self._tables.values() if table.inbox}
-        more = [self._importer.run(Path(folder), folder) for folder in shared]
-        return self._importer.run(self._folder) or any(more)
+        more = [self._importer.run(resolve(folder, self._tables), folder) for folder in shared]
+        return self._importer.run(os.path.realpath(self._folder)) or any(more)
 
     async def _handle(self, report: InboxReport) -> None:
         self.ended_tasks = True

@@ -1,9 +1,11 @@
 """The `ingest.<downloader>` tables."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta
 
+from hookrun.protocol.inbox import Downloader
 from hookrun.protocol.tasks import FinalizeMode
 from hookrun.supervisor.settings.table import Seconds, Table
 
@@ -36,3 +38,6 @@ class IngestSettings(Table, frozen=True, kw_only=True):
     def folders(self) -> list[str]:
         """All that a report from the shared inbox may reach."""
         return [folder for folder in (self.save_dir, *self.path_map.values()) if folder]
+
+
+IngestTables = Mapping[Downloader, IngestSettings]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.operating import eventually
+from support.plugins import write_plugin
 
 HASH = "0123456789ABCDEF0123456789ABCDEF01234567"
 
@@ -118,6 +119,27 @@ def test_a_file_that_aria2_seeds_stays(op, settled, program):
     assert path.samefile(op.downloads / "Sorted/a.iso")
 
 
+def test_the_end_of_seeding_is_no_second_download(op, settled):
+    chosen, _, control = (op.write(name) for name in ("T/a", "T/unwanted", "T.aria2"))
+    op.run("hookctl-aria2-bt", "a1", "1", chosen)
+    settled()
+    control.unlink()
+    op.run("hookctl-aria2", "a1", "1", chosen)
+    assert settled() == ["done", "duplicate"]
+    assert chosen.exists()
+
+
+def test_a_plugin_cannot_rename_a_seeding_file_whose_finalize_failed(op, host, settled):
+    source = 'hooks.onError(() => fs.task.rename("broken").catch((e) => log.warn(e.code)));'
+    manifest = {"hooks": {"onError": "enrich"}, "permissions": ["fs.task.write"]}
+    host.plugins.install(write_plugin(op.folder, "acme.tidy", source, **manifest), approve=True)
+    op.run("hookctl-aria2-bt", "a1", "1", op.write("bad.iso"))
+    op.run("hookctl-aria2", "b2", "1", op.write("bad.zip"))
+    settled()
+    assert op.files() == ["bad.iso", "broken"]
+    assert (op.downloads / "broken").read_text() == "bad.zip"
+
+
 def test_a_download_in_a_subfolder_stays_there_unless_a_plugin_moves_it(op, host, settled):
     save_dir(op, host, "yt-dlp")
     for name in ("channel/keep.mp4", "channel/a.mp4"):
@@ -165,9 +187,11 @@ def test_a_path_that_qbittorrent_is_still_moving_is_waited_for(op, host, clock, 
 
     incomplete = op.write("incomplete/a.iso", "whole")
     qbittorrent(op, F=incomplete, D=op.downloads / "done")
-    for text in ("who", "whole"):
+    # Its move waits in a queue, and then stalls halfway.
+    for text in (None, None, "who", None, "whole"):
         waits()
-        op.write("done/a.iso", text)
+        if text:
+            op.write("done/a.iso", text)
         if text == "whole":
             incomplete.unlink()
         clock.advance(2)

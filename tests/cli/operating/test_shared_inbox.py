@@ -7,6 +7,7 @@ import pytest
 
 from hookrun.supervisor import HookError
 from support.operating import eventually
+from support.plugins import write_plugin
 
 DOWNLOADERS = ("aria2", "transmission", "qbittorrent", "yt-dlp")
 
@@ -139,3 +140,37 @@ def test_settings_that_cannot_work_are_refused(op, host, text, named):
     with pytest.raises(HookError, match=r"host\.invalid_settings") as refusal:
         host.reload()
     assert named in refusal.value.message
+
+
+def test_a_save_dir_swapped_for_a_link_leads_nowhere(op, host, shared, settled):
+    private, save_dir = op.folder / "private", op.downloads / "complete"
+    private.mkdir()
+    (private / "secret").write_text("mine")
+    table = f'inbox = "{shared}"\npath_map = {{ "/data" = "{op.downloads}" }}'
+    op.configure(f'[ingest.yt-dlp]\nsave_dir = "{save_dir}"\n{table}')
+    host.reload()
+    save_dir.symlink_to(private)
+    op.write("a.bin")
+    leave(shared, "a", path="/data/complete/secret")
+    leave(shared, "b", path="/data/a.bin")
+    assert settled() == ["outside_folders"] * 2
+    assert os.listdir(private) == ["secret"]
+
+
+def test_an_inbox_swapped_for_a_link_is_neither_read_nor_written(op, host, settled):
+    private, inbox = op.folder / "private", op.downloads / ".hookrun"
+    private.mkdir()
+    leave(private, path="/data/a.bin")
+    inbox.symlink_to(private)
+    op.configure(f'[ingest.yt-dlp]\nsave_dir = "{op.downloads}"\ninbox = "{inbox}"')
+    host.reload()
+    assert settled() == []
+    op.run("hookctl", "ingest", "setup", "yt-dlp", "--container", status=1)
+    assert os.listdir(private) == ["1.report"]
+
+
+def test_an_authors_scratch_home_leaves_the_shared_inbox_alone(op):
+    op.configure(f'[ingest.yt-dlp]\nsave_dir = "{op.downloads}"\ninbox = "{op.folder}"')
+    leave(op.folder, path=op.write("a.bin"))
+    op.run("hookctl", "check", write_plugin(op.folder, "acme.draft", ""))
+    assert (op.folder / "1.report").exists()
