@@ -100,7 +100,7 @@ class Coordinator:
 
     async def _stop_listening(self, host: Host, server: ControlServer) -> None:
         if self._purpose is Purpose.SERVE:
-            await server.close(self._budget())
+            await asyncio.gather(server.close(self._budget()), host.ingest.close(self._budget()))
             return
         # Nobody asked a passing owner to stop, so it sees other commands' requests through.
         await host.ingest.finish()

@@ -18,7 +18,7 @@ from hookrun.supervisor.api.operations.declare import Arguments, Declared, Strea
 from hookrun.supervisor.home import Home
 
 _REQUEST_SECONDS = 30
-_ENDS_A_TASK = {"lifecycle.finalize", "lifecycle.fail"}
+_ENDS_A_TASK = {"lifecycle.finalize", "lifecycle.fail", "tasks.cancel", "journal.recover"}
 _CREDENTIALS = struct.Struct("iII")
 
 _logger = logging.getLogger("hookrun.control")

@@ -1,6 +1,7 @@
 """`hookctl serve`, and owners that are only passing commands."""
 
 import asyncio
+import errno
 import json
 import logging
 import os
@@ -15,6 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.inbox import is_watched
 from hookrun.supervisor import HookError, Supervisor
 from support.http import Answer
 from support.operating import BIN, eventually
@@ -86,11 +89,14 @@ def test_a_second_shell_cannot_open_a_home_that_has_one(op):
 
 def test_sigterm_lets_accepted_work_finish(installed, held):
     op = installed
+    op.configure("[timeouts]\nshutdown = 100\nbefore_finalize = 100")
     with op.serving() as server, ThreadPoolExecutor() as pool:
         asked = pool.submit(op.client.finalize, "t", op.write("held"), save_dir=op.downloads)
         op.site.arrivals.get(timeout=30)
         server.terminate()
         op.await_line(server, "Stopping")
+        # Or an adapter would trust it with a report that it has no time left for.
+        eventually(lambda: not is_watched(op.home / "inbox"), 20)
         held.set()
         assert asked.result().status == "completed"
         assert server.wait(30) == 0
@@ -112,6 +118,33 @@ def test_a_report_that_outlasts_its_owner_is_taken_up_by_the_next(installed, hel
     assert_each_once(op, 1)
 
 
+@pytest.mark.parametrize("stop", ["cancel", "remove"])
+def test_a_task_that_the_operator_stopped_is_not_tried_again(op, host, clock, settled, held, stop):
+    op.run("hookctl-aria2", "a1", "1", op.write("held"))
+    op.site.arrivals.get(timeout=30)
+    getattr(host.tasks, stop)("aria2-a1")
+    held.set()
+    settled()
+    clock.advance(60)
+    assert (settled(), op.files()) == (["task_cancelled"], ["held"])
+
+
+def test_a_task_cancelled_between_attempts_stays_cancelled(op, clock):
+    class Full(Effects):
+        def rename_noreplace(self, *_, **__):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with op.owner(clock=clock, effects=Full()) as host:
+        op.run("hookctl-aria2", "a1", "1", op.write("a.bin"))
+        assert host.inbox.drain().waiting == 1
+        host.tasks.cancel("aria2-a1")
+    clock.advance(60)
+    with op.owner(clock=clock) as host:
+        assert (host.inbox.drain().failed, op.files()) == (1, ["a.bin"])
+        host.inbox.retry()
+        assert (host.inbox.drain().failed, op.files()) == (0, ["Sorted/a.bin"])
+
+
 @pytest.mark.parametrize("owner", ["serve", "an adapter"])
 def test_twenty_reports_during_a_blocked_finalize_are_each_processed_once(installed, held, owner):
     op = installed
@@ -127,7 +160,9 @@ def test_twenty_reports_during_a_blocked_finalize_are_each_processed_once(instal
         assert owner == "serve" or process.wait(60) == 0
 
 
-def test_a_command_that_owned_the_home_looks_into_the_inbox_after_it_has_left(installed, held):
+@pytest.fixture
+def passing_owner(installed, held):
+    """A command that delivers nothing itself, and owns the home until `held` is set."""
     op = installed
     wait = f"async () => void await http.get({op.site.url('/hold')!r})"
     source = f"commands.register('acme.slow.run', {wait})"
@@ -135,10 +170,21 @@ def test_a_command_that_owned_the_home_looks_into_the_inbox_after_it_has_left(in
     op.run("hookctl", "install", plugin, "--yes")
     with op.started(BIN / "hookctl", "call", "acme.slow.run", stdout=subprocess.DEVNULL) as owner:
         op.site.arrivals.get(timeout=30)
-        (op.home / "inbox/1.report").write_text(f"downloader=yt-dlp\0path={op.write('a.bin')}\0")
-        held.set()
-        assert owner.wait(60) == 0
+        yield owner
+
+
+def test_a_passing_owner_looks_into_the_inbox_after_it_has_left(op, held, passing_owner):
+    (op.home / "inbox/1.report").write_text(f"downloader=yt-dlp\0path={op.write('a.bin')}\0")
+    held.set()
+    assert passing_owner.wait(60) == 0
     assert_each_once(op, 1)
+
+
+def test_a_passing_owner_delivers_for_a_task_that_was_cancelled_through_it(op, held, passing_owner):
+    op.client.tasks.cancel(op.client.create([op.site.url("/a")], save_dir=op.downloads).id)
+    held.set()
+    assert passing_owner.wait(60) == 0
+    assert [post["error"]["code"] for post in op.posts()] == ["host.task_cancelled"]
 
 
 def test_reload_applies_what_can_change_and_a_bad_file_changes_nothing(installed, held):
