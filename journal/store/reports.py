@@ -53,7 +53,7 @@ class ClaimReport(Struct, frozen=True):
     """Give a report a task id and return it, or return None for a repeat of an earlier report.
 
     A repeat has the same path or key and the same stamp, names a path that has since been taken
-    away, or says that a torrent's seeding is over. Without a key the task is named after the report.
+    away, or says that the seeding is over. Without a key the task is named after the report.
     """
 
     id: int

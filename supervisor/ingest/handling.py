@@ -59,7 +59,7 @@ class Handler:
     async def _end_task(self, report: InboxReport, download: Download) -> None:
         task_id, facts = report.task_id, download.facts
         if task_id and (begun := get_task(self._journal.db, task_id)):
-            # It was ended between two attempts. Only `retry`, which resets the count, overrules that.
+            # It was ended between attempts. Only `retry`, which resets the count, overrules that.
             if report.attempts and begun.status == "error" and begun.error and not download.failed:
                 raise HookError(begun.error.code, begun.error.message)
             path, facts = begun.file_path or next(iter(download.paths), None), Facts()
