@@ -5,7 +5,9 @@ import errno
 import os
 
 _AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
 _RENAME_NOREPLACE = 1
+_STATX_ATTR_MOUNT_ROOT = 0x2000
 _IN_MOVED_TO = 0x80
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -29,6 +31,17 @@ def filesystem_magic(fd: int) -> int:
     info = (ctypes.c_long * 64)()
     _call("fstatfs", fd, info)
     return int(info[0]) & 0xFFFF_FFFF
+
+
+def is_mount_root(path: bytes, dir_fd: int = _AT_FDCWD) -> bool:
+    """Also of a bind mount, which `st_dev` does not show. False where the kernel cannot say."""
+    # `stx_attributes` is the second of the struct's 64-bit words.
+    info = (ctypes.c_uint64 * 32)()
+    try:
+        _call("statx", dir_fd, path, _AT_SYMLINK_NOFOLLOW, 0, info)
+    except OSError:
+        return False
+    return bool(info[1] & _STATX_ATTR_MOUNT_ROOT)
 
 
 def watch_arrivals(folder: bytes) -> int:

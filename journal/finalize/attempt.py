@@ -10,7 +10,7 @@ from hookrun.journal.finalize.errors import Changed, Mismatch, coded_errors, off
 from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.moves import Moves
-from hookrun.journal.finalize.rules import Fact, Is, Step, decide
+from hookrun.journal.finalize.rules import NO_TARGET, Fact, Is, Step, decide
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.host import HostCode
@@ -123,6 +123,8 @@ class Attempt:
 
         plan, phase = self._book.plan, self._book.row.phase
         step = decide(plan.route, phase, holds, keeps_source=plan.keeps_source, undo=undo)
+        if step is Step.DROP_ASIDE and holds(NO_TARGET):
+            self._wait_if_offline()
         if step is not Step.QUARANTINE:
             return step
         absent = [slot for slot in self._layout.folders if holds((slot, Is.ABSENT))]
@@ -131,11 +133,15 @@ class Attempt:
             for slot in self._layout.folders
             if slot not in absent and seen.get((slot, Is.OURS)) is False
         ]
-        if self._wary and not changed and self._layout.looks_offline():
-            raise offline("A folder of this entry is missing or empty")
+        if not changed:
+            self._wait_if_offline()
         surprises = [f"the {slot} is not what was recorded" for slot in changed]
         surprises += [f"the {slot} is missing" for slot in ("source", "target") if slot in absent]
         raise Mismatch(f"At phase {phase}, {', and '.join(surprises) or 'a name is taken'}.")
+
+    def _wait_if_offline(self) -> None:
+        if self._wary and self._layout.looks_offline():
+            raise offline("A folder of this entry is missing or empty")
 
     def _should_stop(self) -> bool:
         # Without the lease, the files may already be another supervisor's to recover.

@@ -4,12 +4,13 @@ import errno
 import os
 import stat
 import threading
-from contextlib import suppress
+from collections.abc import Callable
+from sys import maxsize
 from typing import Final
 
 from hookrun.journal.effects import linux
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.finalize.errors import UNSUPPORTED
+from hookrun.journal.finalize.errors import UNSUPPORTED, bad_name, naming, refuses_name
 from hookrun.journal.finalize.folders import OPEN_ENTRY, Folder, Spot, closing_fd
 from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.walk import Cursor, Visit, walk
@@ -62,7 +63,7 @@ class Disk:
         if root.folder.is_read_only():
             return
         with Cursor(root.folder) as cursor:
-            for visit, name, path in walk(cursor, root, entries):
+            for visit, name, path in walk(cursor, root, maxsize):
                 watch.check()
                 if visit is Visit.FILE:
                     with closing_fd(cursor.open_file(name)) as fd:
@@ -92,8 +93,7 @@ class Disk:
                 if not Spot(parent, name).stat():
                     # Refuses an unsupported volume before leaving anything on it.
                     self.sync_folder(parent)
-                    with suppress(FileExistsError):
-                        self.effects.mkdir(name, dir_fd=parent.fd)
+                    self._make_folder(Spot(parent, name))
                 # Also for one that exists: whoever made it may not have got this far.
                 self.sync_folder(parent)
                 folder = parent.child(name)
@@ -126,25 +126,35 @@ class Disk:
 
     def rename(self, origin: Spot, to: Spot) -> None:
         """Replaces: only for a private name, or a placeholder of ours."""
-        self.effects.rename(
-            origin.name, to.name, src_dir_fd=origin.folder.fd, dst_dir_fd=to.folder.fd
-        )
+        _between(self.effects.rename, origin, to)
 
     def rename_noreplace(self, origin: Spot, to: Spot) -> None:
-        self.effects.rename_noreplace(
-            origin.name, to.name, src_dir_fd=origin.folder.fd, dst_dir_fd=to.folder.fd
-        )
+        _between(self.effects.rename_noreplace, origin, to)
 
     def link(self, origin: Spot, to: Spot) -> None:
-        self.effects.link(
-            origin.name, to.name, src_dir_fd=origin.folder.fd, dst_dir_fd=to.folder.fd
-        )
+        _between(self.effects.link, origin, to)
 
     def unlink(self, private: Spot) -> None:
         self.effects.unlink(private.name, dir_fd=private.folder.fd)
 
     def create_empty(self, spot: Spot, *, directory: bool = False) -> None:
-        if directory:
-            self.effects.mkdir(spot.name, 0o700, dir_fd=spot.folder.fd)
-        else:
-            os.close(self.effects.create(spot.name, 0o600, dir_fd=spot.folder.fd))
+        with naming(spot.path):
+            if directory:
+                self.effects.mkdir(spot.name, 0o700, dir_fd=spot.folder.fd)
+            else:
+                os.close(self.effects.create(spot.name, 0o600, dir_fd=spot.folder.fd))
+
+    def _make_folder(self, spot: Spot) -> None:
+        try:
+            with naming(spot.path):
+                self.effects.mkdir(spot.name, dir_fd=spot.folder.fd)
+        except OSError as error:
+            if refuses_name(error, spot.folder.fd):
+                raise bad_name(spot.path) from None
+            if error.errno != errno.EEXIST:
+                raise
+
+
+def _between(action: Callable[..., None], origin: Spot, to: Spot) -> None:
+    with naming(origin.path, to.path):
+        action(origin.name, to.name, src_dir_fd=origin.folder.fd, dst_dir_fd=to.folder.fd)

@@ -17,7 +17,10 @@ from hookrun.journal.store.finalize import Row
 from hookrun.protocol.finalize import EntryState, Explanation, JournalEntry, Place
 
 _ADVICE: Final[dict[EntryState, str]] = {
-    "open": "A running supervisor retries this by itself. `hookctl recover {id}` tries now.",
+    "open": (
+        "A running supervisor retries this by itself. `hookctl recover {id}` tries now; add "
+        "`--retry` to stop waiting for a volume, or `--resolve` to close the entry as it is."
+    ),
     "quarantined": (
         "Nothing more is moved or deleted until you choose. Put the files right and run "
         "`hookctl recover {id} --retry`; or keep what you want of them and run "

@@ -1,6 +1,7 @@
 """The ways a file commit stops, and the words for them."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
@@ -13,6 +14,7 @@ from hookrun.protocol.finalize import JournalEntry
 UNSUPPORTED: Final = frozenset({errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP})
 CANNOT_LINK: Final = UNSUPPORTED | {errno.EPERM, errno.EMLINK, errno.EXDEV}
 FULL: Final = frozenset({errno.ENOSPC, errno.EDQUOT})
+BAD_NAME: Final = frozenset({errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL})
 
 
 class Mismatch(Exception):
@@ -45,6 +47,21 @@ def io_failure(error: OSError) -> HookError:
     return failure
 
 
+def refuses_name(error: OSError, folder_fd: int) -> bool:
+    """Whether a new entry failed for its name. exfat-fuse says ENOENT, as a removed folder does."""
+    if error.errno == errno.ENOENT:
+        return os.fstat(folder_fd).st_nlink > 0
+    return error.errno in BAD_NAME
+
+
+def bad_name(path: str) -> HookError:
+    return HookError(
+        FinalizeCode.PLAN_INVALID,
+        f"The target volume does not allow the name {path}: it is too long, or holds a character "
+        "that the volume refuses. Choose another.",
+    )
+
+
 def source_changed(path: str) -> HookError:
     return HookError(
         FinalizeCode.SOURCE_CHANGED,
@@ -71,6 +88,18 @@ def unsettled(entry: JournalEntry) -> HookError:
         f"It is retried by itself; `hookctl journal {entry.id}` shows where the files are."
     )
     return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True, details=details)
+
+
+@contextmanager
+def naming(path: str, second: str | None = None) -> Iterator[None]:
+    """A call relative to a held folder would report only the last name."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = path
+        if second:
+            error.filename2 = second
+        raise
 
 
 @contextmanager

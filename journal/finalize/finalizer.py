@@ -47,6 +47,7 @@ class Finalizer:
         self, journal: Journal, effects: Effects, policy: FinalizePolicy, now: Callable[[], int]
     ) -> None:
         self._journal = journal
+        self._home = os.path.realpath(journal.path.parent)
         self._disk = Disk(effects, policy)
         self._now = now
         self._turns = Turns()
@@ -63,7 +64,7 @@ class Finalizer:
         """
         inspector = Inspector(self._disk, watch, reuse=self._disk.policy.verify != "always")
         with coded_errors(task_id):
-            return Hold(source, save_dir, inspector, resolved=resolved)
+            return Hold(source, save_dir, self._home, inspector, resolved=resolved)
 
     def commit(
         self,

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final, Self
 
+from hookrun.journal.effects import linux
+from hookrun.journal.finalize.errors import BAD_NAME, naming
+
 OPEN_FOLDER: Final = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Without O_NONBLOCK, a FIFO swapped in for a file would hang the open.
 OPEN_ENTRY: Final = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -24,13 +27,11 @@ class Folder:
         """Follows no link in the absolute `path`: one raises NotADirectoryError."""
         fd = os.open("/", _PASS_THROUGH)
         try:
-            for name in filter(None, path.split("/")):
-                parent, fd = fd, os.open(name, _PASS_THROUGH, dir_fd=fd)
-                os.close(parent)
-            return cls(path, os.open(".", OPEN_FOLDER, dir_fd=fd))
-        except OSError as error:
-            error.filename = path
-            raise
+            with naming(path):
+                for name in filter(None, path.split("/")):
+                    parent, fd = fd, os.open(name, _PASS_THROUGH, dir_fd=fd)
+                    os.close(parent)
+                return cls(path, os.open(".", OPEN_FOLDER, dir_fd=fd))
         finally:
             os.close(fd)
 
@@ -41,7 +42,8 @@ class Folder:
         os.close(self.fd)
 
     def child(self, name: str) -> "Folder":
-        return Folder(os.path.join(self.path, name), os.open(name, OPEN_FOLDER, dir_fd=self.fd))
+        with naming(path := os.path.join(self.path, name)):
+            return Folder(path, os.open(name, OPEN_FOLDER, dir_fd=self.fd))
 
     def is_same(self, other: "Folder") -> bool:
         return os.path.samestat(os.fstat(self.fd), os.fstat(other.fd))
@@ -76,7 +78,7 @@ class Spot:
         try:
             return os.stat(self.name, dir_fd=self.folder.fd, follow_symlinks=False)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+            if error.errno not in {errno.ENOENT, *BAD_NAME}:
                 raise
             return None
 
@@ -108,7 +110,7 @@ def locate(path: str, save_dir: str) -> str:
 
 
 def mount_point(path: str) -> str:
-    while not os.path.ismount(path):
+    while not (os.path.ismount(path) or linux.is_mount_root(os.fsencode(path))):
         path = os.path.dirname(path)
     return path
 

@@ -115,12 +115,15 @@ class Logbook:
         if row.plan != self.row.plan:
             vars(self).pop("plan", None)
         self.row = row
-        if row.state != "open":
-            level = logging.WARNING if row.state == "quarantined" else logging.INFO
-            audit = {"audit": entry_of(row).to_dict()}
-            logger.log(
-                level, "Entry %s of task %r is %s", row.id, row.task_id, row.state, extra=audit
-            )
+        if row.state == "open":
+            return
+        audit = {"audit": entry_of(row).to_dict()}
+        # The caller hears of a rollback as an error, but may never hear of these.
+        if row.problem and row.state in ("quarantined", "completed"):
+            message = "Entry %s of task %r is %s: %r"
+            logger.warning(message, row.id, row.task_id, row.state, row.problem, extra=audit)
+        else:
+            logger.info("Entry %s of task %r is %s", row.id, row.task_id, row.state, extra=audit)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

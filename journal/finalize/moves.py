@@ -2,17 +2,27 @@
 
 import errno
 import os
+import stat
 from contextlib import ExitStack, suppress
 from typing import Any, Final
 
 from hookrun.journal.finalize import probe
 from hookrun.journal.finalize.disk import Disk
-from hookrun.journal.finalize.errors import CANNOT_LINK, UNSUPPORTED, Changed, Mismatch, Unsuitable
+from hookrun.journal.finalize.errors import (
+    CANNOT_LINK,
+    UNSUPPORTED,
+    Changed,
+    Mismatch,
+    Unsuitable,
+    bad_name,
+    refuses_name,
+)
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.planning import bad_output, free_spot
 from hookrun.journal.finalize.transfer import duplicate, fingerprint, is_covered, prune, scrap
+from hookrun.journal.finalize.walk import expecting_no_change
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import InstallMethod, Slot
@@ -43,6 +53,7 @@ class Moves:
 
     def commit(self) -> None:
         self._require_target_in_place()
+        self._sync_recovered("target")
         self._book.commit()
 
     def build_stage(self) -> None:
@@ -78,13 +89,12 @@ class Moves:
 
     def install(self) -> None:
         self._require_target_in_place()
-        route = self._book.plan.route
         try:
-            if route == "link":
+            if self._book.plan.route == "link":
                 self._unsynced.append("target")
                 self._disk.link(self._spot("source"), self._spot("target"))
             else:
-                self._move("source" if route == "rename" else "stage", "target")
+                self._move(self._to_install, "target")
         except FileExistsError:
             # NFS can answer so to a link that it made. The rules will see whose it is.
             if not self._spot("target").stat():
@@ -122,10 +132,7 @@ class Moves:
         try:
             self._hide("source", "aside")
         except OSError as error:
-            if not (self._book.row.committed and error.errno in _IMMOVABLE):
-                raise
-            kept = f"The source could not be removed ({error.strerror}), so it was kept."
-            self.record(state="completed", phase="cleaned", problem=kept)
+            self._keep_source(error)
 
     def drop_aside(self) -> None:
         """The one place where the download's own bytes are deleted."""
@@ -133,12 +140,15 @@ class Moves:
         survivor: Slot = "target" if self._book.row.committed else "source"
         self._require_target_in_place()
         self._unsynced.append("aside")
-        with suppress(Changed, Unsuitable):
-            if self._layout.folders[survivor] and self._drop_beside(survivor):
-                return
-        # It may be anybody's by now, so it gets its name back if that is still free.
-        with suppress(OSError):
-            self._disk.rename_noreplace(self._spot("aside"), self._spot("source"))
+        try:
+            with suppress(Changed, Unsuitable):
+                if self._layout.folders[survivor] and self._drop_beside(survivor):
+                    return
+        except OSError as error:
+            self._keep_source(error)
+            return
+        # It may be anybody's by now.
+        self._unhide_source()
         self._sync()
         raise Mismatch(f"The source or the {survivor} changed before the source was removed.")
 
@@ -150,6 +160,10 @@ class Moves:
         if self._spot(origin).stat():
             self._disk.remove_placeholder(self._spot(to), self._layout.expected(origin).kind)
         self.record(plan=self._book.amended(claim=None))
+
+    @property
+    def _to_install(self) -> Slot:
+        return "source" if self._book.plan.route in ("rename", "link") else "stage"
 
     def _move(self, origin: Slot, to: Slot) -> None:
         """To a public name, replacing nothing."""
@@ -175,12 +189,33 @@ class Moves:
         self._unsynced += [private, public]
         self._disk.rename(self._spot(public), self._spot(private))
 
+    def _unhide_source(self) -> str:
+        """Gives what is aside its name back, if that is still free. Returns where it then is."""
+        aside, source = self._spot("aside"), self._spot("source")
+        if found := aside.stat():
+            try:
+                self._disk.rename_noreplace(aside, source)
+            except OSError as error:
+                if error.errno in UNSUPPORTED and stat.S_ISDIR(found.st_mode):
+                    with suppress(OSError):
+                        self._disk.rename_over_placeholder(aside, source, "directory")
+        return aside.path if aside.stat() else source.path
+
+    def _keep_source(self, refusal: OSError) -> None:
+        """Finishes without removing a source that never can be. Raises any other refusal."""
+        if not (self._book.row.committed and refusal.errno in _IMMOVABLE):
+            raise refusal
+        place = self._unhide_source()
+        kept = f"The source could not be removed ({refusal.strerror}). What is left is at {place}."
+        self.record(state="completed", phase="cleaned", problem=kept)
+
     def _drop_second_name(self, private: Slot, public: Slot) -> None:
         self._disk.sync_folder(self._spot(public).folder)
         self._unsynced.append(private)
         self._disk.unlink(self._spot(private))
 
     def _drop_beside(self, survivor: Slot) -> bool:
+        self._sync_recovered(survivor)
         aside, kept = self._spot("aside"), self._spot(survivor)
         inspector, original = self._layout.inspector, self._book.plan.original
         if original.kind == "directory":
@@ -219,9 +254,8 @@ class Moves:
             self._unsynced.append("target")
             self._name_bytes = probe.measure_names(self._disk, self._probe())
             self.retarget()
-        elif code in (errno.EINVAL, errno.EILSEQ):
-            advice = f"The volume does not allow the name {target.path}. Choose another."
-            raise HookError(FinalizeCode.PLAN_INVALID, advice)
+        elif refuses_name(refusal, target.folder.fd) and self._spot(self._to_install).stat():
+            raise bad_name(target.path)
         else:
             raise refusal
 
@@ -246,6 +280,14 @@ class Moves:
         if folder and folder.has_moved():
             message = f"{folder.path} was moved or replaced during the finalize. Try again."
             raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+
+    def _sync_recovered(self, slot: Slot) -> None:
+        """An operator may have put these bytes back by hand, and then nothing has synced them."""
+        if self._book.row.recovered:
+            entries, watch = self._layout.expected(slot).entries, self._layout.inspector.watch
+            with expecting_no_change():
+                self._disk.sync_artifact(self._spot(slot), entries, watch)
+            self._sync()
 
     def _sync(self) -> None:
         """In order, so that a new name is durable before the loss of the old one is."""

@@ -3,8 +3,6 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import count
 from typing import Final
 
 from hookrun.protocol.codes.finalize import FinalizeCode
@@ -13,15 +11,15 @@ from hookrun.protocol.errors import HookError
 _EXTENSION: Final = re.compile(r"(?<=.)(\.tar)?\.[^.\s]{1,16}\Z", re.IGNORECASE | re.DOTALL)
 
 
-def candidates(name: str, max_bytes: int, *, directory: bool) -> Iterator[str]:
-    """`a.mkv`, `a (1).mkv`, `a (2).mkv`, each cut to fit at a character boundary."""
+def numbered(name: str, number: int, max_bytes: int, *, directory: bool) -> str:
+    """`a.mkv` for 0, `a (1).mkv` for 1, and so on, cut to fit at a character boundary."""
     found = None if directory else _EXTENSION.search(name)
     stem, extension = (name[: found.start()], found[0]) if found else (name, "")
-    for number in count():
-        tail = f" ({number}){extension}" if number else extension
-        if not (head := _cut(stem, max_bytes - len(os.fsencode(tail)))):
-            return
-        yield head + tail
+    tail = f" ({number}){extension}" if number else extension
+    if head := _cut(stem, max_bytes - len(os.fsencode(tail))):
+        return head + tail
+    advice = f"No form of {name} fits the {max_bytes} bytes that the volume allows a name."
+    raise HookError(FinalizeCode.PLAN_INVALID, advice)
 
 
 def require_bare_name(name: str) -> None:

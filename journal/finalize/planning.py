@@ -1,10 +1,11 @@
 """Taking hold of a download, and turning what the hooks asked for into a plan."""
 
-import errno
 import os
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Final
 
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import Changed, Unsuitable, source_changed
@@ -18,14 +19,18 @@ from hookrun.journal.finalize.folders import (
     mount_point,
 )
 from hookrun.journal.finalize.identity import Identity, Inspector
-from hookrun.journal.finalize.names import candidates, folded
+from hookrun.journal.finalize.names import folded, numbered
 from hookrun.journal.finalize.plan import Plan, Replacement
 from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
+from hookrun.journal.store.journal import DATABASE_NAME
+from hookrun.journal.store.lock import LOCK_NAME
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose, Route
 from hookrun.protocol.tasks import FinalizeMode, Notice, Task
+
+_LOCKED: Final = DATABASE_NAME, LOCK_NAME
 
 
 @dataclass(frozen=True)
@@ -49,21 +54,27 @@ class HookPlan:
 class Hold:
     """A download whose folder is open and whose bytes are known and durable."""
 
-    def __init__(self, source: str, save_dir: str, inspector: Inspector, *, resolved: bool) -> None:
+    def __init__(
+        self, source: str, save_dir: str, home: str, inspector: Inspector, *, resolved: bool
+    ) -> None:
         self.shown = source
+        self.home = home
         self.root = save_dir if resolved else os.path.realpath(save_dir)
         # No link is left in it.
         self.path = source if resolved else locate(source, save_dir)
         self.inspector = inspector
         parent, name = os.path.split(self.path)
-        if not name:
-            raise HookError(FinalizeCode.PLAN_INVALID, "The root folder cannot be finalized.")
+        # Even to read the database or the lock file would drop this process's locks on them.
+        if is_within(home, self.path) or (parent == home and name.startswith(_LOCKED)):
+            advice = f"{source} is or holds hookrun's own files. Name the finished download."
+            raise HookError(FinalizeCode.PLAN_INVALID, advice)
         with ExitStack() as opened:
             opened.callback(inspector.forget)
             try:
                 self.spot = Spot(opened.enter_context(Folder.open(parent)), name)
                 # Inspecting would take a name that is not there for one that has just gone.
-                os.lstat(name, dir_fd=self.spot.folder.fd)
+                if not self.spot.stat():
+                    raise FileNotFoundError
                 self.identity = inspector.identify(self.spot)
             except FileNotFoundError:
                 advice = f"There is nothing at {source}. Name the finished download."
@@ -127,21 +138,30 @@ def free_spot(
     max_bytes: int,
     refused: Collection[str] = (),
 ) -> Spot:
-    """The first name that looks free. Only the install can prove that it is."""
-    for name in candidates(wanted.name, max_bytes, directory=artifact.kind == "directory"):
-        if purpose == "rename" and name != wanted.name:
-            advice = f"The volume allows names of at most {max_bytes} bytes."
-            raise HookError(FinalizeCode.INVALID_BASENAME, advice)
-        spot = Spot(wanted.folder, name)
-        if name not in refused and not spot.stat():
-            return spot
-        if purpose == "rename":
-            raise HookError(FinalizeCode.RENAME_TARGET_EXISTS, f"{name} already exists.")
-        if not numbering:
-            advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
-            raise HookError(FinalizeCode.TARGET_EXISTS, f"{spot.path} already exists. {advice}")
-    advice = f"No form of {wanted.name} fits the {max_bytes} bytes that the volume allows a name."
-    raise HookError(FinalizeCode.PLAN_INVALID, advice)
+    """A name that looks free. Only the install can prove that it is."""
+
+    def spot(number: int) -> Spot:
+        name = numbered(wanted.name, number, max_bytes, directory=artifact.kind == "directory")
+        return Spot(wanted.folder, name)
+
+    def is_free(number: int) -> bool:
+        return (each := spot(number)).name not in refused and not each.stat()
+
+    if purpose == "rename" and spot(0) != wanted:
+        advice = f"The volume allows names of at most {max_bytes} bytes."
+        raise HookError(FinalizeCode.INVALID_BASENAME, advice)
+    if is_free(0):
+        return spot(0)
+    if purpose == "rename":
+        raise HookError(FinalizeCode.RENAME_TARGET_EXISTS, f"{wanted.name} already exists.")
+    if not numbering:
+        advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
+        raise HookError(FinalizeCode.TARGET_EXISTS, f"{spot(0).path} already exists. {advice}")
+    # Doubling, then halving, so that a thousand namesakes do not cost a million lookups.
+    free = 1
+    while not is_free(free):
+        free *= 2
+    return spot(bisect_left(range(free), True, lo=free // 2 + 1, key=is_free))
 
 
 def _first_route(mode: FinalizeMode, artifact: Identity) -> Route:
@@ -159,15 +179,13 @@ def _folder(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Folde
     if is_within(path, hold.path):
         advice = f"{hold.shown} cannot be put inside itself. Choose another name or save folder."
         raise HookError(FinalizeCode.PLAN_INVALID, advice)
+    # Or a plugin could write the settings of a home that is kept among the downloads.
+    if is_within(path, hold.home) and not is_within(hold.root, hold.home):
+        raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is among hookrun's own files.")
     try:
         return opened.enter_context(disk.make_folders(path, hold.root))
     except NotADirectoryError:
         raise _not_a_folder(path) from None
-    except OSError as error:
-        if error.errno != errno.ENAMETOOLONG:
-            raise
-        advice = f"A folder's name in {path} is longer than the volume allows."
-        raise HookError(FinalizeCode.PLAN_INVALID, advice) from None
 
 
 def _is_one_entry(source: Spot, target: Spot) -> bool:

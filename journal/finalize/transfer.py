@@ -8,7 +8,14 @@ from contextlib import contextmanager
 from sys import maxsize
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.finalize.errors import CANNOT_LINK, UNSUPPORTED, Changed, Unsuitable
+from hookrun.journal.finalize.errors import (
+    CANNOT_LINK,
+    UNSUPPORTED,
+    Changed,
+    Unsuitable,
+    bad_name,
+    refuses_name,
+)
 from hookrun.journal.finalize.folders import Spot, closing_fd
 from hookrun.journal.finalize.identity import CHUNK_BYTES, Identity, Inspector
 from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
@@ -27,32 +34,25 @@ def duplicate(
         for visit, name, path in walk(old, origin, identity.entries):
             watch.check()
             new_name = name if path else os.fsencode(private.name)
-            try:
-                if visit is Visit.ENTERED:
+            if visit is Visit.ENTERED:
+                with _creating(new, origin, path):
                     effects.mkdir(new_name, 0o700, dir_fd=new.fd)
-                    new.enter(new_name)
-                elif visit is Visit.LEAVING:
-                    copy_attributes(effects, os.fstat(old.fd), new.fd)
-                    new.leave()
-                elif visit is Visit.LEFT:
-                    continue
-                elif link and _try_link(effects, old, name, new, new_name):
-                    meter.advance(old.stat(name).st_size)
-                else:
-                    with (
-                        closing_fd(old.open_file(name)) as reader,
-                        closing_fd(effects.create(new_name, 0o600, dir_fd=new.fd)) as writer,
-                    ):
-                        while count := os.readv(reader, [buffer]):
-                            effects.write(writer, buffer[:count])
-                            meter.advance(count)
-                        copy_attributes(effects, os.fstat(reader), writer)
-            except FileExistsError:
-                raise HookError(
-                    FinalizeCode.PLAN_INVALID,
-                    f"{origin.path}{os.fsdecode(path)} differs from a name beside it only in case "
-                    "or accents, which the target volume cannot tell apart. Rename one of them.",
-                ) from None
+                new.enter(new_name)
+            elif visit is Visit.LEAVING:
+                copy_attributes(effects, os.fstat(old.fd), new.fd)
+                new.leave()
+            elif visit is Visit.LEFT:
+                continue
+            elif link and _try_link(effects, old, name, new, new_name):
+                meter.advance(old.stat(name).st_size)
+            else:
+                with _creating(new, origin, path):
+                    writer = effects.create(new_name, 0o600, dir_fd=new.fd)
+                with closing_fd(writer), closing_fd(old.open_file(name)) as reader:
+                    while count := os.readv(reader, [buffer]):
+                        effects.write(writer, buffer[:count])
+                        meter.advance(count)
+                    copy_attributes(effects, os.fstat(reader), writer)
 
 
 def scrap(effects: Effects, private: Spot) -> None:
@@ -119,31 +119,53 @@ def _remove(effects: Effects, cursor: Cursor, visit: Visit, name: bytes) -> None
             effects.chmod(cursor.fd, stat.S_IMODE(mode) | stat.S_IWUSR)
 
 
+@contextmanager
+def _creating(new: Cursor, origin: Spot, path: bytes) -> Iterator[None]:
+    """Trying again will not help a name that the target volume cannot hold."""
+    try:
+        yield
+    except FileExistsError:
+        raise HookError(
+            FinalizeCode.PLAN_INVALID,
+            f"{origin.path}{os.fsdecode(path)} differs from a name beside it only in case "
+            "or accents, which the target volume cannot tell apart. Rename one of them.",
+        ) from None
+    except OSError as error:
+        if path and refuses_name(error, new.fd):
+            raise bad_name(origin.path + os.fsdecode(path)) from None
+        raise
+
+
 def _try_link(effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name: bytes) -> bool:
     try:
         effects.link(name, new_name, src_dir_fd=old.fd, dst_dir_fd=new.fd)
     except OSError as error:
-        if error.errno not in CANNOT_LINK:
+        # The copy that follows finds out what is wrong with a name.
+        if error.errno not in CANNOT_LINK | {errno.EEXIST}:
             raise
         return False
     return True
 
 
 def copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
-    # A downloaded program never becomes set-user-id in our name.
-    mode = (
-        stat.S_IMODE(original.st_mode)
-        if stat.S_ISDIR(original.st_mode)
-        else original.st_mode & 0o777
-    )
+    # A download may be open to us by its group or an ACL alone, but the copy is ours to verify.
+    if stat.S_ISDIR(original.st_mode):
+        mode = stat.S_IMODE(original.st_mode) | stat.S_IRUSR | stat.S_IXUSR
+    else:
+        # A downloaded program never becomes set-user-id in our name.
+        mode = original.st_mode & 0o777 | stat.S_IRUSR
+    copy = os.fstat(fd)
+    # Apart from the owner, since any member may give a file to its group.
+    if copy.st_gid != original.st_gid:
+        with _where_supported():
+            effects.chown(fd, -1, original.st_gid)
     with _where_supported():
         effects.chmod(fd, mode)
     with _where_supported():
         effects.utime(fd, original.st_atime_ns, original.st_mtime_ns)
-    copy = os.fstat(fd)
-    if (copy.st_uid, copy.st_gid) != (original.st_uid, original.st_gid):
+    if copy.st_uid != original.st_uid:
         with _where_supported():
-            effects.chown(fd, original.st_uid, original.st_gid)
+            effects.chown(fd, original.st_uid, -1)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Self
 
+from hookrun.journal.effects import linux
 from hookrun.journal.finalize.errors import Changed, Unsuitable
 from hookrun.journal.finalize.folders import OPEN_ENTRY, OPEN_FOLDER, Folder, Spot
 from hookrun.protocol import limits
@@ -29,6 +30,7 @@ class Cursor:
     def __init__(self, start: Folder) -> None:
         self.fd = os.dup(start.fd)
         self._above: list[os.stat_result] = []
+        self._names = [os.fsencode(start.path)]
 
     def __enter__(self) -> Self:
         return self
@@ -39,17 +41,23 @@ class Cursor:
     def enter(self, name: bytes) -> None:
         self._above.append(os.fstat(self.fd))
         self._move(name)
+        self._names.append(name)
 
     def leave(self) -> None:
         self._move(b"..")
+        self._names.pop()
         if not os.path.samestat(os.fstat(self.fd), self._above.pop()):
             raise Changed
 
     def stat(self, name: bytes) -> os.stat_result:
-        return os.stat(name, dir_fd=self.fd, follow_symlinks=False)
+        try:
+            return os.stat(name, dir_fd=self.fd, follow_symlinks=False)
+        except OSError as error:
+            error.filename = self._path_of(name)
+            raise
 
     def open_file(self, name: bytes) -> int:
-        fd = os.open(name, OPEN_ENTRY, dir_fd=self.fd)
+        fd = self._open(name, OPEN_ENTRY)
         try:
             if not stat.S_ISREG(os.fstat(fd).st_mode):
                 raise Changed
@@ -59,8 +67,18 @@ class Cursor:
         return fd
 
     def _move(self, name: bytes) -> None:
-        previous, self.fd = self.fd, os.open(name, OPEN_FOLDER, dir_fd=self.fd)
+        previous, self.fd = self.fd, self._open(name, OPEN_FOLDER)
         os.close(previous)
+
+    def _open(self, name: bytes, flags: int) -> int:
+        try:
+            return os.open(name, flags, dir_fd=self.fd)
+        except OSError as error:
+            error.filename = self._path_of(name)
+            raise
+
+    def _path_of(self, name: bytes) -> str:
+        return os.fsdecode(os.path.join(*self._names, name))
 
 
 @contextmanager
@@ -89,8 +107,9 @@ def walk(cursor: Cursor, root: Spot, max_entries: int) -> Iterator[tuple[Visit, 
     room, device = max_entries, None
     while True:
         if is_directory:
+            mounted = path and linux.is_mount_root(name, cursor.fd)
             cursor.enter(name)
-            if device not in (None, device := os.fstat(cursor.fd).st_dev):
+            if mounted or device not in (None, device := os.fstat(cursor.fd).st_dev):
                 raise _mounted(root.path + os.fsdecode(path))
             yield Visit.ENTERED, name, path
             entries = _list(cursor, root, path, room)

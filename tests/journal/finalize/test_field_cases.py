@@ -285,10 +285,11 @@ async def test_an_offline_volume_defers_only_its_own_entries(tmp_path, monkeypat
 
 
 async def test_nothing_is_copied_into_the_mount_point_of_an_offline_volume(tmp_path):
+    (tmp_path / "real").mkdir()
     async with rigged("copy-file", tmp_path) as rig:
         number = [step.action for step in await rig.rehearse()].index("write") + 1
         site = await rig.new_site()
-        with mounts.tmpfs(site.folder / SAVE) as save:
+        with mounts.mounted(site.folder / SAVE, "--bind", tmp_path / "real") as save:
             await rig.finalize(site, failing_from(number))
         (entry,) = await rig.recover(site)
         assert (entry.state, os.listdir(save)) == ("open", ["other"])
