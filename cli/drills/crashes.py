@@ -144,14 +144,7 @@ def crash_each(cases: Iterable[Case], options: Options, homes: Path) -> Iterator
 
 def _explore(ground: Range, steps: int, options: Options) -> list[Trial]:
     chance = random.Random(f"{options.seed} {ground.case.name}")
-    chosen = points(steps)
-    if options.sample:
-        chosen = chance.sample(chosen, min(options.sample, len(chosen)))
-    once = spread(ground.attempt, [(point,) for point in chosen])
-    # Threads can also take more steps than at the rehearsal: go on until a run meets no kill.
-    while once[-1].kills and not options.sample:
-        steps += 1
-        once += spread(ground.attempt, [(point,) for point in points(steps)[-2:]])
+    once = _sample(ground, steps, options.sample, chance) if options.sample else _all(ground, steps)
     twice = []
     for trial in once:
         again = points(trial.recovery_steps) if trial.kills else []
@@ -159,6 +152,25 @@ def _explore(ground: Range, steps: int, options: Options) -> list[Trial]:
             again = [chance.choice(again)]
         twice += [(*trial.points, point) for point in again]
     return once + spread(ground.attempt, twice)
+
+
+def _all(ground: Range, steps: int) -> list[Trial]:
+    trials = spread(ground.attempt, [(point,) for point in points(steps)])
+    # Threads can take more steps than at the rehearsal: go on until a run meets no kill.
+    while trials[-1].kills:
+        steps += 1
+        trials += spread(ground.attempt, [(point,) for point in points(steps)[-2:]])
+    return trials
+
+
+def _sample(ground: Range, steps: int, kills: int, chance: random.Random) -> list[Trial]:
+    left = chance.sample(points(steps), 2 * steps)
+    trials: list[Trial] = []
+    # They can also take fewer, and a point that was never reached does not count.
+    while left and (wanted := kills - sum(bool(trial.kills) for trial in trials)):
+        trials += spread(ground.attempt, [(point,) for point in left[:wanted]])
+        del left[:wanted]
+    return trials
 
 
 def _die_at(site: Site, fatal: Point | None, point: Point, step: Step) -> None:

@@ -100,7 +100,8 @@ class PowerVolume:
                 self._note_move(*args, **keywords)
             return result
 
-        return noted
+        # An idle commit is no step, and may come while another thread is listing a directory.
+        return act if action == "commit" else noted
 
     def _note_move(self, old_name, new_name, src_dir_fd=None, dst_dir_fd=None):
         ends = [self._nodes.get(fd and _inode(fd)) for fd in (src_dir_fd, dst_dir_fd)]
