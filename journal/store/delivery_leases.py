@@ -122,13 +122,17 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         return oldest[0] + ms(self.policy.max_age) + 1 if oldest else None
 
     def _lease(self, db: Database, plugin_id: str, rows: int) -> Lease:
+        # A task younger than the occurrence is another one, under the id of one that was removed.
         parcels = [
             Parcel(*row)
             for row in db.execute(
                 """SELECT d.seq, d.id, hook, version, digest, required, permissions, attempts,
-                       command_id, payload, coalesce(entries, '{}')
+                       command_id, payload, coalesce((
+                           SELECT entries FROM task_metadata AS own JOIN tasks
+                               ON tasks.id = own.task_id
+                           WHERE own.task_id = o.task_id AND own.plugin_id = d.plugin_id
+                           AND created_at <= occurred_at), '{}')
                    FROM deliveries AS d LEFT JOIN occurrences AS o ON o.seq = d.occurrence
-                   LEFT JOIN task_metadata USING (task_id, plugin_id)
                    WHERE plugin_id = ? AND status = 'pending' AND next_attempt_at <= ?
                    ORDER BY next_attempt_at, d.seq LIMIT ?""",
                 [plugin_id, self.now_ms, rows],

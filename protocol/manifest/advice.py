@@ -11,20 +11,10 @@ from hookrun.protocol.manifest.document import member, misspelling_of
 from hookrun.protocol.manifest.draft import Draft
 from hookrun.protocol.manifest.engines import ffmpeg_minimum
 from hookrun.protocol.manifest.locales import PLACEHOLDER
-from hookrun.protocol.manifest.model import ALWAYS_GRANTED, Problem
+from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem
 from hookrun.protocol.manifest.structure import CONTRIBUTIONS
 
-_PERMISSIONS: Final = ALWAYS_GRANTED | {
-    "http",
-    "http.cookies",
-    "storage",
-    "fs.storage",
-    "fs.task.read",
-    "fs.task.write",
-    "metadata",
-    "notify",
-    "ffmpeg",
-}
+_PERMISSIONS: Final = ALWAYS_GRANTED | GRANTABLE
 _TASK_EVENTS: Final = frozenset({"*", *(f"onTaskType:{name}" for name in get_args(TaskType))})
 _CREATE_EVENTS: Final = frozenset({"*", "onTaskType:http", "onProtocol:http", "onProtocol:https"})
 _OTHER_EVENT = re.compile(r"onStartup|onProtocol:[a-z][a-z0-9+.-]*|onCommand:.+")

@@ -13,6 +13,20 @@ ROLES: Final[tuple[Role, ...]] = get_args(Role)
 ALWAYS_GRANTED: Final = frozenset(
     {"log", "i18n", "config", "lifecycle", "commands", "app", "crypto"}
 )
+# A manifest may name others, which unlock nothing.
+GRANTABLE: Final = frozenset(
+    {
+        "http",
+        "http.cookies",
+        "storage",
+        "fs.storage",
+        "fs.task.read",
+        "fs.task.write",
+        "metadata",
+        "notify",
+        "ffmpeg",
+    }
+)
 RESERVED_PUBLISHERS: Final = frozenset(
     {"motrix", "verified", "official", "system", "hookrun", "app"}
 )

@@ -32,8 +32,8 @@ from hookrun.supervisor.runtime.invocation import Artifact, Invocation, Phase
 
 T = TypeVar("T")
 
-# Takes a task's id, a bare name and a function to call on progress. Gives the file's new path.
-Rename = Callable[[str, str, Callable[[], None]], Awaitable[str]]
+# Takes a task's id, its file, a bare name and a function to call on progress. Gives the new path.
+Rename = Callable[[str, str, str, Callable[[], None]], Awaitable[str]]
 
 _WITH_A_FILE: Final[frozenset[Phase]] = frozenset({"beforeFinalize", "afterComplete", "onError"})
 # A hash takes the plugin's thread for this much at a time, and can be cancelled in between.
@@ -117,7 +117,9 @@ class TaskFiles:
         artifact = _artifact(invocation)
         assert invocation.task_id is not None
         try:
-            path = await self._move(invocation.task_id, args.name, invocation.long_operation())
+            path = await self._move(
+                invocation.task_id, artifact.path, args.name, invocation.long_operation()
+            )
         except HookError as error:
             if error.code == FinalizeCode.SOURCE_MISSING:
                 raise HookError(FileCode.NOT_FOUND, f"{TASK_FILE} is gone") from error

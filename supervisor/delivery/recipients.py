@@ -6,6 +6,7 @@ from hookrun.journal.store.deliveries import Recipient
 from hookrun.journal.writer.cells import CellStatus
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.model import GRANTABLE
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 
 
@@ -15,8 +16,9 @@ def recipient(plugin: InstalledPlugin) -> Recipient:
         version=plugin.version,
         digest=plugin.digest,
         generation=plugin.generation,
-        required=frozenset(plugin.manifest.permissions),
-        permissions=plugin.permissions,
+        # A receipt keeps both for replay, so they must not grow with the manifest.
+        required=GRANTABLE.intersection(plugin.manifest.permissions),
+        permissions=GRANTABLE & plugin.permissions,
     )
 
 

@@ -70,9 +70,10 @@ class Courier:
     def _artifact(self, event: PostHookEvent, permissions: frozenset[str]) -> Artifact | None:
         if permissions.isdisjoint(("fs.task.read", "fs.task.write", "ffmpeg")):
             return None
-        # The task's row has the path's exact bytes, and follows a rename. It may be gone.
+        # The task's row has the path's exact bytes, and follows a rename. It may be gone,
+        # and its id another task's by now.
         with storage_errors():
             task = get_task(self._journal.db, event.task.id)
-        if task and task.file_path:
+        if task and task.file_path and task.created_at == event.task.created_at:
             return Artifact(task.file_path, task.save_dir)
         return Artifact(event.file_path, event.task.save_dir) if event.file_path else None

@@ -21,20 +21,24 @@ class Renaming:
     finalizer: Finalizer
     recovery: Recovery
 
-    async def run(self, task_id: str, name: str, progressed: Callable[[], None]) -> str:
+    async def run(self, task_id: str, path: str, name: str, progressed: Callable[[], None]) -> str:
         """The file's new path."""
         # The holder may be a finalize that is waiting for this very plugin's lane.
         if self.leases.is_taken(task_id):
             problem = "the task's file is being worked on; try again later"
             raise HookError(HostCode.TASK_CONFLICT, problem, retryable=True)
-        return await self.leases.run(task_id, partial(self._rename, name, progressed))
+        return await self.leases.run(task_id, partial(self._rename, path, name, progressed))
 
-    async def _rename(self, name: str, progressed: Callable[[], None], lease: Lease) -> str:
+    async def _rename(
+        self, path: str, name: str, progressed: Callable[[], None], lease: Lease
+    ) -> str:
         task = self.ledger.stored(lease)
         if task is None:
             raise unknown_task(lease.task_id)
         if task.status != "error":
             raise HookError(HostCode.TASK_CONFLICT, f"the task is {task.status} by now")
+        if task.file_path != path:
+            raise HookError(HostCode.TASK_CONFLICT, "the task has another file by now")
         if task.mode != "move":
             problem = f"the task's file must stay where it is: its mode is {task.mode}"
             raise HookError(HostCode.TASK_CONFLICT, problem)

@@ -13,6 +13,7 @@ import pytest
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor import Supervisor
+from support.plugins import install
 from support.subscribers import World, complete, states, subscriber
 from support.writes import SteppedCommits
 
@@ -236,3 +237,37 @@ async def test_an_idle_supervisor_sets_no_timer_that_touches_the_database(
             clock.advance(HOUR)
             await host.deliveries.list()
         assert effects.commits == commits
+
+
+NOSY = """
+hooks.onError(async (ctx) => {
+  const {size} = await fs.task.stat();
+  const refusal = await fs.task.rename("renamed").then(() => null, (error) => error.code);
+  log.info("saw", {size, refusal, metadata: ctx.metadata.getAll()});
+  throw new Error("not yet");
+});
+"""
+
+
+async def test_an_old_delivery_does_not_reach_a_new_task_under_the_same_id(
+    tmp_path, supervisor, clock
+):
+    async def fail(name, **facts):
+        (tmp_path / name).write_text(name)
+        await host.fail("t", save_dir=tmp_path, path=tmp_path / name, **facts)
+        await host.deliveries.drain()
+
+    options = {"hooks": {"onError": "audit"}, "activationEvents": ["onTaskType:http"]}
+    (tmp_path / "renamed").touch()
+    async with supervisor() as host:
+        await install(host, tmp_path, "acme.nosy", NOSY, permissions=["fs.task.write"], **options)
+        await fail("old")
+        await host.tasks.remove("t")
+        (tmp_path / "renamed").unlink()
+        clock.advance(0.5)
+        await fail("the new one", type="ftp", metadata={"acme.nosy": {"whose": "new"}})
+        clock.advance(1)
+        await host.deliveries.drain()
+        _, retry = [each for each in await host.logs.list("acme.nosy") if each.message == "saw"]
+    assert retry.fields == {"size": 3, "refusal": "host.task_conflict", "metadata": {}}
+    assert (tmp_path / "the new one").exists()

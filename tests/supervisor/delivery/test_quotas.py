@@ -251,3 +251,11 @@ async def test_what_a_delivery_or_dead_letter_refers_to_outlives_its_retention(t
         assert sweeps > 2, "each sweep is bounded"
         assert rig.states() == [("attempts_exhausted", 1), ("pending", 0)]
         assert stored(rig) == [2, 2, 2]
+
+
+async def test_a_receipt_keeps_no_permission_that_unlocks_nothing(tmp_path):
+    verbose = plugin("a.one", permissions=frozenset({"http", "x" * 64}))
+    async with Rig(tmp_path, verbose) as rig:
+        await rig.finish()
+        await rig.drain()
+        assert rig.read("SELECT status, permissions FROM deliveries") == [("delivered", "http")]
