@@ -31,6 +31,7 @@ from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.finalize import Row, list_rows, require_row, row_in_the_way
 from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.tasks import require_task
 from hookrun.journal.writer.cells import Claim
 from hookrun.protocol.codes.finalize import FinalizeCode
@@ -119,7 +120,9 @@ class Finalizer:
         if task.file_path is None:
             raise HookError(FinalizeCode.SOURCE_MISSING, "The task has no file.", task_id=task.id)
         asked = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
-        with closing(self.hold(task.id, task.file_path, task.save_dir, watch)) as hold:
+        resolved = is_reported(self._journal.db, task.id)
+        hold = self.hold(task.id, task.file_path, task.save_dir, watch, resolved=resolved)
+        with closing(hold):
             return self.commit(hold, asked, None, claims=claims)
 
     def recover(

@@ -142,6 +142,11 @@ def is_imported(db: Database, digest: bytes) -> bool:
     return bool(db.execute("SELECT 1 FROM reports WHERE digest = ?", [digest]).fetchone())
 
 
+def is_reported(db: Database, task_id: str) -> bool:
+    """Whether the task's paths came from a report, and so were resolved once and for all."""
+    return bool(db.execute("SELECT 1 FROM reports WHERE task_id = ?", [task_id]).fetchone())
+
+
 def due_reports(db: Database, now_ms: int, limit: int) -> list[InboxReport]:
     rows = db.execute(
         f"{_SELECT} WHERE state = 'waiting' AND due_at <= ? ORDER BY id LIMIT ?", [now_ms, limit]

@@ -141,7 +141,7 @@ class TaskFiles:
 def real_path(invocation: Invocation) -> str:
     """Blocks."""
     artifact = _artifact(invocation)
-    return locate(artifact.path, artifact.save_dir)
+    return artifact.path if artifact.resolved else locate(artifact.path, artifact.save_dir)
 
 
 def _artifact(invocation: Invocation) -> Artifact:

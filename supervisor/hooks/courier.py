@@ -1,8 +1,10 @@
 """Makes one attempt at a delivery."""
 
+from functools import partial
 from typing import Any
 
 from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.tasks import get_task
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.runtime import HookCode
@@ -74,6 +76,7 @@ class Courier:
         # and its id another task's by now.
         with storage_errors():
             task = get_task(self._journal.db, event.task.id)
+            at = partial(Artifact, resolved=is_reported(self._journal.db, event.task.id))
         if task and task.file_path and task.created_at == event.task.created_at:
-            return Artifact(task.file_path, task.save_dir)
-        return Artifact(event.file_path, event.task.save_dir) if event.file_path else None
+            return at(task.file_path, task.save_dir)
+        return at(event.file_path, event.task.save_dir) if event.file_path else None

@@ -70,6 +70,8 @@ class Artifact:
     # Only during `beforeFinalize`: a file's digest, and where output for the save folder goes.
     sha256: str | None = None
     staging: Staging | None = None
+    # The path had no link in it when it was checked, so one that is there now is not followed.
+    resolved: bool = False
 
 
 class Invocation:

@@ -133,7 +133,7 @@ class Finalizing:
         )
         target = _proposed_target(task, stays=attempt.reported or attempt.mode == "in_place")
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
-        source = Artifact(hold.path, task.save_dir, digest, staging)
+        source = Artifact(hold.path, task.save_dir, digest, staging, resolved=True)
         verdict = await self.chains.before_finalize(task, source, target, lease.steps)
         staged = verdict.replacement
         return HookPlan(

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from hookrun.supervisor import HookError
+from support.http import Answer
 from support.operating import eventually
 from support.plugins import write_plugin
 
@@ -174,3 +175,42 @@ def test_an_authors_scratch_home_leaves_the_shared_inbox_alone(op):
     leave(op.folder, path=op.write("a.bin"))
     op.run("hookctl", "check", write_plugin(op.folder, "acme.draft", ""))
     assert (op.folder / "1.report").exists()
+
+
+@pytest.mark.parametrize("event", ["complete", "error"])
+def test_a_folder_swapped_for_a_link_before_a_post_hook_leads_nowhere(op, shared, event):
+    source = """
+    const attempt = (work) => work().then(() => "done", () => "refused");
+    const look = async ({error}) => {
+      await http.get(`${SITE}/swap`);
+      const tries = [await attempt(() => fs.task.stat())];
+      if (error) tries.push(await attempt(() => fs.task.rename("renamed")));
+      await http.post(`${SITE}/hook`, {type: "json", data: {tries}});
+    };
+    hooks.afterComplete(look);
+    hooks.onError(look);
+    """
+    plugin = write_plugin(
+        op.folder,
+        "acme.reader",
+        f"const SITE = {op.site.url('')!r};{source}",
+        hooks={"afterComplete": "post-process", "onError": "post-process"},
+        permissions=["http", "fs.task.read", "fs.task.write"],
+    )
+    op.client.plugins.install(plugin, approve=True)
+    op.client.plugins.disable("acme.webhook")
+    box, secret = op.write("box/keep.key").parent, op.folder / "private/keep.key"
+    secret.parent.mkdir()
+    secret.write_text("mine")
+
+    def swap(_):
+        box.rename(op.downloads / "old")
+        box.symlink_to(secret.parent)
+        return Answer()
+
+    op.site.routes["/swap"] = swap
+    leave(shared, downloader="aria2", event=event, path="/data/box/keep.key")
+    op.client.inbox.drain()
+    op.client.deliveries.drain()
+    assert [set(post["tries"]) for post in op.posts()] == [{"refused"}]
+    assert list(secret.parent.iterdir()) == [secret]
