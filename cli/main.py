@@ -2,6 +2,7 @@
 
 import click
 
+from hookrun.cli.children import keep_exit_statuses
 from hookrun.cli.lazy import LazyGroup
 
 # Name: the module in `commands` that defines a click command of that name, and its help.
@@ -47,4 +48,5 @@ COMMANDS = {
 @click.pass_context
 def main(context: click.Context, home: str | None) -> None:
     """Run untrusted JavaScript plugins beside a downloader."""
+    keep_exit_statuses()
     context.obj = home

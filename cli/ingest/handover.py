@@ -45,9 +45,11 @@ def _make_inbox_and_drop(home: Home, fields: Mapping[str, str]) -> bool:
 
 
 def _see_through(home: Home) -> None:
+    from hookrun.cli.children import keep_exit_statuses
     from hookrun.cli.shell import Purpose, writing
     from hookrun.protocol.errors import HookError
 
+    keep_exit_statuses()
     try:
         with writing(Purpose.TASKS, home) as host:
             host.inbox.drain()

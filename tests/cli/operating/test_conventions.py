@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.media import make_clip, needs_ffmpeg
 from support.operating import eventually
 from support.plugins import write_plugin
 
@@ -235,3 +236,19 @@ def test_an_adapter_that_cannot_write_its_report_says_so(op):
     done = op.run("hookctl-aria2", "a1", "1", "a", status=1, HOOKCTL_HOME=str(op.write("file")))
     assert "host.ingest.inbox_unusable" in done.stderr
     assert "GID" in op.run("hookctl-aria2", status=2).stderr
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("adapter", ["hookctl-aria2", "hookctl ingest aria2"])
+def test_ffmpeg_works_although_aria2_leaves_sigchld_ignored(op, adapter):
+    source = """hooks.beforeFinalize(async (ctx) => {
+      const output = `${ctx.task.saveDir}/a.wav`;
+      await ffmpeg.extractAudio({input: ctx.inputFilePath, output, codec: "wav"}).result;
+      ctx.update({filePath: output});
+    });"""
+    hooks, permissions = {"beforeFinalize": "post-process"}, ["ffmpeg", "fs.task.write"]
+    plugin = write_plugin(op.folder, "acme.sound", source, hooks=hooks, permissions=permissions)
+    op.run("hookctl", "install", plugin, "--yes")
+    clip = make_clip(op.downloads / "a.mkv")
+    done = op.run("bash", "-c", f"trap '' CHLD; exec {adapter} a1 1 {shlex.quote(str(clip))}")
+    assert (op.files(), done.stderr) == (["a.wav"], "")
