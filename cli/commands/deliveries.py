@@ -201,7 +201,8 @@ def _state(row: Delivery) -> str:
 def _brief_error(row: Delivery) -> str | None:
     if row.status == "delivered" or not row.last_error:
         return None
-    text = row.last_error.message
+    # The place in the bundle would crowd out the cause. `deliveries show` has both.
+    text = re.sub(r"^\S+ failed(?: at \S+)?: ", "", row.last_error.message)
     return text if len(text) <= _ERROR_WIDTH else f"{text[: _ERROR_WIDTH - 3]}..."
 
 

@@ -204,6 +204,8 @@ class Scheduler:
         for each in settled.recorded:
             self._tally[each.status] += 1
             self._tally["failed"] += each.failed
+            if each.status == "dead_letter":
+                _logger.warning("A delivery to %s is now a dead letter: %s", plugin_id, each.reason)
         self._changes.announce()
         if ended:
             turn.cell.revoke_nowait()

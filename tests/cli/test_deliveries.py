@@ -62,6 +62,7 @@ def test_dead_letters_are_found_shown_replayed_and_delivered(hookctl, install, f
     for shown in (hookctl("deliveries", "show", row["id"]), hookctl("deliveries", "list")):
         assert "dead_letter (attempts_exhausted)" in shown.stdout
         assert "the webhook \\x1b[2Jis down" in shown.stdout
+    assert "  the webhook" in hookctl("deliveries", "list").stdout
     assert "deliveries replay --plugin acme.one" in hookctl("status").stderr
 
     for plugin_id in ("acme.one", "acme.two"):

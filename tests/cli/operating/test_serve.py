@@ -272,3 +272,14 @@ def test_twenty_reports_with_the_gate_shut_are_each_processed_once_it_opens(inst
     op.run("hookctl", "plugins", "abandon", "a.b")
     with op.serving():
         assert_each_once(op, 20)
+
+
+def test_serve_logs_a_dead_letter(op, installed):
+    op.configure("[delivery]\nattempts = 1")
+    source, hooks = "hooks.onError(() => { throw new Error('down'); });", {"onError": "audit"}
+    op.run("hookctl", "install", write_plugin(op.folder, "acme.down", source, hooks=hooks), "-y")
+    with op.serving() as server:
+        op.client.fail("a", save_dir=op.downloads)
+        op.client.deliveries.drain()
+        server.terminate()
+        assert "A delivery to acme.down is now a dead letter" in server.stderr.read()
