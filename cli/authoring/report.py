@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 from hookrun.cli.authoring.trial import Trial
 from hookrun.cli.output import print_error, print_line, say
+from hookrun.protocol.dto import PreHook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
@@ -25,7 +26,10 @@ def print_trial(trial: Trial) -> None:
         print_line(f"{label:<11} {text}")
     if trial.error:
         raise trial.error.as_exception(trial.plugin_id)
-    if not rows:
+    if trial.entry in get_args(PreHook) and not trial.effects:
+        advice = "Only ctx.update({...}) makes a change: what a hook returns is ignored."
+        print_line(f"{trial.entry} ran, and changed nothing. {advice}")
+    elif not rows:
         print_line(f"{trial.entry} ran, and changed nothing.")
 
 

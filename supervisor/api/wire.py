@@ -64,7 +64,7 @@ def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
 
 
 def no_owner(home: Home) -> HookError:
-    advice = f"no supervisor is listening on {home.root}; start one with listen=True"
+    advice = f"no supervisor answers on {home.root}; run `hookctl serve`, or pass listen=True"
     return HookError(HostCode.NOT_RUNNING, advice, retryable=True)
 
 

@@ -8,7 +8,15 @@ import msgspec
 from msgspec import Raw
 
 from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
-from hookrun.protocol.dto import CreateEffects, FinalizeEffects, Hook, PreHook, TaskType
+from hookrun.protocol.dto import (
+    CreateEffects,
+    CreatePatch,
+    FinalizeEffects,
+    FinalizePatch,
+    Hook,
+    PreHook,
+    TaskType,
+)
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.protocol.manifest.model import Role
@@ -180,6 +188,9 @@ class Chains:
                 await chain.accept(trace, effects)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 problem = f"{chain.hook} made an invalid change: {str(error).replace('`$.', '`')}"
+                if "unknown field" in problem:
+                    patch = FinalizePatch if chain.hook == "beforeFinalize" else CreatePatch
+                    problem += f"; ctx.update takes {', '.join(patch.__struct_encode_fields__)}"
                 details = {"reason": error.reason} if isinstance(error, SourceRefused) else {}
                 raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
         self._breakers.succeeded(plugin, chain.hook)

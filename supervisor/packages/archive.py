@@ -51,8 +51,8 @@ def read_archive(data: bytes) -> Files:
     except _DAMAGE as error:
         raise HookError(
             InstallCode.ZIP_INVALID,
-            f"This is not a readable ZIP archive ({error}). Download it again, or rebuild it with"
-            " `hookctl pack`.",
+            f"This is not a readable ZIP archive ({error}). Download it again, rebuild it with"
+            " `hookctl pack`, or name the plugin's folder.",
         ) from None
 
 

@@ -133,3 +133,15 @@ def test_a_command_takes_json(tried):
 )
 def test_what_goes_wrong_is_explained(tried, args, status, complaint):
     assert complaint in tried(*args, status=status).stderr
+
+
+def test_a_change_made_the_wrong_way_points_to_the_right_one(tmp_path):
+    source = """hooks.beforeFinalize((ctx) => {
+      log.info("here");
+      if (ctx.task.category) ctx.update({filename: "a"});
+      return {filePath: "a"};
+    });"""
+    plugin = write_plugin(tmp_path, "acme.new", source, hooks={"beforeFinalize": "enrich"})
+    command = (tmp_path / "home", "try", plugin, "beforeFinalize")
+    assert "changed nothing. Only ctx.update" in hookctl(*command).stdout
+    assert "ctx.update takes filePath" in hookctl(*command, "--category", "a", status=1).stderr
