@@ -14,6 +14,7 @@ from hookrun.cli.output import (
     print_table,
     say,
 )
+from hookrun.cli.paging import limit_option, one_page
 from hookrun.cli.shell import reading
 from hookrun.protocol.finalize import Explanation
 
@@ -30,7 +31,7 @@ _HOLDINGS: Final = {
 @click.argument("entry_id", metavar="[ID]", required=False)
 @click.option("--all", "finished", is_flag=True, help="Finished entries too: the audit trail.")
 @click.option("--task", "task_id", metavar="ID", help="Only this task's entries.")
-@click.option("--limit", type=int, default=100, show_default=True, help="How many at most.")
+@limit_option
 @click.option("--after", metavar="ID", help="Start behind this entry.")
 @json_option
 def journal(
@@ -49,9 +50,8 @@ def journal(
         if entry_id is not None:
             (print_json if as_json else _print_explanation)(host.journal.explain(entry_id))
             return
-        found = host.journal.list(finished=finished, task_id=task_id, limit=limit, after=after)
-        more = len(found) == limit and host.journal.list(
-            finished=finished, task_id=task_id, limit=1, after=found[-1].id
+        found = one_page(
+            host.journal.list, finished=finished, task_id=task_id, limit=limit, after=after
         )
     print_records(
         found,
@@ -67,8 +67,6 @@ def journal(
         as_json=as_json,
         empty="No entries." if finished else "Nothing is unfinished. --all shows the audit trail.",
     )
-    if more:
-        say(f"There are more: add --after {found[-1].id}")
     if not as_json and any(entry.state == "quarantined" for entry in found):
         say("`hookctl journal ID` says where a quarantined entry's bytes are, and what to do.")
 

@@ -5,6 +5,7 @@ from typing import get_args
 import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
+from hookrun.cli.paging import limit_option, one_page
 from hookrun.cli.shell import Purpose, reading, writing
 from hookrun.cli.timeline import print_timeline, shown_source
 from hookrun.protocol.codes.host import HostCode
@@ -18,14 +19,13 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.option("--status", type=click.Choice(get_args(Status)), help="Only tasks in this state.")
-@click.option("--limit", type=int, default=100, show_default=True, help="How many at most.")
+@limit_option
 @click.option("--after", metavar="ID", help="Start behind this task.")
 @json_option
 def list_tasks(status: Status | None, limit: int, after: str | None, as_json: bool) -> None:
     """List tasks, oldest first."""
     with reading() as host:
-        found = host.tasks.list(status=status, limit=limit, after=after)
-        more = len(found) == limit and host.tasks.list(status=status, limit=1, after=found[-1].id)
+        found = one_page(host.tasks.list, status=status, limit=limit, after=after)
     print_records(
         found,
         {
@@ -39,8 +39,6 @@ def list_tasks(status: Status | None, limit: int, after: str | None, as_json: bo
         as_json=as_json,
         empty="No tasks.",
     )
-    if more:
-        say(f"There are more: add --after {found[-1].id}")
 
 
 @tasks.command()

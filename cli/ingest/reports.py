@@ -5,6 +5,7 @@ from typing import get_args
 import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
+from hookrun.cli.paging import limit_option, one_page
 from hookrun.cli.shell import Purpose, reading, writing
 from hookrun.protocol.inbox import InboxCounts, ReportState
 
@@ -13,14 +14,13 @@ _one_or_all = click.argument("report_id", metavar="[ID]", type=int, required=Fal
 
 @click.command("list")
 @click.option("--state", type=click.Choice(get_args(ReportState)), help="Only those in this state.")
-@click.option("--limit", type=int, default=100, show_default=True, help="How many at most.")
+@limit_option
 @click.option("--after", metavar="ID", type=int, help="Start behind this report.")
 @json_option
 def list_reports(state: ReportState | None, limit: int, after: int | None, as_json: bool) -> None:
     """List the reports that an owner has imported, oldest first."""
     with reading() as host:
-        found = host.inbox.list(state=state, limit=limit, after=after)
-        more = len(found) == limit and host.inbox.list(state=state, limit=1, after=found[-1].id)
+        found = one_page(host.inbox.list, state=state, limit=limit, after=after)
     print_records(
         found,
         {
@@ -35,8 +35,6 @@ def list_reports(state: ReportState | None, limit: int, after: int | None, as_js
         as_json=as_json,
         empty="No reports.",
     )
-    if more:
-        say(f"There are more: add --after {found[-1].id}")
 
 
 @click.command()

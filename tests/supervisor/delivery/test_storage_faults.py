@@ -1,7 +1,7 @@
 """A home's storage fails under real plugins: none is blamed, and nothing acknowledged is lost."""
 
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 import pytest
@@ -94,10 +94,11 @@ def test_a_hook_that_throws_because_of_the_fault_uses_no_attempt(tmp_path, troub
             while host.status().workers[0].running:
                 refusal(host.deliveries.drain)
             assert refusal(host.deliveries.drain) == code
-        while host.deliveries.list()[0].status == "delivering":
+        while host.deliveries.list()[0].status in ("delivering", "pending"):
             clock.advance(5)
-        clock.advance(5)
-        host.deliveries.drain()
+            # A drain that meets the pass which records the setback still hears of the fault.
+            with suppress(HookError):
+                host.deliveries.drain()
         [row] = host.deliveries.list()
     assert (row.status, row.attempts, row.last_error) == ("delivered", 1, None)
 
