@@ -77,9 +77,6 @@ class Effects:
     ) -> None:
         os.link(src, dst, src_dir_fd=src_dir_fd, dst_dir_fd=dst_dir_fd, follow_symlinks=False)
 
-    def symlink(self, target: AnyPath, path: AnyPath, *, dir_fd: int | None = None) -> None:
-        os.symlink(target, path, dir_fd=dir_fd)
-
     def unlink(self, path: AnyPath, *, dir_fd: int | None = None) -> None:
         os.unlink(path, dir_fd=dir_fd)
 
