@@ -22,7 +22,7 @@ LONGEST_RETRY: Final = 300.0
 
 INTERRUPTED: Final = TaskError(
     code=HostCode.TASK_INTERRUPTED.value,
-    message="Finalizing was interrupted, and the download is where it was. Finalize it again.",
+    message="Finalizing was interrupted, and nothing was lost. Finalize it again.",
 )
 
 logger = logging.getLogger("hookrun.tasks")

@@ -92,7 +92,7 @@ def test_replay_onto_a_newer_version_must_be_asked_for(hookctl, install, fail_ta
     )
 
 
-@pytest.mark.guarantee("H24", holds=False)
+@pytest.mark.guarantee(id="H24", holds=False)
 def test_a_rejection_is_loud_on_the_task_and_in_status(hookctl, install, fail_tasks):
     install("acme.one")
     assert "REJECTED" not in hookctl("status").output

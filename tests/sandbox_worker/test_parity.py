@@ -55,7 +55,7 @@ async def report_on(shapes, folder):
         return await host.call("acme.parity.report")
 
 
-@pytest.mark.guarantee("H4", holds=True)
+@pytest.mark.guarantee(id="H4", holds=True)
 async def test_every_member_context_field_and_result_is_as_declared(shapes, tmp_path):
     report = await report_on(shapes, tmp_path)
     assert report["faults"] == []

@@ -11,7 +11,7 @@ from hookrun.sandbox_worker.session import serve
 from support.guest import hook_entry
 from support.sdk import scripted
 
-pytestmark = pytest.mark.guarantee("H4", holds=False)
+pytestmark = pytest.mark.guarantee(id="H4", holds=False)
 
 
 @pytest.mark.parametrize("change", [{"uris": "one"}, {"createdBy": "nobody"}, {"surplus": 1}])

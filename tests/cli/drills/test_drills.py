@@ -35,7 +35,7 @@ def only(*names):
     return " ".join(f"--case {name}" for name in names)
 
 
-@pytest.mark.guarantee("H13", holds=True)
+@pytest.mark.guarantee(id="H13", holds=True)
 def test_a_rename_survives_a_kill_at_each_side_of_every_step_and_in_recovery(tmp_path):
     (row,) = rows_of(tmp_path, "finalize --case rename-file")
     steps, kills = map(int, re.match(r"(\d+) steps, (\d+) kills", row["summary"]).groups())

@@ -26,7 +26,7 @@ BY_NAME = {case.name: case for case in CASES}
 USUAL = ["in-place-file", "new-folder", "rename-tree", "nfs-file", "cross-device-file"]
 
 
-@pytest.mark.guarantee("H19", holds=True)
+@pytest.mark.guarantee(id="H19", holds=True)
 @pytest.mark.parametrize("name", BY_NAME if os.environ.get("HOOKRUN_THOROUGH") else USUAL)
 async def test_a_power_cut_at_any_step_loses_nothing(tmp_path, name):
     if obstacle := BY_NAME[name].obstacle():
@@ -34,7 +34,7 @@ async def test_a_power_cut_at_any_step_loses_nothing(tmp_path, name):
     assert await problems_of(BY_NAME[name], tmp_path) == []
 
 
-@pytest.mark.guarantee("H19", holds=False)
+@pytest.mark.guarantee(id="H19", holds=False)
 @pytest.mark.parametrize(
     ("sync", "name", "harm"),
     [

@@ -52,7 +52,7 @@ def assert_each_once(op, count):
     assert [name.partition("/")[0] for name in op.files()] == ["Sorted"] * count
 
 
-@pytest.mark.guarantee("H16", holds=True)
+@pytest.mark.guarantee(id="H16", holds=True)
 def test_both_shells_start_alike_and_give_plugins_the_same_task(installed, caplog):
     op = installed
 
@@ -78,7 +78,7 @@ def test_both_shells_start_alike_and_give_plugins_the_same_task(installed, caplo
     assert re.findall(r"hookrun\.startup: (.*)", "".join(server.said)) == events != []
 
 
-@pytest.mark.guarantee("H16", holds=False)
+@pytest.mark.guarantee(id="H16", holds=False)
 def test_a_second_shell_cannot_open_a_home_that_has_one(op):
     op.configure("lock_timeout = 0")
     with op.owner():

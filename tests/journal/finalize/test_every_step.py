@@ -58,7 +58,7 @@ async def lost_reply(rig, site, number, step):
         await survives(rig, site, at(("after", number), failure(errno.EIO)))
 
 
-@pytest.mark.guarantee("H13", holds=True)
+@pytest.mark.guarantee(id="H13", holds=True)
 @pytest.mark.parametrize("trial", [one_error, lasting_error, lost_reply])
 @routes("rename-tree", "replace-nfs")
 async def test_an_error_loses_nothing_and_a_retry_completes(tmp_path, case, trial):
@@ -66,7 +66,7 @@ async def test_an_error_loses_nothing_and_a_retry_completes(tmp_path, case, tria
         await at_every_step(rig, trial)
 
 
-@pytest.mark.guarantee("H23", holds=True)
+@pytest.mark.guarantee(id="H23", holds=True)
 @routes("cross-device-tree")
 async def test_a_copy_between_devices_survives_a_lasting_error(tmp_path, case):
     async with rigged(case, tmp_path) as rig:
@@ -178,7 +178,7 @@ ONCE_READ = 3
 WRITERS = source_is_edited, source_is_swapped, target_is_taken, target_is_edited
 
 
-@pytest.mark.guarantee("H10", holds=False)
+@pytest.mark.guarantee(id="H10", holds=False)
 @pytest.mark.parametrize("trial", [*WRITERS, parent_becomes_a_link])
 @routes("rename-file", "cross-device-file")
 async def test_another_program_changes_things(tmp_path, case, trial):

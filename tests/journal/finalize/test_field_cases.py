@@ -324,7 +324,7 @@ def test_numbers_with_their_top_bit_set(host, tmp_path, monkeypatch):
     assert pictures.take(tmp_path / "save/clip") == TREE
 
 
-@pytest.mark.guarantee("H10", holds=True)
+@pytest.mark.guarantee(id="H10", holds=True)
 @pytest.mark.parametrize("volume", [{}, {"noreplace": False}, {"noreplace": False, "links": False}])
 async def test_tasks_that_race_for_one_name_all_survive(tmp_path, volume):
     all_planned, arrived = threading.Barrier(4), set()

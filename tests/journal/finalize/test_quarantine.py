@@ -59,7 +59,7 @@ def test_an_open_entry_can_be_rolled_back(tmp_path, case):
     assert task(site).status == "queued"
 
 
-@pytest.mark.guarantee("H13", holds=False)
+@pytest.mark.guarantee(id="H13", holds=False)
 def test_a_changed_target_is_quarantined_explained_and_retried(tmp_path):
     site, entry = crashed(tmp_path)
     target = site.folder / SAVE / "clip"
@@ -133,7 +133,7 @@ async def test_cleanup_keeps_a_source_that_the_target_does_not_cover(tmp_path, h
             await rig.host.journal.recover(entry.id, "roll_back")
 
 
-@pytest.mark.guarantee("H12", holds=False)
+@pytest.mark.guarantee(id="H12", holds=False)
 @pytest.mark.parametrize("case", ["rename-tree", "link-file", "cross-device-file", "replace"])
 async def test_a_failed_transaction_stores_nothing_and_puts_the_files_back(
     tmp_path, monkeypatch, case
@@ -152,7 +152,7 @@ async def test_a_failed_transaction_stores_nothing_and_puts_the_files_back(
         assert (await rig.entry(site)).compensated
 
 
-@pytest.mark.guarantee("H12", holds=True)
+@pytest.mark.guarantee(id="H12", holds=True)
 async def test_the_task_and_its_entry_change_in_one_commit(tmp_path):
     seen = set()
     async with rigged("rename-tree", tmp_path) as rig:

@@ -56,7 +56,7 @@ def test_the_audit_record(host, tmp_path, caplog):
     assert [record.audit for record in caplog.records] == [entry.to_dict()]
 
 
-@pytest.mark.guarantee("H11", holds=True)
+@pytest.mark.guarantee(id="H11", holds=True)
 @pytest.mark.parametrize(
     "case",
     [
@@ -77,7 +77,7 @@ async def test_a_replacement_is_installed_instead_of_the_download(tmp_path, case
     assert entry.discarded_bytes == (len(FILE["."]) if case.mode == "move" else 0)
 
 
-@pytest.mark.guarantee("H11", holds=False)
+@pytest.mark.guarantee(id="H11", holds=False)
 @pytest.mark.parametrize("content", [FILE, TREE], ids=["output changes", "file for a tree"])
 async def test_an_output_that_cannot_be_vouched_for_replaces_nothing(tmp_path, content):
     async with rigged(replace(CASES["replace"], content=content), tmp_path) as rig:
@@ -132,7 +132,7 @@ async def test_a_plugins_subfolders_are_made_and_a_link_among_them_is_refused(tm
     assert (os.listdir(outside), (save / "two").read_bytes()) == ([], b"2")
 
 
-@pytest.mark.guarantee("H23", holds=False)
+@pytest.mark.guarantee(id="H23", holds=False)
 @pytest.mark.parametrize(
     "plant", [os.mkfifo, lambda path: path.symlink_to("../one.bin")], ids=["FIFO", "link"]
 )

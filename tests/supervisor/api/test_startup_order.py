@@ -60,7 +60,7 @@ def without(*left_out):
     return [event for event in ORDER if event not in left_out]
 
 
-@pytest.mark.guarantee("H16", holds=True)
+@pytest.mark.guarantee(id="H16", holds=True)
 async def test_both_supervisors_take_the_same_steps_in_the_same_order(tmp_path, events):
     async with Supervisor(tmp_path, listen=True):
         assert events == ORDER[: ORDER.index("listen") + 1]
@@ -77,7 +77,7 @@ def test_a_command_leaves_steps_out_and_reorders_none(tmp_path, events):
     assert events == without("start eager plugins", "schedule deliveries", "open the inbox")
 
 
-@pytest.mark.guarantee("H16", holds=False)
+@pytest.mark.guarantee(id="H16", holds=False)
 def test_no_shell_gets_past_a_shut_gate_and_each_gives_the_home_back(tmp_path, events):
     with BlockingSupervisor(tmp_path):
         pass

@@ -40,7 +40,7 @@ async def subscribe(host, tmp_path, *plugin_ids):
         await host.plugins.install(subscriber(tmp_path, plugin_id), approve=True)
 
 
-@pytest.mark.guarantee("H15", holds=True)
+@pytest.mark.guarantee(id="H15", holds=True)
 async def test_the_middle_one_of_three_throws_and_alone_retries(tmp_path, supervisor, world, clock):
     async with supervisor() as host:
         await subscribe(host, tmp_path, "acme.one", "acme.two", "acme.zed")
@@ -80,7 +80,7 @@ with BlockingSupervisor(folder / "home", commands=world.commands) as host:
 """
 
 
-@pytest.mark.guarantee("H14", holds=True)
+@pytest.mark.guarantee(id="H14", holds=True)
 async def test_a_kill_before_the_receipt_repeats_the_same_id_and_bytes_for_at_most_eight(
     tmp_path, world, pytestconfig
 ):

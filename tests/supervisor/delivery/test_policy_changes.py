@@ -96,7 +96,7 @@ ENDINGS = {
 
 @pytest.mark.parametrize("moment", MOMENTS)
 @pytest.mark.parametrize("reason", ENDINGS)
-@pytest.mark.guarantee("H25", holds=False)
+@pytest.mark.guarantee(id="H25", holds=False)
 def test_a_change_that_ends_a_delivery_says_why_and_only_a_replay_revives_it(case, reason, moment):
     change, undo = ENDINGS[reason]
     case.install()
@@ -120,7 +120,7 @@ def test_a_change_that_ends_a_delivery_says_why_and_only_a_replay_revives_it(cas
 
 @pytest.mark.parametrize("moment", MOMENTS)
 @pytest.mark.parametrize("change", ["grant", "revoke"])
-@pytest.mark.guarantee("H25", holds=True)
+@pytest.mark.guarantee(id="H25", holds=True)
 def test_an_optional_permission_counts_only_if_held_both_then_and_now(case, change, moment):
     case.install(grants=["storage"] if change == "revoke" else [])
     case.reach(moment)

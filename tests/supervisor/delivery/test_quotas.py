@@ -49,7 +49,7 @@ def test_each_setting_is_accepted_at_its_bounds_and_refused_just_past_them(name)
             msgspec.convert({name: value}, DeliveryPolicy)
 
 
-@pytest.mark.guarantee("H14", holds=False)
+@pytest.mark.guarantee(id="H14", holds=False)
 async def test_a_full_queue_leaves_a_loud_tombstone_and_the_task_still_ends(tmp_path):
     errors_only = plugin("b.errors", hooks=["onError"])
     async with Rig(tmp_path, "a.full", errors_only, plugin_active_rows=2) as rig:
@@ -87,7 +87,7 @@ async def test_a_full_queue_leaves_a_loud_tombstone_and_the_task_still_ends(tmp_
     ],
 )
 @pytest.mark.parametrize("short", [0, 1])
-@pytest.mark.guarantee("H24", holds=True)
+@pytest.mark.guarantee(id="H24", holds=True)
 async def test_each_quota_admits_up_to_its_limit_exactly(tmp_path, quota, limit, spare, short):
     async with Rig(tmp_path / "measure", "a.one") as rig:
         await rig.finish()
@@ -101,7 +101,7 @@ async def test_each_quota_admits_up_to_its_limit_exactly(tmp_path, quota, limit,
         assert f"delivery.{quota}" in last.warnings[0].message
 
 
-@pytest.mark.guarantee("H24", holds=False)
+@pytest.mark.guarantee(id="H24", holds=False)
 async def test_deliveries_never_use_the_core_reserve(tmp_path):
     async with Rig(tmp_path, "a.one", "b.two", capacity_bytes=130 * MIB) as rig:
         tasks = await rig.finish_many(25, category="x" * 60_000)

@@ -113,7 +113,7 @@ async def test_plugins_take_turns_and_none_takes_a_whole_batch(tmp_path, claim_b
         assert heard == [task.id for task in tasks]
 
 
-@pytest.mark.guarantee("H15", holds=False)
+@pytest.mark.guarantee(id="H15", holds=False)
 async def test_a_slow_plugin_gives_up_its_worker_between_deliveries(tmp_path):
     async with Rig(tmp_path, "a.slow", "b.quick", workers=1) as rig:
 

@@ -52,7 +52,7 @@ def refusal(action, *args, **options):
     return raised.value.code
 
 
-@pytest.mark.guarantee("H14", holds=True)
+@pytest.mark.guarantee(id="H14", holds=True)
 def test_a_receipt_waits_out_the_fault_and_the_hook_is_not_repeated(tmp_path, trouble):
     (home, code, fault), world = trouble, World()
     with BlockingSupervisor(home, commands=world.commands) as host:

@@ -13,7 +13,7 @@ from support.deliveries import Rig, plugin
 from support.writes import Gate, Run, hold, raising
 
 
-@pytest.mark.guarantee("H20", holds=True)
+@pytest.mark.guarantee(id="H20", holds=True)
 async def test_every_candidate_gets_one_row_and_no_other_plugin_does(tmp_path):
     others = [
         plugin("c.errors", hooks=["onError"]),
@@ -40,7 +40,7 @@ async def test_every_candidate_gets_one_row_and_no_other_plugin_does(tmp_path):
         assert rig.calls == [], "nothing is delivered before the scheduler starts"
 
 
-@pytest.mark.guarantee("H20", holds=False)
+@pytest.mark.guarantee(id="H20", holds=False)
 async def test_a_failure_late_in_the_transaction_leaves_nothing(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
         task, refuse = rig.task(), Run(raising(HookError("host.task_conflict", "no")))

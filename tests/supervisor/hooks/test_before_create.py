@@ -55,7 +55,7 @@ def test_a_plugin_gets_the_whole_request(host, cast, tmp_path):
     }
 
 
-@pytest.mark.guarantee("H6", holds=True)
+@pytest.mark.guarantee(id="H6", holds=True)
 def test_each_plugin_sees_what_the_earlier_ones_left(host, cast, tmp_path):
     updates(cast, "zz.resolve", {"uris": [URL, URL]}, {"uris": [MIRROR], "connections": 2})
     updates(cast, "yy.enrich", {"filename": "b.bin", "connections": 4})
@@ -113,7 +113,7 @@ def test_a_required_role_that_fails_aborts_and_stores_nothing(host, cast, tmp_pa
     assert host.occurrences.list(task_id="aborted") == []
 
 
-@pytest.mark.guarantee("H6", holds=False)
+@pytest.mark.guarantee(id="H6", holds=False)
 @pytest.mark.parametrize(
     ("plugin_id", "ending", "code"),
     [
@@ -143,7 +143,7 @@ def test_a_filename_needs_its_permission(host, cast, tmp_path):
     assert "`fs.task.write`" in request.warnings[0].message
 
 
-@pytest.mark.guarantee("H17", holds=False)
+@pytest.mark.guarantee(id="H17", holds=False)
 @pytest.mark.parametrize(
     ("patch", "field", "reason"),
     [

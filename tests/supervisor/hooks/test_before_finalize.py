@@ -52,7 +52,7 @@ def test_a_plugin_sees_the_task_but_none_of_its_secrets(host, cast, tmp_path, so
     assert "hunter2" not in str(seen)
 
 
-@pytest.mark.guarantee("H9", holds=False)
+@pytest.mark.guarantee(id="H9", holds=False)
 @pytest.mark.parametrize(
     "path",
     ["'../a.bin'", "ctx.task.saveDir", "ctx.task.saveDir + '-2/a'", "'a/../..'", "'a\\0b'", "7"],
@@ -92,7 +92,7 @@ def test_a_name_that_is_not_utf8_survives_a_plugin_that_echoes_it(host, cast, ta
     assert host.tasks.timeline(task.id).to_dict()["file_path"].endswith("caf\ufffd.bin")
 
 
-@pytest.mark.guarantee("H7", holds=True)
+@pytest.mark.guarantee(id="H7", holds=True)
 def test_metadata_is_each_plugins_own_and_passes_from_hook_to_hook(host, cast, tmp_path, source):
     cast.scripts["zz.resolve", "beforeCreate"] = """
         const m = ctx.metadata;
@@ -114,7 +114,7 @@ def test_metadata_is_each_plugins_own_and_passes_from_hook_to_hook(host, cast, t
     assert cast.seen("aa.audit", "beforeFinalize")[0]["metadata"] == {"late": True}
 
 
-@pytest.mark.guarantee("H12", holds=False)
+@pytest.mark.guarantee(id="H12", holds=False)
 def test_an_aborted_chain_keeps_no_plugins_metadata(host, cast, task, source):
     cast.scripts["zz.resolve", "beforeFinalize"] = "ctx.metadata.set('k', 1)"
     cast.scripts["xx.process", "beforeFinalize"] = "throw new Error('no luck')"

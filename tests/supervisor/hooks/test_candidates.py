@@ -16,7 +16,7 @@ async def reasons(host, task, hook):
     return {step.plugin_id: step.reason for step in steps if step.entry == hook}
 
 
-@pytest.mark.guarantee("H18", holds=True)
+@pytest.mark.guarantee(id="H18", holds=True)
 async def test_every_type_of_task_reaches_its_plugins_under_a_safe_source(tmp_path):
     table = [
         ("http", URL, {}, URL),
@@ -40,8 +40,8 @@ async def test_every_type_of_task_reaches_its_plugins_under_a_safe_source(tmp_pa
             assert "hunter2" not in str(cast.calls)
 
 
-@pytest.mark.guarantee("H1", holds=False)
-@pytest.mark.guarantee("H18", holds=False)
+@pytest.mark.guarantee(id="H1", holds=False)
+@pytest.mark.guarantee(id="H18", holds=False)
 async def test_the_timeline_says_why_each_plugin_was_passed_over(tmp_path):
     manifests = {
         "acme.disabled": {},
@@ -75,7 +75,7 @@ async def test_the_timeline_says_why_each_plugin_was_passed_over(tmp_path):
         assert (await reasons(host, magnet, "beforeCreate"))["acme.protocol"] == "not_http"
 
 
-@pytest.mark.guarantee("H17", holds=True)
+@pytest.mark.guarantee(id="H17", holds=True)
 async def test_a_rewrite_may_leave_the_plugins_hosts_and_selects_no_one_new(tmp_path):
     async with staged(tmp_path, {}) as (host, cast):
         for plugin_id, site in [("acme.first", "example.org"), ("acme.second", "cdn.test")]:
@@ -86,7 +86,7 @@ async def test_a_rewrite_may_leave_the_plugins_hosts_and_selects_no_one_new(tmp_
         assert cast.order("beforeCreate") == ["acme.first"]
 
 
-@pytest.mark.guarantee("H1", holds=True)
+@pytest.mark.guarantee(id="H1", holds=True)
 async def test_a_plugin_with_no_worker_is_started_for_its_hook(tmp_path):
     async with staged(tmp_path, {"acme.sorter": "post-process"}) as (host, _):
         task = await host.create([URL], save_dir=tmp_path)

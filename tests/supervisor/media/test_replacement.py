@@ -32,7 +32,7 @@ def files_in(folder):
     return sorted(str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file())
 
 
-@pytest.mark.guarantee("H11", holds=True)
+@pytest.mark.guarantee(id="H11", holds=True)
 @pytest.mark.parametrize(
     ("output", "mode", "left"),
     [
@@ -112,7 +112,7 @@ async def test_an_output_that_is_not_chosen_is_dropped(
     assert not desk.drafts()
 
 
-@pytest.mark.guarantee("H11", holds=False)
+@pytest.mark.guarantee(id="H11", holds=False)
 @pytest.mark.parametrize(
     ("first", "later"),
     [

@@ -16,7 +16,7 @@ def redirect(server, path, to, status=302, **headers):
     return server.url(path, host="a.test")
 
 
-@pytest.mark.guarantee("H5", holds=True)
+@pytest.mark.guarantee(id="H5", holds=True)
 async def test_one_pattern_selects_the_resolver_and_admits_its_redirects(tmp_path, server):
     source = """hooks.beforeCreate(async (ctx) => {
       ctx.update({ uris: [(await http.get(ctx.sourceUrl)).finalUrl] });
@@ -30,7 +30,7 @@ async def test_one_pattern_selects_the_resolver_and_admits_its_redirects(tmp_pat
     assert [seen.target for seen in server.requests] == ["/open/page", "/open/file"]
 
 
-@pytest.mark.guarantee("H5", holds=False)
+@pytest.mark.guarantee(id="H5", holds=False)
 async def test_a_url_outside_the_patterns_is_refused_on_any_hop(tmp_path, server):
     outside = [
         server.url("/open/x", host="b.test"),

@@ -111,7 +111,7 @@ async def test_an_upgrade_that_does_not_load_leaves_the_old_version_working(home
         assert (await host.plugins.get(ID), await running(host)) == (old, "1.0.0")
 
 
-@pytest.mark.guarantee("H25", holds=False)
+@pytest.mark.guarantee(id="H25", holds=False)
 async def test_old_code_never_runs_once_an_upgrade_has_returned(home, tmp_path):
     ran, entered = [], asyncio.Event()
 

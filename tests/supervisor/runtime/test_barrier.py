@@ -12,7 +12,7 @@ STALE = "plugin.runtime.permission_generation_stale"
 GONE = "plugin.command.not_available"
 
 
-@pytest.mark.guarantee("H21", holds=True)
+@pytest.mark.guarantee(id="H21", holds=True)
 async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
         plugins = stage.host.plugins
@@ -53,7 +53,7 @@ async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tm
                 await undo(A)
 
 
-@pytest.mark.guarantee("H21", holds=False)
+@pytest.mark.guarantee(id="H21", holds=False)
 async def test_a_guest_that_holds_up_a_revocation_gains_nothing_by_it(tmp_path, clock):
     async with open_stage(tmp_path, clock, "b") as stage:
         await stage.add("a", role="enrich", **OPTIONAL)
@@ -77,7 +77,7 @@ async def test_a_guest_that_holds_up_a_revocation_gains_nothing_by_it(tmp_path, 
         assert ((await newcomer).connections, stage.marks) == (2, ["here"])
 
 
-@pytest.mark.guarantee("H1", holds=False)
+@pytest.mark.guarantee(id="H1", holds=False)
 async def test_having_been_active_makes_no_candidate_of_a_disabled_plugin(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
         await stage.add("a", role="enrich")

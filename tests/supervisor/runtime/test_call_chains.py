@@ -7,7 +7,7 @@ from support.stage import failure, id_of, open_stage, turns
 REENTRANT = "plugin.runtime.reentrant_call"
 
 
-@pytest.mark.guarantee("H22", holds=True)
+@pytest.mark.guarantee(id="H22", holds=True)
 async def test_nested_calls_run_to_the_limit_of_depth_and_are_recorded(tmp_path, clock):
     names = "abcdefghij"
     async with open_stage(tmp_path, clock) as stage:
@@ -22,8 +22,8 @@ async def test_nested_calls_run_to_the_limit_of_depth_and_are_recorded(tmp_path,
         assert await stage.run("a", "relay('bcdefghij')") == "plugin.command.chain_too_deep"
 
 
-@pytest.mark.guarantee("H22", holds=False)
-@pytest.mark.guarantee("H2", holds=False)
+@pytest.mark.guarantee(id="H22", holds=False)
+@pytest.mark.guarantee(id="H2", holds=False)
 async def test_no_chain_enters_a_plugin_twice(tmp_path, clock):
     async def back(_):
         return await stage.run("a", "mark('entered')")
@@ -39,7 +39,7 @@ async def test_no_chain_enters_a_plugin_twice(tmp_path, clock):
         assert stage.marks == []
 
 
-@pytest.mark.guarantee("H22", holds=False)
+@pytest.mark.guarantee(id="H22", holds=False)
 async def test_the_call_that_would_close_a_cycle_of_separate_chains_is_refused(tmp_path, clock):
     async with open_stage(tmp_path, clock, "a", "b", "c") as stage:
         last = await stage.reach("c", "gate('here').then(() => codeOf(ask('a', '1')))")

@@ -102,7 +102,7 @@ async def test_a_failed_capability_is_a_rejection_with_a_code(tmp_path, clock):
         assert await stage.run("a", script % "http://127.0.0.1/") == "plugin.capability.unavailable"
 
 
-@pytest.mark.guarantee("H3", holds=True)
+@pytest.mark.guarantee(id="H3", holds=True)
 async def test_ten_tasks_at_once_each_get_their_own_context_and_effects(tmp_path, clock):
     script = (
         "mark(ctx.taskId).then(() => { ctx.update({uris: [ctx.uris[0] + '/seen']});"

@@ -10,7 +10,7 @@ from support.workers import is_running, parent_of
 FAREWELL = "lifecycle.onDeactivate(() => mark(`bye ${ID.at(-1)}`));"
 
 
-@pytest.mark.guarantee("H2", holds=True)
+@pytest.mark.guarantee(id="H2", holds=True)
 async def test_calls_share_one_activation_and_run_one_at_a_time_in_order(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
         await stage.add("a", "lifecycle.onActivate(() => gate('starting'));")
@@ -26,7 +26,7 @@ async def test_calls_share_one_activation_and_run_one_at_a_time_in_order(tmp_pat
         assert stage.marks == ["starting", *visits]
 
 
-@pytest.mark.guarantee("H1", holds=True)
+@pytest.mark.guarantee(id="H1", holds=True)
 async def test_an_idle_plugin_is_disposed_of_and_is_still_asked_later(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
         await stage.add("a", FAREWELL, role="resolve")

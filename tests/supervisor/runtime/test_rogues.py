@@ -61,7 +61,7 @@ async def add_puppet(stage):
     )
 
 
-@pytest.mark.guarantee("H3", holds=False)
+@pytest.mark.guarantee(id="H3", holds=False)
 async def test_a_worker_that_breaks_the_protocol_only_gets_itself_killed(tmp_path, clock):
     async with open_stage(tmp_path, clock, "b") as stage:
         await add_puppet(stage)

@@ -23,7 +23,7 @@ def code_of(operation, *args, **keywords):
     return caught.value.code
 
 
-@pytest.mark.guarantee("H20", holds=True)
+@pytest.mark.guarantee(id="H20", holds=True)
 async def test_repeats_run_no_hook_and_deliver_nothing_new(tmp_path):
     async with staged(tmp_path, WITNESS) as (host, cast):
         source = downloaded(tmp_path)
@@ -61,7 +61,7 @@ async def test_a_failed_chain_ends_the_task_and_it_can_be_finalized_again(tmp_pa
         assert [each.status for each in await host.occurrences.list()] == ["error", "completed"]
 
 
-@pytest.mark.guarantee("H7", holds=False)
+@pytest.mark.guarantee(id="H7", holds=False)
 async def test_a_post_hook_reads_metadata_and_can_change_nothing(tmp_path):
     async with staged(tmp_path, WITNESS) as (host, cast):
         cast.scripts["acme.witness", "afterComplete"] = "ctx.metadata.set('k', 2)"

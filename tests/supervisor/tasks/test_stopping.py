@@ -26,7 +26,7 @@ async def held_in_its_hook(host, cast, folder):
     return finalizing
 
 
-@pytest.mark.guarantee("H8", holds=True)
+@pytest.mark.guarantee(id="H8", holds=True)
 @pytest.mark.parametrize("kind", ["plain", "async"])
 async def test_the_download_is_first_read_after_its_writer_has_stopped(tmp_path, kind):
     source = downloaded(tmp_path, content=b"half")
@@ -43,7 +43,7 @@ async def test_the_download_is_first_read_after_its_writer_has_stopped(tmp_path,
     assert (done.total_bytes, Path(done.file_path).read_bytes()) == (9, b"the whole")
 
 
-@pytest.mark.guarantee("H8", holds=False)
+@pytest.mark.guarantee(id="H8", holds=False)
 @pytest.mark.parametrize("fault", ["throws", "hangs"])
 async def test_a_writer_that_will_not_stop_leaves_the_task_retryable(tmp_path, clock, fault):
     source, loop, released = downloaded(tmp_path), asyncio.get_running_loop(), threading.Event()
@@ -65,7 +65,7 @@ async def test_a_writer_that_will_not_stop_leaves_the_task_retryable(tmp_path, c
         assert (await host.finalize("t", source)).error is None
 
 
-@pytest.mark.guarantee("H9", holds=True)
+@pytest.mark.guarantee(id="H9", holds=True)
 async def test_nothing_moves_until_the_chain_has_ended(tmp_path):
     async with staged(tmp_path, SORTER) as (host, cast):
         finalizing = await held_in_its_hook(host, cast, tmp_path)
