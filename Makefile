@@ -9,7 +9,7 @@ demo: $(VENV)/.test
 	$(BIN)/hookctl demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(PYTEST_ARGS)
 
 bench: $(VENV)/.bench
 	npm install --silent --no-package-lock --prefix tests/benchmarks/peers

@@ -30,7 +30,7 @@ def test_every_command_has_help():
 def undocumented(names):
     written = "".join(text for name, text in DOCS.items() if name not in ("api.md", "cli.md"))
     last_words = {name: name.rpartition(".")[2] for name in names}
-    return [n for n, word in last_words.items() if not re.search(rf"[`.]{word}(`| =)", written)]
+    return [n for n, word in last_words.items() if not re.search(rf"[`.\n]{word}(`| =)", written)]
 
 
 def test_every_setting_and_error_code_is_in_the_manual():
