@@ -65,6 +65,19 @@ def test_a_background_timer_may_call_and_keeps_its_entry_open(guest, where):
     assert guest.said == ["ab"]
 
 
+@pytest.mark.parametrize(
+    "repeating",
+    [
+        "setTimeout(function tick() { config.get('a'); setTimeout(tick) })",
+        "setTimeout(() => { config.get('a'); setInterval(() => config.get('a')) })",
+    ],
+)
+def test_a_repeating_timer_with_overlapping_calls_gives_up_the_lane(guest, repeating):
+    guest.start(repeating)
+    first, second = guest.open(RunTimers).call(), guest.call()
+    assert guest.reply(first, {}).reply(second, {}).exit().timer_due is not None
+
+
 def test_a_leftover_timer_gains_nothing_from_being_due_with_a_background_one(guest):
     guest.start("""
         const say = async (key) => { await 0; log.info(await codeOf(() => config.get(key))) };

@@ -25,7 +25,7 @@ export function addTimer(callback, delay, repeats) {
     callback,
     due: now() + wait,
     interval: repeats ? wait : null,
-    entryId: openEntry.id,
+    entryId: openEntry.adoptsTimers ? openEntry.id : null,
     background: openEntry.background,
   });
   return id;
@@ -34,6 +34,7 @@ export function addTimer(callback, delay, repeats) {
 /** A timer that goes with its hook or command, so that a burst of them cannot use up the quota. */
 export function addDeadline(callback, delay) {
   const id = addTimer(callback, delay, false);
+  timers.get(id).entryId = openEntry.id;
   if (!openEntry.background) (openEntry.deadlines ??= []).push(id);
 }
 
@@ -82,6 +83,11 @@ export function fireTimer() {
   if (timer === null || !timers.has(timer.id) || delayOf(timer) > 0) return;
   if (timer.interval === null) timers.delete(timer.id);
   else timer.due = now() + timer.interval;
+  if (openEntry.lingers && timer.entryId === openEntry.id) {
+    // Or a repeating timer whose calls overlap would keep this entry open until its deadline.
+    openEntry.adoptsTimers = false;
+    timer.entryId = null;
+  }
   guarded("a timer", timer.callback);
 }
 
