@@ -93,16 +93,18 @@ class Commands:
     ) -> Raw:
         """One recorded entry, with its arguments and its result checked."""
         task_id = parent.task_id if parent else None
+        # A caller's large values must not hold up the callee's other calls.
+        payer = parent.plugin.id if parent else plugin.id
         with self._runtime.trace(plugin, command_id, task_id, parent) as trace:
             try:
                 trace.args_bytes = len(args)
                 if trace.parent:
                     check_nesting(trace.parent, plugin.id)
-                command = await self.vet(plugin, command_id, args)
+                command = await self.vet(plugin, command_id, args, payer)
                 entry = RunCommand(trace.id, command_id, args)
                 result = await self._runtime.run(trace, "command", entry, ceiling=ceiling)
                 trace.result_bytes = len(result)
-                await self._check("result", result, command.result_schema, plugin)
+                await self._check("result", result, command.result_schema, payer)
             except HookError as error:
                 error.plugin_id = plugin.id
                 raise
@@ -114,22 +116,20 @@ class Commands:
         with suppress(HookError), self._runtime.trace(plugin, command_id, caller.task_id, caller):
             raise refusal
 
-    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Raw) -> Command:
+    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Raw, payer: str) -> Command:
         """The command, if the plugin declares it and it accepts these arguments."""
         command = plugin.manifest.commands.get(command_id)
         if command is None:
             declared = ", ".join(plugin.manifest.commands) or "none"
             missing = f"declares no command {command_id}; it has: {declared}"
             raise HookError(CommandCode.NOT_FOUND, missing, plugin_id=plugin.id)
-        await self._check("arguments", args, command.args_schema, plugin)
+        await self._check("arguments", args, command.args_schema, payer)
         return command
 
-    async def _check(
-        self, what: str, payload: Raw, schema: Schema | None, plugin: InstalledPlugin
-    ) -> None:
+    async def _check(self, what: str, payload: Raw, schema: Schema | None, payer: str) -> None:
         value = decoded(what, payload)
         if schema and (
-            problems := await self._schemas.problems(schema, value, plugin.id, len(payload))
+            problems := await self._schemas.problems(schema, value, payer, len(payload))
         ):
             message = f"invalid {what}: {'; '.join(problems)}"
             raise HookError(_CODES[what][1], message, details={"problems": problems})

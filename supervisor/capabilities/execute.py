@@ -33,6 +33,7 @@ _OF_THE_CHAIN = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
 _TOLD_AS: dict[str, str] = {
     CommandCode.RESULT_INVALID: CommandCode.RESULT_INVALID,
     RuntimeCode.ADMISSION_CLOSED: CommandCode.NOT_AVAILABLE,
+    RuntimeCode.GENERATION_STALE: CommandCode.NOT_AVAILABLE,
     RuntimeCode.SHUTTING_DOWN: CommandCode.NOT_AVAILABLE,
 }
 

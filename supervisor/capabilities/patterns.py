@@ -33,21 +33,21 @@ class Patterns:
         self._slots = Slots(_WORKERS, services.clock)
         self._lanes: dict[str | None, Lane] = {}
 
-    async def test(self, owner: str | None, texts: dict[str, list[str]]) -> list[list[bool]]:
+    async def test(self, payer: str | None, texts: dict[str, list[str]]) -> list[list[bool]]:
         """For each pattern, whether it is found in each of its texts."""
-        if owner not in self._lanes:
-            self._lanes[owner] = Lane(_standing(), self._services, self._slots)
+        if payer not in self._lanes:
+            self._lanes[payer] = Lane(_standing(), self._services, self._slots)
         args = msgspec.Raw(msgspec.json.encode([*texts.items()]))
         entry = RunCommand(self._services.next_id(), "hookrun.patterns.test", args)
         invocation = Invocation(entry.invocation_id, _standing(), "command", entry)
-        self._lanes[owner].submit(invocation)
+        self._lanes[payer].submit(invocation)
         try:
             outcome = await invocation.outcome
         except asyncio.CancelledError:
             invocation.abandon()
             raise
         if isinstance(outcome, HookError):
-            raise _explained(outcome, owner)
+            raise _explained(outcome, payer)
         return msgspec.json.decode(outcome, type=list[list[bool]])
 
     async def close(self) -> None:
@@ -60,15 +60,15 @@ class Patterns:
         await asyncio.gather(*(lane.gone() for lane in self._lanes.values()))
 
 
-def _explained(error: HookError, owner: str | None) -> HookError:
+def _explained(error: HookError, payer: str | None) -> HookError:
     if error.code == HookCode.TIMEOUT:
         problem = f"took over {_TIMEOUTS.command:g} s on this value; simplify it"
     elif error.code == RuntimeCode.FAULT:
         problem = f"is not a regular expression: {error.message.partition(': ')[2]}"
     else:
         problem = f"could not be checked: {error.message}"
-        return HookError(error.code, f"a `pattern` {problem}", plugin_id=owner, retryable=True)
-    return HookError(CommandCode.SCHEMA_COMPILE_FAILED, f"a `pattern` {problem}", plugin_id=owner)
+        return HookError(error.code, f"a `pattern` {problem}", plugin_id=payer, retryable=True)
+    return HookError(CommandCode.SCHEMA_COMPILE_FAILED, f"a `pattern` {problem}", plugin_id=payer)
 
 
 @cache

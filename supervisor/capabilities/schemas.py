@@ -27,20 +27,20 @@ class Schemas:
         self._threads = Threads(per_plugin=1)
 
     async def problems(
-        self, schema: Schema, value: Any, owner: str | None = None, size: int | None = None
+        self, schema: Schema, value: Any, payer: str | None = None, size: int | None = None
     ) -> list[str]:
         """What is wrong with `value`, each with its path.
 
-        `owner` is the schema's plugin, and `size` the value's length as JSON.
+        `payer` is the plugin whose thread does the work, and `size` the value's length as JSON.
         """
         # The library's slow import always falls to a thread.
         if size is not None and size <= _INLINE_BYTES and _validator.cache_info().currsize:
             problems, texts = _validate(schema, value)
         else:
-            problems, texts = await self._threads.run(owner, _validate, schema, value)
+            problems, texts = await self._threads.run(payer, _validate, schema, value)
         if problems or not texts:
             return problems
-        found = await self._patterns.test(owner, {key: list(each) for key, each in texts.items()})
+        found = await self._patterns.test(payer, {key: list(each) for key, each in texts.items()})
         mismatches = (
             _problem(path, f" does not match {pattern}")
             for (pattern, places), verdicts in zip(texts.items(), found, strict=True)

@@ -8,6 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.errors import HookError
+
 T = TypeVar("T")
 
 
@@ -16,12 +19,23 @@ class Threads:
         self._pools: defaultdict[str | None, ThreadPoolExecutor] = defaultdict(
             lambda: ThreadPoolExecutor(per_plugin, thread_name_prefix="hookrun-plugin")
         )
+        self._closed = False
 
     async def run(self, plugin_id: str | None, work: Callable[..., T], *args: Any) -> T:
         """Cancelling this withdraws work that has not begun, and abandons work that has."""
-        return await asyncio.wrap_future(
-            self._pools[plugin_id].submit(copy_context().run, work, *args)
-        )
+
+        def unless_closed() -> T:
+            if self._closed:
+                raise _shutting_down()
+            try:
+                return work(*args)
+            except StopIteration as error:  # An asyncio future cannot hold it, and never ends.
+                raise RuntimeError("a function raised StopIteration") from error
+
+        if self._closed:
+            raise _shutting_down()
+        pool = self._pools[plugin_id]
+        return await asyncio.wrap_future(pool.submit(copy_context().run, unless_closed))
 
     async def call(self, plugin_id: str, function: Callable[[T], Any], argument: T) -> Any:
         """Call one of the application's functions, which may be async, or may block."""
@@ -31,5 +45,10 @@ class Threads:
         return await result if inspect.isawaitable(result) else result
 
     def close(self) -> None:
+        self._closed = True
         for pool in self._pools.values():
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(wait=False)
+
+
+def _shutting_down() -> HookError:
+    return HookError(RuntimeCode.SHUTTING_DOWN, "the host is shutting down", retryable=True)

@@ -60,7 +60,7 @@ class Courier:
 
     async def vet(self, plugin: InstalledPlugin, command_id: str, args: Any) -> bytes:
         payload = encoded("arguments", args)
-        await self._commands.vet(plugin, command_id, payload)
+        await self._commands.vet(plugin, command_id, payload, plugin.id)
         return bytes(payload)
 
     def _log(

@@ -165,3 +165,18 @@ async def test_the_applications_functions_are_commands(tmp_path, clock, caplog):
 async def test_a_misnamed_function_is_refused_at_start(tmp_path, commands):
     with pytest.raises(HookError, match="must be a function named like"):
         await Supervisor(tmp_path, commands=commands).start()
+
+
+async def test_a_function_that_raises_stop_iteration_fails_like_any_other(tmp_path, clock):
+    commands = {"app.test.find": lambda _: next(iter(()))}
+    async with open_stage(tmp_path, clock, commands=commands) as stage:
+        await stage.add("a", invokes=list(commands))
+        code = await stage.run("a", "codeOf(commands.execute('app.test.find'))")
+    assert code == "plugin.command.handler_threw"
+
+
+async def test_a_callee_that_is_disabled_meanwhile_is_not_available(tmp_path, clock):
+    async with open_stage(tmp_path, clock, "a", "b") as stage:
+        call = await stage.reach("a", "codeOf(ask('b', `gate('here')`))")
+        await stage.host.plugins.disable(id_of("b"))
+        assert await call == "plugin.command.not_available"
