@@ -1,4 +1,4 @@
-"""Changes to one plugin take turns, and one that has begun runs to its end."""
+"""Changes to one subject take turns, and one that has begun runs to its end."""
 
 import asyncio
 from collections import defaultdict
@@ -17,13 +17,13 @@ class Turns:
         self._running: set[asyncio.Task[Any]] = set()
         self._closed = False
 
-    async def take(self, plugin_id: str, change: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def take(self, subject: str, change: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Cancellation withdraws a change that is waiting, and leaves a running one to finish.
 
         Stopping between a commit and its publication would leave the old policy in force. The
         cancelled caller does not wait: it may be a guest's call, which the change itself aborts.
         """
-        lock = self._locks[plugin_id]
+        lock = self._locks[subject]
         await lock.acquire()
         if self._closed:
             lock.release()

@@ -67,6 +67,7 @@ class Coordinator:
             await journal.writer.write(InterruptInvocations())
 
         self._stop_with(host.packages.close)
+        self._stop_with(host.reloads.close)
         try:
             await _load_plugins(host)
         except HookError as error:

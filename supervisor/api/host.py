@@ -44,6 +44,7 @@ from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.settings.tree import Overrides, Settings
 from hookrun.supervisor.tasks.service import Tasks
+from hookrun.supervisor.turns import Turns
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 
@@ -63,7 +64,7 @@ class Host:
         self.home = home
         self.settings = settings
         self.overrides = overrides
-        self.reloading = asyncio.Lock()
+        self.reloads = Turns()
         self.journal = journal
         self.effects = effects
         self.clock = clock = adapters.get("clock") or SystemClock()
@@ -123,7 +124,8 @@ class Host:
             network=settings.network,
         )
         source_policy = adapters.get("source_policy")
-        breakers = Breakers(settings.workers, clock)
+        breakers = Breakers(self.runtime, settings.workers, clock)
+        self.registry.before_change.append(breakers.forget)
         self.finalizer = Finalizer(journal, effects, settings.finalize, lambda: unix_ms(clock))
         self.tasks = Tasks(
             journal=journal,

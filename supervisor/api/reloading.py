@@ -16,17 +16,20 @@ _logger = logging.getLogger("hookrun.settings")
 
 
 async def reload_settings(host: Host) -> Reloaded:
-    async with host.reloading:
-        fresh = await asyncio.to_thread(load_settings, host.home.settings_file, host.overrides)
-        changed = {
-            name: table
-            for name, table in asdict(fresh).items()
-            if table != getattr(host.settings, name)
-        }
-        live = {name: table for name, table in changed.items() if name in _LIVE}
-        await host.runtime.reconfigure(fresh.timeouts, fresh.plugins)
-        host.ingest.reconfigure(fresh.ingest)
-        host.settings = replace(host.settings, **live)
+    return await host.reloads.take("settings", lambda: _reload(host))
+
+
+async def _reload(host: Host) -> Reloaded:
+    fresh = await asyncio.to_thread(load_settings, host.home.settings_file, host.overrides)
+    changed = {
+        name: table
+        for name, table in asdict(fresh).items()
+        if table != getattr(host.settings, name)
+    }
+    live = {name: table for name, table in changed.items() if name in _LIVE}
+    await host.runtime.reconfigure(fresh.timeouts, fresh.plugins)
+    host.ingest.reconfigure(fresh.ingest)
+    host.settings = replace(host.settings, **live)
     reloaded = Reloaded(applied=list(live), needs_restart=[n for n in changed if n not in live])
     _logger.info("Reloaded. Applied: %s.", ", ".join(live) or "no change")
     if reloaded.needs_restart:

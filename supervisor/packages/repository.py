@@ -25,9 +25,9 @@ from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.packages import catalog
 from hookrun.supervisor.packages.catalog import Stored
-from hookrun.supervisor.packages.turns import Turns
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime.runtime import Runtime
+from hookrun.supervisor.turns import Turns
 
 T = TypeVar("T")
 

@@ -93,6 +93,12 @@ class Runtime:
             raise outcome
         return outcome
 
+    def withdraw(self, plugin_id: str, phase: Phase, code: str, reason: str) -> None:
+        """Fail the plugin's entries of one kind that have not begun."""
+        if lane := self._lanes.get(plugin_id):
+            for waiter in [each for each in lane.queue if each.phase == phase]:
+                waiter.abort(waiter.error(code, reason))
+
     async def settled(self, plugin_id: str) -> InstalledPlugin | None:
         """The plugin as it is once no policy change is under way, if it can run."""
         async with self._barriers[plugin_id]:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.stage import failure, id_of, open_stage, turns
+from support.stage import failure, id_of, open_stage, turns, until
 from support.workers import is_running
 
 A = id_of("a")
@@ -98,3 +98,26 @@ async def test_an_applications_command_may_disable_the_plugin_that_called_it(tmp
         await stage.add("a", invokes=["app.test.expel"])
         assert (await failure(stage.run("a", "commands.execute('app.test.expel')"))).code == STALE
         assert (await failure(stage.run("a"))).code == GONE
+
+
+async def test_a_cancelled_reload_still_narrows_every_plugin(tmp_path, clock):
+    async with open_stage(tmp_path, clock) as stage:
+        for name in "ab":
+            await stage.add(name, permissions=["http"], hostPermissions=["http://127.0.0.1/*"])
+            await stage.run(name)
+        # It outlasts its abort, which holds the reload at the first of the two barriers.
+        stubborn = "gate('here').catch(() => new Promise(() => {}))"
+        call = await stage.reach("a", stubborn)
+        tables = (f'[plugins."{id_of(name)}"]\nhosts = []\n' for name in "ab")
+        (tmp_path / "home" / "hookrun.toml").write_text("".join(tables))
+        reloading = asyncio.ensure_future(stage.host.reload())
+
+        async def aborted():
+            return stage.cancelled
+
+        await until(aborted)
+        reloading.cancel()
+        await stage.wait(1)
+        await failure(call)
+        assert (await stage.host.reload()).applied == []
+        assert await stage.workers() == {}

@@ -217,3 +217,25 @@ def test_an_unguarded_threaded_script_on_stdin_works_and_its_death_leaves_nothin
     for handle in handles:
         assert select.select([handle], [], [], 60)[0], "a process outlived the application"
         os.close(handle)
+
+
+async def test_an_opening_breaker_lets_the_queued_downloads_go_on(tmp_path, clock):
+    async with open_stage(tmp_path, clock, workers={"breaker_threshold": 1}) as stage:
+        await stage.add("a", role="resolve")
+        first = stage.resolve(a="gate('here').then(() => process.exit())")
+        await stage.reached("here")
+        command = stage.run("a", "gate('behind')")
+        await stage.queued("a")
+        burst = [stage.resolve(a="new Promise(() => {})") for _ in range(5)]
+        await stage.queued("a", 6)
+        stage.open("here")
+        await failure(first)
+        for request in await asyncio.gather(*burst):
+            assert [warning.code for warning in request.warnings] == ["host.circuit_open"]
+        stage.open("behind")
+        await command
+
+        hosts = f'[plugins."{id_of("a")}"]\nhosts = ["https://example.org/*"]'
+        (tmp_path / "home" / "hookrun.toml").write_text(hosts)
+        await stage.host.reload()
+        assert (await stage.resolve()).warnings == []
