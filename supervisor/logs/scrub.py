@@ -100,7 +100,7 @@ class _Scrubber:
         copy: dict[str, Any] = {}
         for count, key in enumerate(members):
             if count == MEMBERS or self.room <= 0:
-                copy[TRUNCATED] = len(members) - count
+                copy[TRUNCATED] = True
                 break
             name, value = self.text(str(key)), members[key]
             if name == "proxy" and isinstance(value, str) and self.strictness.masks:

@@ -131,9 +131,10 @@ def test_console_and_failed_microtasks_go_to_the_log(guest):
         queueMicrotask(() => { throw new Error('oops') });
     """)
     assert [(line.level, line.message) for line in guest.logs] == [
-        ("warn", 'a 1 {"b":["2"]} null undefined TypeError: c'),
+        ("warn", "a 1 null undefined TypeError: c"),
         ("error", "uncaught in a microtask: oops"),
     ]
+    assert parsed(guest.logs[0].fields) == {"b": ["2"]}
 
 
 def test_a_log_line_is_sent_before_the_code_after_it_ends(guest):
@@ -158,9 +159,9 @@ def test_log_fields_are_cut_or_described_and_never_refused(guest):
     fields = parsed(guest.logs[0].fields)
     assert fields.pop("error").keys() == {"name", "message", "code", "stack"}
     assert (len(guest.said[0]), len(fields.pop("long")), len(fields.pop("many"))) == (
-        16_384,
-        16_384,
-        256,
+        32_769,
+        32_769,
+        257,
     )
     assert fields == {
         "loop": {"loop": "[circular]"},

@@ -1,9 +1,9 @@
 // `console`, which writes to the plugin's log.
 
-import { log, logText } from "../sdk/log.js";
+import { log, messageAndFields } from "../sdk/log.js";
 
 function consoleMethod(write) {
-  return (...values) => write(values.map(logText).join(" "));
+  return (...values) => write(...messageAndFields(values));
 }
 
 export const console = {

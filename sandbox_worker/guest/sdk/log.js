@@ -4,11 +4,12 @@ import { send, toJson } from "../core/bridge.js";
 import { openEntry } from "../core/entry.js";
 import { describeThrown, isOutOfMemory, pluginStack } from "../core/errors.js";
 
-const LOG_STRING = 16_384;
+// More than the supervisor keeps, so that it masks before it cuts, and marks the cut.
+const LOG_STRING = 2 * 16_384 + 1;
+const LOG_MEMBERS = 256 + 1;
 const LOG_DEPTH = 8;
-const LOG_MEMBERS = 256;
 // Characters in one record's fields. Even escaped to six bytes each, they fit in a frame.
-const LOG_BUDGET = 256 * 1024;
+const LOG_BUDGET = 192 * 1024;
 // What any value is charged, so that the budget also bounds a huge structure of tiny values.
 const LOG_VALUE_COST = 8;
 const CUT = "[truncated]";
@@ -76,15 +77,24 @@ function logJson(value) {
   }
 }
 
-/** Any value as the text of a log message. */
-export function logText(value) {
-  if (typeof value === "string") return value;
-  if (value instanceof Error) return describeThrown(value).message;
-  return typeof value === "object" ? (logJson(value) ?? "undefined") : String(value);
+function logText(value) {
+  return value instanceof Error ? describeThrown(value).message : String(value);
+}
+
+function isStructure(value) {
+  return typeof value === "object" && value !== null && !(value instanceof Error);
+}
+
+/** Any values as a message and fields. Structures go in the fields, where names can be masked. */
+export function messageAndFields(values) {
+  const structures = values.filter(isStructure);
+  const words = values.filter((value) => !isStructure(value)).map(logText);
+  return [words.join(" "), structures.length > 1 ? structures : structures[0]];
 }
 
 function logger(level) {
   return (message, fields) => {
+    if (isStructure(message)) [message, fields] = messageAndFields(fields ? [message, fields] : [message]);
     let members = `,"level":"${level}","message":${toJson(logText(message).slice(0, LOG_STRING))}`;
     const json = fields === undefined || fields === null ? undefined : logJson(fields);
     if (json !== undefined) members += `,"fields":${json[0] === "{" ? json : `{"value":${json}}`}`;

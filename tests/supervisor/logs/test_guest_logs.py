@@ -86,3 +86,26 @@ async def test_the_host_records_what_a_hook_did_to_a_url_and_masks_only_its_copy
     assert "beforeCreate.error" in bad
     assert "engine.dispatch" not in bad
     assert "s3cr3t" not in everything
+
+
+@pytest.mark.parametrize("call", ["console.log('sent', args)", "log.info(args, 'sent')"])
+async def test_an_object_is_masked_by_its_names_however_it_is_logged(tmp_path, call):
+    headers = [{"name": "Cookie", "value": "a=s3cr3t"}]
+    async with scripted(tmp_path) as plugin:
+        await plugin.run(call, headers=headers, password=123456, body="s3cr3t")
+        (entry,) = await plugin.logged()
+    assert entry.message == "sent"
+    masked = [{"name": "Cookie", "value": "[redacted]"}]
+    assert entry.fields == {"headers": masked, "password": "[redacted]"}
+
+
+async def test_what_is_too_long_is_masked_first_and_its_cut_is_marked(tmp_path):
+    async with scripted(tmp_path) as plugin:
+        await plugin.run("""
+            const url = "https://me:s3cr3t-and-more@example.test/";
+            const text = " ".repeat(16_360) + url + "x".repeat(9999);
+            log.info(text, {list: Array(300).fill(1), object: {...Array(300).fill(1)}});
+        """)
+        (entry,) = await plugin.logged()
+    assert entry.message.strip() == "https://examp[truncated]"
+    assert entry.fields["list"][-1] == [*entry.fields["object"]][-1] == "[truncated]"
