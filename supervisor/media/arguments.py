@@ -70,7 +70,9 @@ def recipe_for(job: Launch) -> Recipe:
     if isinstance(job, GenerateThumbnail):
         scale = f"scale={job.width or -1}:{job.height or -1}"
         encoding = ["-frames:v", "1", "-vf", scale, "-c:v", formats[extension], "-f", "image2pipe"]
-        return Recipe([job.input], extension, encoding, ("-ss", f"{job.timestamp_sec:.3f}"))
+        # Any seek, even to 0, passes an audio file's cover.
+        seeking = ("-ss", f"{job.timestamp_sec:.3f}") if job.timestamp_sec else ()
+        return Recipe([job.input], extension, encoding, seeking)
     if isinstance(job, Transcode):
         inputs, encoding = [job.input], ["-c:v", job.video_codec, "-c:a", job.audio_codec]
     elif isinstance(job, ExtractAudio):

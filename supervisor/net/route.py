@@ -4,8 +4,9 @@ import re
 from collections.abc import AsyncIterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from string import punctuation
 from typing import NamedTuple, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import ada_url
 
@@ -94,7 +95,12 @@ class Incoming:
 
 
 def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
-    return [(name.decode().lower(), value.decode(errors="replace")) for name, value in headers]
+    named = [(name.decode().lower(), value) for name, value in headers]
+    # A redirect leads to its exact bytes, in whatever encoding the server names its files.
+    return [
+        (name, quote(value, punctuation) if name == "location" else value.decode(errors="replace"))
+        for name, value in named
+    ]
 
 
 def network_failure(hop: Hop, error: Exception) -> HookError:

@@ -111,8 +111,8 @@ class Configuration:
         changes = []
         for key in dict.fromkeys(keys):
             old, new = self._readable(before, key), self._readable(after, key)
-            # Python holds True equal to 1.
-            if old != new or isinstance(old, bool) != isinstance(new, bool):
+            # As JSON, because Python holds True equal to 1.
+            if _as_json(old) != _as_json(new):
                 change = {"key": key, "oldValue": old, "newValue": new}
                 changes.append({name: it for name, it in change.items() if it is not UNSET})
         return changes
@@ -131,3 +131,7 @@ def _invalid(plugin_id: str, problems: list[str]) -> HookError:
         plugin_id=plugin_id,
         details={"problems": problems},
     )
+
+
+def _as_json(value: Any) -> bytes | None:
+    return None if value is UNSET else msgspec.json.encode(value, order="sorted")

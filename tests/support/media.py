@@ -30,6 +30,13 @@ def make_long_clip(clip, path):
     return path
 
 
+def make_song(clip, path):
+    """An MP3 with a cover."""
+    cover = "-f lavfi -i color=s=32x32:d=0.04 -map 0:a -map 1 -c:v mjpeg"
+    _ffmpeg("-i", clip, *cover.split(), path)
+    return path
+
+
 def streams_of(path):
     printed = subprocess.check_output(
         ["ffprobe", "-v", "error", "-of", "json", "-show_streams", path]

@@ -6,10 +6,16 @@ import { TextDecoder } from "../globals/text.js";
 const byPath = (path) => ({ args: { path } });
 const CHANGES_FILES = { result() {}, finishesAlone: true };
 
+function isText(encoding) {
+  if (/^utf-?8$/i.test(encoding)) return true;
+  if ((encoding ?? "binary") === "binary") return false;
+  throw new TypeError('`encoding` must be "utf8" or "binary"');
+}
+
 export const storageFiles = namespace("fs.storage", {
   read: capability("fs.storage.read", {
-    request: (path, options) => ({ args: { path }, asText: /^utf-?8$/i.test(options?.encoding) }),
-    result: (_value, bytes, { asText }) => (asText ? new TextDecoder().decode(bytes) : bytes),
+    request: (path, options) => ({ args: { path }, asText: isText(options?.encoding) }),
+    result: (_value, bytes, { asText }) => (asText ? new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes) : bytes),
   }),
   write: capability("fs.storage.write", {
     request: (path, data, options) => ({

@@ -3,13 +3,16 @@ import { toAttachment } from "../core/bytes.js";
 import { capability } from "../core/calls.js";
 import { namespace } from "../core/plugin.js";
 
+function headerPairs(headers) {
+  if (typeof headers !== "object") throw new TypeError("`headers` must be a list or an object");
+  if (Array.isArray(headers)) return headers.map(({ name, value }) => [name, value]);
+  return headers instanceof Map ? headers : Object.entries(headers);
+}
+
 /** By lower-case name, so that the last duplicate wins. */
 function headersByName(headers) {
-  const pairs = Array.isArray(headers)
-    ? headers.map(({ name, value }) => [name, value])
-    : Object.entries(headers ?? {});
   const byName = new Map();
-  for (const [name, value] of pairs) {
+  for (const [name, value] of headerPairs(headers ?? {})) {
     if (typeof name !== "string") throw new TypeError("each header needs a `name`");
     if (value !== undefined) byName.set(name.toLowerCase(), typeof value === "number" ? `${value}` : value);
   }

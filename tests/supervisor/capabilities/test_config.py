@@ -64,6 +64,14 @@ async def test_on_change_hears_what_really_changed_until_it_unsubscribes(tmp_pat
         ]
 
 
+async def test_on_change_tells_true_from_1_at_any_depth(tmp_path):
+    async with configurable(tmp_path, LISTENER) as plugin:
+        await configure(plugin, {"anything": [1]})
+        await plugin.value("heard")
+        await configure(plugin, {"anything": [True]})
+        assert (await plugin.value("heard"))[-1][0]["newValue"][0] is True
+
+
 async def test_a_listener_that_throws_is_logged_and_the_next_still_runs(tmp_path):
     source = "config.onChange(() => { throw new Error('oops'); });" + LISTENER
     async with configurable(tmp_path, source) as plugin:

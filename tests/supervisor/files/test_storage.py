@@ -4,6 +4,7 @@ import os
 from hookrun.journal.effects.seam import Effects
 from support.files import PLUGIN, open_desk
 from support.plugins import write_plugin
+from support.sdk import scripted
 
 OUTSIDE = "plugin.fs.path_outside_sandbox"
 FULL = "plugin.storage.quota_exceeded"
@@ -196,3 +197,11 @@ async def test_the_flags_and_the_calls_follow_the_permissions(tmp_path):
         assert await host.call("acme.bare.run") == [False, False, False, refused, refused]
         await host.plugins.install(plugin, approve=True, grants=optional)
         assert await host.call("acme.bare.run") == [True, True, False, False, refused]
+
+
+async def test_text_comes_back_as_it_was_written_and_only_as_utf8(tmp_path):
+    async with scripted(tmp_path, permissions=["fs.storage"]) as plugin:
+        await plugin.value("fs.storage.write('a.csv', args.text)", text="\ufeffé")
+        assert await plugin.value("fs.storage.read('a.csv', {encoding: 'utf8'})") == "\ufeffé"
+        code = await plugin.refusal("fs.storage.read('a.csv', {encoding: 'base64'})")
+    assert code == "plugin.capability.bad_args"

@@ -9,7 +9,15 @@ import pytest
 from hookrun.supervisor import HookError
 from hookrun.supervisor.clock import cpu_time
 from support.files import PLUGIN, eventually
-from support.media import ENDLESS, codecs_of, ffmpeg_children, needs_ffmpeg, open_studio, streams_of
+from support.media import (
+    ENDLESS,
+    codecs_of,
+    ffmpeg_children,
+    make_song,
+    needs_ffmpeg,
+    open_studio,
+    streams_of,
+)
 from support.stage import turns
 from support.workers import is_running
 
@@ -67,6 +75,15 @@ async def test_the_four_launchers_write_real_files_to_storage(tmp_path, clip):
     assert seen["last"]["percent"] > 90
     assert seen["last"]["timeMs"] > 1800
     assert not desk.drafts()
+
+
+async def test_a_thumbnail_at_zero_is_a_songs_cover(tmp_path, clip):
+    async with open_studio(tmp_path) as desk:
+        store(desk, make_song(clip, tmp_path / "song.mp3"), "song.mp3")
+        await desk.command("""
+          const cover = {input: "song.mp3", output: "a.png", timestampSec: 0};
+          await ffmpeg.generateThumbnail(cover).result;""")
+    assert [each["width"] for each in streams_of(desk.storage / "a.png")] == [32]
 
 
 async def test_a_job_that_fails_says_why_and_keeps_what_was_there(tmp_path, clip):

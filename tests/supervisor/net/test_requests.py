@@ -205,3 +205,19 @@ async def test_a_request_nobody_waits_for_loses_its_connection(tmp_path, server,
             call.cancel()
         await asyncio.wait([call])
         assert call.cancelled() or call.result() is None
+
+
+async def test_a_redirect_keeps_bytes_that_are_not_utf8(tmp_path, server):
+    server.route("/old", status=302, headers={"Location": "/caf\xe9?q=%41"})
+    server.route("/caf%E9", "found")
+    async with fetching(tmp_path) as plugin:
+        response = await plugin.get(server.url("/old"))
+    assert (response["body"], response["finalUrl"]) == ("found", server.url("/caf%E9?q=%41"))
+
+
+async def test_headers_may_be_a_map_and_not_a_string(tmp_path, server):
+    url = server.url("/")
+    async with fetching(tmp_path) as plugin:
+        await plugin.value("http.get(args.url, {headers: new Map([['X-A', '1']])})", url=url)
+        assert await plugin.get_refusal(url, headers="X-A: 1") == BAD_ARGS
+    assert [seen.headers["x-a"] for seen in server.requests] == ["1"]
