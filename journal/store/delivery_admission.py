@@ -100,6 +100,15 @@ class EndTask(Struct, frozen=True, kw_only=True):
         return notices
 
 
+def enqueued_under(db: Database, command_id: str, key: str | None) -> Delivery | None:
+    found = db.execute(
+        """SELECT d.id FROM occurrences AS o JOIN deliveries AS d ON d.occurrence = o.seq
+           WHERE command_id = ? AND key = ? ORDER BY replayed_as IS NOT NULL""",
+        [command_id, key],
+    ).fetchone()
+    return require_delivery(db, found[0]) if found else None
+
+
 class EnqueueCommand(Struct, frozen=True, kw_only=True):
     """A key seen before returns its delivery. A full queue refuses: the caller is there to hear."""
 
@@ -111,13 +120,8 @@ class EnqueueCommand(Struct, frozen=True, kw_only=True):
     policy: DeliveryPolicy
 
     def apply(self, db: Database) -> Delivery:
-        earlier = db.execute(
-            """SELECT d.id FROM occurrences AS o JOIN deliveries AS d ON d.occurrence = o.seq
-               WHERE command_id = ? AND key = ? ORDER BY replayed_as IS NOT NULL""",
-            [self.command_id, self.key],
-        ).fetchone()
-        if earlier:
-            return require_delivery(db, earlier[0])
+        if earlier := enqueued_under(db, self.command_id, self.key):
+            return earlier
         plugin_id, size = self.recipient.plugin_id, len(self.args)
         if quota := exhausted_quota(db, self.policy, plugin_id, size, kept_bytes=size):
             raise HookError(

@@ -42,8 +42,9 @@ class Parcel(Struct, frozen=True):
     attempts: int
     command_id: str | None
     payload: bytes
-    # The plugin's metadata for the task, as JSON.
+    # The plugin's metadata, as JSON, on the task that has the occurrence's task id now.
     metadata: str
+    task_created_at: int | None
 
 
 class Lease(Struct, frozen=True):
@@ -122,18 +123,16 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         return oldest[0] + ms(self.policy.max_age) + 1 if oldest else None
 
     def _lease(self, db: Database, plugin_id: str, rows: int) -> Lease:
-        # A task younger than the occurrence is another one, under the id of one that was removed.
         parcels = [
             Parcel(*row)
             for row in db.execute(
                 """SELECT d.seq, d.id, hook, version, digest, required, permissions, attempts,
-                       command_id, payload, coalesce((
-                           SELECT entries FROM task_metadata AS own JOIN tasks
-                               ON tasks.id = own.task_id
-                           WHERE own.task_id = o.task_id AND own.plugin_id = d.plugin_id
-                           AND created_at <= occurred_at), '{}')
+                       command_id, payload, coalesce(own.entries, '{}'),
+                       (SELECT created_at FROM tasks WHERE tasks.id = own.task_id)
                    FROM deliveries AS d LEFT JOIN occurrences AS o ON o.seq = d.occurrence
-                   WHERE plugin_id = ? AND status = 'pending' AND next_attempt_at <= ?
+                   LEFT JOIN task_metadata AS own
+                       ON own.task_id = o.task_id AND own.plugin_id = d.plugin_id
+                   WHERE d.plugin_id = ? AND d.status = 'pending' AND next_attempt_at <= ?
                    ORDER BY next_attempt_at, d.seq LIMIT ?""",
                 [plugin_id, self.now_ms, rows],
             )

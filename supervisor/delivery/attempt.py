@@ -18,6 +18,7 @@ from hookrun.protocol.dto import PostHook, PostHookEvent
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.delivery.recipients import standing
+from hookrun.supervisor.logs.credentials import mask_text
 from hookrun.supervisor.registry import InstalledPlugin
 
 _logger = logging.getLogger("hookrun.delivery")
@@ -110,6 +111,8 @@ class Attempts:
             return Reason.MALFORMED
         if event.delivery.id != parcel.id or (event.error is None) == (parcel.hook == "onError"):
             return Reason.MALFORMED
+        if parcel.task_created_at != event.task.created_at:
+            metadata = {}  # Its task was removed, and the id may be another's by now.
         return partial(self._carrier.post_hook, plugin, parcel.hook, event, permissions, metadata)
 
     async def make(self, parcel: Parcel, send: Send) -> tuple[Settlement, HookError | None]:
@@ -128,7 +131,8 @@ class Attempts:
         meaning = MEANING.get(error.code)
         if meaning in (Setback.INTERRUPTED, Setback.SHUTDOWN, Setback.STORAGE):
             return Settlement(parcel.seq, "pending", parcel.attempts, now)
-        settled = partial(Settlement, parcel.seq, at_ms=now, code=error.code, message=error.message)
+        message = mask_text(error.message)
+        settled = partial(Settlement, parcel.seq, at_ms=now, code=error.code, message=message)
         if isinstance(meaning, Setback):
             return settled("pending", parcel.attempts)
         if meaning or attempts >= self._policy.attempts:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any, Final, TypeVar, get_args
 
-from hookrun.journal.store.delivery_admission import EnqueueCommand
+from hookrun.journal.store.delivery_admission import EnqueueCommand, enqueued_under
 from hookrun.journal.store.delivery_policy import JITTER, DeliveryPolicy
 from hookrun.journal.store.delivery_replay import ADVICE, Addressee, ReplayDeadLetters
 from hookrun.journal.store.delivery_reports import DeliveryFilter, latest_outcome, outcomes_after
@@ -79,6 +79,9 @@ class DeliveryService:
 
     async def enqueue(self, command_id: str, args: Any, key: str | None) -> Delivery:
         """What could never run is refused now, while the caller is there to hear."""
+        with storage_errors():
+            if earlier := enqueued_under(self._journal.db, command_id, key):
+                return earlier
         payload = await self._carrier.vet(self._owner(command_id), command_id, args)
         return await self._admit(
             lambda _: EnqueueCommand(

@@ -7,7 +7,7 @@ from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.tasks import get_task
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.codes.runtime import CommandCode, HookCode
 from hookrun.protocol.dto import PostHook, PostHookEvent
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import RunPostHook
@@ -56,7 +56,9 @@ class Courier:
             await self._commands.run(plugin, command_id, payload, ceiling=permissions)
         except HookError as error:
             self._log(plugin, "command", error, None, command=command_id)
-            raise
+            # The work is done, and nobody reads its result.
+            if error.code not in (CommandCode.RESULT_TOO_LARGE, CommandCode.RESULT_INVALID):
+                raise
 
     async def vet(self, plugin: InstalledPlugin, command_id: str, args: Any) -> bytes:
         payload = encoded("arguments", args)

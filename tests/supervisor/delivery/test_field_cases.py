@@ -271,3 +271,17 @@ async def test_an_old_delivery_does_not_reach_a_new_task_under_the_same_id(
         _, retry = [each for each in await host.logs.list("acme.nosy") if each.message == "saw"]
     assert retry.fields == {"size": 3, "refusal": "host.task_conflict", "metadata": {}}
     assert (tmp_path / "the new one").exists()
+
+
+async def test_a_clock_that_steps_back_does_not_hide_the_tasks_metadata(
+    tmp_path, supervisor, clock
+):
+    source = "hooks.onError((ctx) => log.info('saw', ctx.metadata.getAll()));"
+    async with supervisor() as host:
+        await install(host, tmp_path, "acme.reader", source, hooks={"onError": "audit"})
+        metadata = {"acme.reader": {"k": 1}}
+        task = await host.create(["https://example.org/a"], save_dir=tmp_path, metadata=metadata)
+        clock.advance(-5)
+        await host.fail(task.id)
+        await host.deliveries.drain()
+        assert (await host.logs.list("acme.reader"))[-1].fields == {"k": 1}
