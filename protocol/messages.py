@@ -89,6 +89,8 @@ class RunBeforeFinalize(HookEntry, frozen=True):
 class RunPostHook(HookEntry, frozen=True):
     hook: PostHook
     event: PostHookEvent
+    # For a delivery that holds less than its plugin: the namespaces that it may use.
+    available: list[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,6 +103,8 @@ class RunCommand(Message, frozen=True):
 
     command: str
     args: Raw = NULL
+    # As in `RunPostHook`.
+    available: list[str] | None = None
 
 
 class RunLifecycle(Message, frozen=True):

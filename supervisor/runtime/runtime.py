@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from hookrun.journal.writer.cells import Cell, CellStatus
 from hookrun.protocol.codes.runtime import RuntimeCode
@@ -68,6 +68,9 @@ class Runtime:
     ) -> Raw:
         """Run one entry in its plugin's lane. Cancelling the caller aborts it."""
         lane, parent = self._admit(trace), trace.parent
+        if ceiling is not None and not ceiling >= trace.plugin.permissions:
+            available = self._services.capabilities.available(ceiling)
+            message = structs.replace(message, available=available)
         invocation = Invocation(
             trace.id,
             lane.standing,

@@ -1,6 +1,6 @@
 """A rejection that nothing handles leaves a line in the log, and changes nothing else."""
 
-from hookrun.protocol.messages import Abort
+from hookrun.protocol.messages import Abort, CancelCall
 from support.guest import IMPORTS, parsed
 from support.sdk import scripted
 
@@ -23,11 +23,18 @@ def test_a_call_that_was_not_awaited_is_named_once(guest):
     assert parsed(line.fields)["code"] == "plugin.hook.aborted"
 
 
-def test_a_write_that_was_not_awaited_is_not_logged(guest):
-    guest.begin("storage.set('a', 1); fs.storage.delete('a')").call()
-    guest.call()
-    guest.output()
-    assert guest.said == []
+def test_a_write_that_was_not_awaited_is_logged_only_if_it_fails(guest):
+    kept, lost = guest.begin("storage.set('a', 1); fs.storage.delete('a')").call(), guest.call()
+    guest.reply(kept, {"version": 1}).refuse(lost, "plugin.fs.not_a_file").output()
+    assert [parsed(line.fields)["code"] for line in guest.logs] == ["plugin.fs.not_a_file"]
+
+
+def test_waiting_for_such_a_write_keeps_no_request_alive_and_heeds_an_abort(guest):
+    guest.begin("storage.set('a', 1); http.get('https://example.com/').catch(() => {})").call()
+    request = guest.call()
+    assert guest.receive() == CancelCall(guest.entry, request.call)
+    guest.send(Abort(guest.entry, "plugin.hook.timeout"))
+    assert guest.exit().failure is None
 
 
 def test_one_that_is_handled_late_or_was_asked_for_is_not_logged(guest):

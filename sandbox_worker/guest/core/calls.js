@@ -3,7 +3,6 @@
 import { SETTINGS, send, take, toJson } from "./bridge.js";
 import { openEntry } from "./entry.js";
 import { ABORTED, BAD_ARGS, coded, describeFailure, isOutOfMemory } from "./errors.js";
-import { noteHandled } from "./rejections.js";
 
 const DEFAULT_CODES = {
   cancelled: ABORTED,
@@ -18,7 +17,7 @@ let lastCallNumber = 0;
  *
  * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` from `toAttachment`.
  * `result` turns the reply's value, its attachment and that request into what the plugin gets.
- * `finishesAlone` marks a write that the supervisor carries out even if nothing awaits it.
+ * `finishesAlone` marks a write, which its entry sees through even if nothing awaits it.
  */
 export function capability(method, { request, result = (value) => value, codes, finishesAlone }) {
   const kind = { method, result, finishesAlone, codes: { ...DEFAULT_CODES, ...codes } };
@@ -133,11 +132,20 @@ export function rejectCalls(entry) {
   for (const call of calls) rejectCall(call, ABORTED, entry.refusal);
 }
 
-/** The handler has returned. A write that is finished all the same is no rejection worth logging. */
+/** The handler has returned: reject all but its writes, and say whether there was any such call. */
 export function abandonCalls(entry) {
-  const finishing = [...entry.sent.values()].filter((call) => call.kind.finishesAlone);
-  rejectCalls(entry);
-  for (const call of finishing) noteHandled(call.promise);
+  if (entry.abandoned) return false;
+  entry.abandoned = true;
+  const unwanted = [...entry.queued.values(), ...entry.sent.values()].filter((call) => !call.kind.finishesAlone);
+  const writing = entry.sent.size + entry.queued.size > unwanted.length;
+  for (const call of unwanted) {
+    entry.queued.delete(call.number);
+    // Otherwise the exit, which comes next, cancels them all.
+    if (entry.sent.delete(call.number) && writing) send("CancelCall", entry, `,"call":${call.number}`);
+    rejectCall(call, ABORTED, entry.refusal);
+  }
+  transmitQueued(entry);
+  return unwanted.length > 0;
 }
 
 function rejectCall(call, code, message) {

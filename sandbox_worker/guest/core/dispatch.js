@@ -53,11 +53,9 @@ function advance() {
   if (entry.exhausted) return "exhausted";
   if (!entry.finished) return ownTimerDelay(entry) ?? (entry.sent.size ? "reply" : "stalled");
   entry.refusal ??= ENDED;
-  if (entry.sent.size) {
-    // Whatever was waiting on these runs now, and not inside the next entry.
-    abandonCalls(entry);
-    return "drain";
-  }
+  // Whatever was waiting on these runs now, and not inside the next entry.
+  if (entry.sent.size && abandonCalls(entry)) return "drain";
+  if (entry.sent.size) return "reply";
   // A module that throws also rejects a promise of the engine's own, which would be said twice.
   if (!(entry.kind === "Load" && entry.failed) && reportRejections()) return "drain";
   entry.deadlines?.forEach(removeTimer);
@@ -74,7 +72,7 @@ function advance() {
 
 function abortEntry({ reason }) {
   const entry = openEntry;
-  if (entry.refusal !== null) return;
+  if (entry.refusal !== null) return rejectCalls(entry);
   entry.refusal = `the call was aborted: ${reason}`;
   if (entry.outcome === null && !entry.sent.size && ownTimerDelay(entry) === null && hasOverdueTimer()) {
     log.warn(

@@ -12,6 +12,8 @@ export class Entry {
   queued = new Map();
   // Why calls are refused from now on, or null.
   refusal = null;
+  // Whether the calls that its handler left behind have been sorted out.
+  abandoned = false;
   // The `Exit` message's members as JSON, once they are known.
   outcome = null;
   failed = false;
@@ -29,6 +31,8 @@ export class Entry {
     this.kind = message.kind;
     this.id = message.invocationId;
     this.idJson = toJson(message.invocationId);
+    // The namespaces that it may use, if not all of the plugin's.
+    this.available = message.available;
     // It acts for the plugin itself and for no task or caller, and so do the timers it makes.
     this.background = background;
     // It stays open for calls that nothing awaits.

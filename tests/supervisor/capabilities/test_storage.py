@@ -160,3 +160,14 @@ async def test_a_slow_disk_holds_up_only_the_plugin_that_writes(tmp_path):
         finally:
             disk.ready.set()
         assert await write == {"version": 1}
+
+
+async def test_writes_that_nothing_awaits_are_all_made_and_a_failed_one_is_logged(tmp_path):
+    async with scripted(tmp_path, permissions=["storage"]) as plugin:
+        await plugin.run("""
+            for (let n = 0; n < 100; n++) storage.set(`key ${n}`, n);
+            storage.compareAndSet("key 0", 7, "stale");
+        """)
+        assert await plugin.value("(await storage.keys()).length") == 100
+        (entry,) = await plugin.logged()
+    assert entry.fields["code"] == "plugin.storage.cas_mismatch"

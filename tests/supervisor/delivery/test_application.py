@@ -7,6 +7,7 @@ import pytest
 from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor, connect
 from support.clock import ManualClock
 from support.plugins import write_plugin
+from support.sdk import scripted
 from support.subscribers import World, complete, states, subscriber
 
 MAILER = """commands.register("acme.mail.send", async (args) => {
@@ -45,6 +46,8 @@ async def test_a_queued_command_outlives_a_restart_and_its_key_makes_it_one(tmp_
         again = await host.deliveries.enqueue("acme.mail.send", letter, key="order-1")
         assert (again.id, again.status, again.attempts) == (row.id, "delivered", 2)
         assert await host.occurrences.list() == []
+        await host.plugins.disable("acme.mail")
+        assert await host.deliveries.enqueue("acme.mail.send", letter, key="order-1") == again
     assert sent == [letter, letter]
 
 
@@ -126,3 +129,36 @@ async def test_outcomes_can_be_watched_from_another_connection(tmp_path, clock):
         seen.append(await anext(watching))
         await watching.aclose()
     assert states(seen) == [("pending", 1), ("attempts_exhausted", 2), ("delivered", 1)]
+
+
+async def queued_run(plugin, body):
+    queued = await plugin.host.deliveries.enqueue(f"{plugin.id}.run", {"body": body})
+    await plugin.host.deliveries.drain()
+    return await plugin.host.deliveries.get(queued.id)
+
+
+async def test_a_queued_command_is_not_run_again_for_the_sake_of_its_result(tmp_path, clock):
+    async with scripted(tmp_path, host={"clock": clock}) as plugin:
+        row = await queued_run(plugin, "return 'x'.repeat(300_000)")
+    assert states([row]) == [("delivered", 1)]
+
+
+async def test_a_deliverys_error_is_stored_without_credentials(tmp_path, clock):
+    async with scripted(tmp_path, host={"clock": clock}) as plugin:
+        row = await queued_run(plugin, "throw new Error('https://me:pw@h.test/?token=s3cr3t')")
+    assert "https://h.test/?token=[redacted]" in str(row.to_dict())
+
+
+async def test_a_grant_that_a_delivery_does_not_hold_is_not_shown_as_available(tmp_path, clock):
+    options = {"permissions": ["storage"], "optionalPermissions": ["notify"]}
+    async with scripted(tmp_path, host={"clock": clock}, **options) as plugin:
+        await queued_run(
+            plugin,
+            """if ((await storage.set("tries", 0)).version === 1) throw new Error("not yet");
+               log.info(`${storage.available} ${notify.available}`);""",
+        )
+        await plugin.host.plugins.grant(plugin.id, "notify")
+        clock.advance(2)
+        await plugin.host.deliveries.drain()
+        assert [entry.message for entry in await plugin.logged()] == ["true false"]
+        assert await plugin.value("notify.available") is True
