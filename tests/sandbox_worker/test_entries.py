@@ -78,6 +78,19 @@ def test_a_repeating_timer_with_overlapping_calls_gives_up_the_lane(guest, repea
     assert guest.reply(first, {}).reply(second, {}).exit().timer_due is not None
 
 
+def test_each_attempt_of_a_background_timer_can_time_out(guest):
+    guest.start("""setTimeout(async () => {
+        for (const attempt of [1, 2, 3]) {
+            await Promise.race([config.get('a'), sleep(1)]);
+            log.info(attempt);
+        }
+    })""").open(RunTimers)
+    for call in [guest.call() for _ in range(3)]:
+        guest.reply(call, {})
+    guest.output()
+    assert guest.said == ["1", "2", "3"]
+
+
 def test_a_leftover_timer_gains_nothing_from_being_due_with_a_background_one(guest):
     guest.start("""
         const say = async (key) => { await 0; log.info(await codeOf(() => config.get(key))) };

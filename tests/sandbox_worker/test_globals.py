@@ -128,10 +128,12 @@ def test_random_bytes_are_synchronous_and_bounded(guest):
 def test_console_and_failed_microtasks_go_to_the_log(guest):
     guest.start("""
         console.warn('a', 1, { b: [2n] }, null, undefined, new TypeError('c'));
+        console.info(new URL('https://a.test'), new Date(0));
         queueMicrotask(() => { throw new Error('oops') });
     """)
     assert [(line.level, line.message) for line in guest.logs] == [
         ("warn", "a 1 null undefined TypeError: c"),
+        ("info", "https://a.test/ 1970-01-01T00:00:00.000Z"),
         ("error", "uncaught in a microtask: oops"),
     ]
     assert parsed(guest.logs[0].fields) == {"b": ["2"]}

@@ -24,8 +24,6 @@ export class Entry {
   dueTimers = null;
   // The ids of timers that end with it.
   deadlines = null;
-  // Whether a timer that is made now may fire inside it.
-  adoptsTimers = true;
 
   constructor(message, { background = false, lingers = false }) {
     this.kind = message.kind;

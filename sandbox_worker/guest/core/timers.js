@@ -25,7 +25,7 @@ export function addTimer(callback, delay, repeats) {
     callback,
     due: now() + wait,
     interval: repeats ? wait : null,
-    entryId: openEntry.adoptsTimers ? openEntry.id : null,
+    entryId: openEntry.id,
     background: openEntry.background,
   });
   return id;
@@ -34,7 +34,7 @@ export function addTimer(callback, delay, repeats) {
 /** A timer that goes with its hook or command, so that a burst of them cannot use up the quota. */
 export function addDeadline(callback, delay) {
   const id = addTimer(callback, delay, false);
-  timers.get(id).entryId = openEntry.id;
+  timers.get(id).isDeadline = true;
   if (!openEntry.background) (openEntry.deadlines ??= []).push(id);
 }
 
@@ -83,12 +83,14 @@ export function fireTimer() {
   if (timer === null || !timers.has(timer.id) || delayOf(timer) > 0) return;
   if (timer.interval === null) timers.delete(timer.id);
   else timer.due = now() + timer.interval;
-  if (openEntry.lingers && timer.entryId === openEntry.id) {
-    // Or a repeating timer whose calls overlap would keep this entry open until its deadline.
-    openEntry.adoptsTimers = false;
-    timer.entryId = null;
-  }
+  const [callsBefore, lastBefore] = [openEntry.sent.size, lastTimerId];
   guarded("a timer", timer.callback);
+  if (openEntry.lingers && timer.entryId === openEntry.id && openEntry.sent.size > callsBefore) {
+    // It repeats with overlapping calls, and would keep this entry open until its deadline.
+    for (const each of timers.values()) {
+      if (each === timer || (each.id > lastBefore && !each.isDeadline)) each.entryId = null;
+    }
+  }
 }
 
 function earliestOwnTimer(entry) {

@@ -3,6 +3,7 @@
 import { send, toJson } from "../core/bridge.js";
 import { openEntry } from "../core/entry.js";
 import { describeThrown, isOutOfMemory, pluginStack } from "../core/errors.js";
+import { URL } from "../globals/url.js";
 
 // More than the supervisor keeps, so that it masks before it cuts, and marks the cut.
 const LOG_STRING = 2 * 16_384 + 1;
@@ -78,11 +79,12 @@ function logJson(value) {
 }
 
 function logText(value) {
-  return value instanceof Error ? describeThrown(value).message : String(value);
+  if (value instanceof Error) return describeThrown(value).message;
+  return String(value instanceof Date ? value.toJSON() : value);
 }
 
 function isStructure(value) {
-  return typeof value === "object" && value !== null && !(value instanceof Error);
+  return typeof value === "object" && value !== null && ![Error, Date, URL].some((kind) => value instanceof kind);
 }
 
 /** Any values as a message and fields. Structures go in the fields, where names can be masked. */
