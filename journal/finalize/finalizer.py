@@ -41,6 +41,7 @@ from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.tasks import Task
 
 _ROLLED_BACK: Final = "An operator rolled it back."
+_CANCELLED: Final = "Its task was cancelled."
 
 
 class Finalizer:
@@ -152,6 +153,15 @@ class Finalizer:
         except HookError as error:
             return replace(entry_of(book.row), problem=book.row.problem or error.message)
         return entry_of(book.row)
+
+    def abandon(self, entry_id: str, claims: Sequence[Claim]) -> None:
+        """Have recovery put the files back, unless the target is already installed."""
+        # Recovery quarantines a row whose plan cannot be read.
+        with coded_errors(), suppress(Mismatch):
+            row = require_row(self._journal.db, entry_id)
+            if row.state == "open" and not (row.committed or row.phase == "target_installed"):
+                book = Logbook(self._journal, row, self._now, claims, None)
+                book.save(plan=book.amended(abandoned=True), problem=_CANCELLED)
 
     def _resume(self, book: Logbook, watch: Watch, action: RecoveryAction) -> None:
         if action != "resume":

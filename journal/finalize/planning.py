@@ -108,7 +108,7 @@ def draw_up(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Draft
     if stays and not (replacement and asked.mode != "move"):
         route, target = "replace" if replacement else "in_place", hold.spot
     else:
-        route = "copy" if replacement else _first_route(asked.mode, hold.identity)
+        route = "copy" if replacement else _first_route(asked.mode, hold)
         target = free_spot(wanted, hold.identity, asked.purpose, numbering, name_limit(folder))
     # A volume that cannot sync a directory is refused now, while nothing has moved.
     if not (route == "in_place" and folder.is_read_only()):
@@ -164,11 +164,12 @@ def free_spot(
     return spot(bisect_left(range(free), True, lo=free // 2 + 1, key=is_free))
 
 
-def _first_route(mode: FinalizeMode, artifact: Identity) -> Route:
+def _first_route(mode: FinalizeMode, hold: Hold) -> Route:
     """The cheapest. The volume's own refusals lead on to the others."""
     if mode == "link":
-        return "link" if artifact.kind == "file" else "link_tree"
-    return "copy" if mode == "copy" else "rename"
+        return "link" if hold.identity.kind == "file" else "link_tree"
+    # A mount point cannot be renamed, and the refusal looks like one that may pass.
+    return "copy" if mode == "copy" or mount_point(hold.path) == hold.path else "rename"
 
 
 def _folder(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Folder:
@@ -180,7 +181,7 @@ def _folder(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Folde
         advice = f"{hold.shown} cannot be put inside itself. Choose another name or save folder."
         raise HookError(FinalizeCode.PLAN_INVALID, advice)
     # Or a plugin could write the settings of a home that is kept among the downloads.
-    if is_within(path, hold.home) and not is_within(hold.root, hold.home):
+    if is_within(path, hold.home) and is_within(hold.home, hold.root):
         raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is among hookrun's own files.")
     try:
         return opened.enter_context(disk.make_folders(path, hold.root))

@@ -13,7 +13,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from os.path import basename, join
+from os.path import join, split
 from typing import Final, Literal
 
 from msgspec.structs import replace
@@ -131,7 +131,7 @@ class Finalizing:
             error=None,
             finished_at=None,
         )
-        target = _proposed_target(task, stays=attempt.reported or attempt.mode == "in_place")
+        target = _proposed_target(task, attempt)
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
         source = Artifact(hold.path, task.save_dir, digest, staging, resolved=True)
         verdict = await self.chains.before_finalize(task, source, target, lease.steps)
@@ -169,8 +169,11 @@ def _on_this_loop(callback: Callable[[Progress], object]) -> Callable[[Progress]
     return lambda progress: loop.call_soon_threadsafe(callback, progress)
 
 
-def _proposed_target(task: Task, *, stays: bool) -> str:
+def _proposed_target(task: Task, attempt: Attempt) -> str:
     assert task.file_path
-    if stays and task.file_path.startswith(join(task.save_dir, "")):
+    folder, name = split(task.file_path)
+    inside = task.file_path.startswith(join(task.save_dir, ""))
+    if inside and attempt.reported:
         return task.file_path
-    return join(task.save_dir, task.filename or basename(task.file_path))
+    stays = inside and attempt.mode == "in_place"
+    return join(folder if stays else task.save_dir, task.filename or name)

@@ -69,6 +69,11 @@ class Recovery:
         await self.reflect(lease, self.entry(lease))
         return entry
 
+    async def abandon(self, lease: Lease) -> None:
+        """Make the next `settle` undo an interrupted finalize rather than finish it."""
+        if entry := self.entry(lease):
+            await lease.in_thread(partial(self._finalizer.abandon, entry.id, lease.claims))
+
     async def require_settled(self, lease: Lease) -> None:
         """For work that must know where the task's files are."""
         entry = await self.settle(lease)

@@ -154,6 +154,8 @@ class Tasks:
 
     async def cancel(self, task_id: str) -> Task:
         async def work(lease: Lease) -> Task:
+            if (task := self._ledger.stored(lease)) and task.status not in ENDED:
+                await self._recovery.abandon(lease)
             task = await self._settled(lease, unless=ENDED)
             if task is None:
                 raise unknown_task(task_id)
@@ -165,6 +167,7 @@ class Tasks:
         async def work(lease: Lease) -> None:
             # Recovery needs the task for as long as the journal holds a row of it.
             if self._recovery.entry(lease):
+                await self._recovery.abandon(lease)
                 await self._recovery.settle(lease)
             if entry := self._recovery.entry(lease):
                 raise unsettled(entry)

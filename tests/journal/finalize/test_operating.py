@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -72,8 +73,9 @@ async def test_the_home_is_no_download_and_no_place_for_one(tmp_path):
             with pytest.raises(HookError, match="hookrun's own"):
                 await host.finalize("mistake", source, save_dir=tmp_path / "out")
         await install(host, tmp_path, "acme.in", intruder, hooks={"beforeFinalize": "post-process"})
-        with pytest.raises(HookError, match="hookrun's own"):
-            await host.finalize("intruder", tmp_path / "clip", save_dir=home.parent)
+        for save_dir in home.parent, home:
+            with pytest.raises(HookError, match="hookrun's own"):
+                await host.finalize(save_dir.name, tmp_path / "clip", save_dir=save_dir)
     assert not (home / "hookrun.toml").exists()
 
 
@@ -136,3 +138,15 @@ def test_a_free_number_is_found_without_trying_each(host, tmp_path, monkeypatch)
     task = host.finalize("many", tmp_path / "a.part", save_dir=tmp_path, filename="a.bin")
     assert task.file_path == str(tmp_path / "a (3000).bin")
     assert len(looks) < 100
+
+
+@pytest.mark.parametrize("verb", ["cancel", "remove"])
+async def test_stopping_an_interrupted_task_does_not_finish_it(tmp_path, verb):
+    async with rigged("cross-device-file", tmp_path) as rig:
+        site = await rig.interrupted(lambda step: step.action == "write")
+        entry = await rig.entry(site)
+        assert entry.state == "open"
+        await getattr(rig.host.tasks, verb)(entry.task_id)
+        assert (await rig.entry(site)).state == "rolled_back"
+    assert pictures.take(Path(entry.source)) == FILE
+    assert not Path(entry.target).exists()

@@ -154,6 +154,19 @@ def test_a_tree_cannot_go_inside_itself_or_take_a_mount_along(host, tmp_path):
     assert pictures.take(tree) == TREE
 
 
+def test_a_download_that_is_a_mount_point_is_copied(host, tmp_path):
+    with mounts.tmpfs(tmp_path / "volume") as volume:
+        (volume / "a").write_text("a")
+        host.finalize("mount point", volume, save_dir=tmp_path / SAVE)
+        assert pictures.take(tmp_path / SAVE / "volume") == pictures.take(volume)
+
+
+def test_a_filename_that_mode_in_place_ignores_is_reported(host, tmp_path):
+    pictures.draw(FILE, source := tmp_path / "clip.part")
+    task = host.finalize("named", source, save_dir=tmp_path, mode="in_place", filename="clip")
+    assert [each.code for each in task.warnings] == ["host.rename_ignored"]
+
+
 @pytest.mark.parametrize("limit", [3, 4])
 async def test_the_entry_limit(tmp_path, limit):
     async with rigged(Download("limited", TREE, policy={"max_entries": limit}), tmp_path) as rig:
