@@ -1,6 +1,7 @@
 """Everything that is wrong with a package, found in one pass."""
 
 import json
+import os
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.codes.packages import ConfigCode, InstallCode
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.document import member, read_document
 from hookrun.protocol.manifest.locales import coverage_problems, flatten
@@ -21,7 +22,7 @@ from hookrun.protocol.manifest.parse import load_manifest, manifest_problems
 from hookrun.protocol.manifest.schemas import nodes
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.packages.admission import check_bundle
-from hookrun.supervisor.packages.archive import BUNDLE, Files, read_archive
+from hookrun.supervisor.packages.archive import BUNDLE, Files, read_archive, write_archive
 from hookrun.supervisor.packages.builtins import load_builtins
 from hookrun.supervisor.packages.catalog import locale_file
 from hookrun.supervisor.packages.folder import read_folder, read_manifest
@@ -34,6 +35,8 @@ _EXTRA_GLOBAL: Final = re.compile(
     r"|\bnew\s+(TextEncoder|TextDecoder|AbortController)\b"
 )
 _SETTINGS: Final = "contributes.configuration.schema"
+# What a stand-in takes from a malformed manifest. Each may depend on those before it.
+_CARRIED: Final = ("main", "id", "l10n", "name", "description", "hostPermissions", "contributes")
 _LEAST_MANIFEST: Final = {
     "manifestVersion": 1,
     "id": "unknown.plugin",
@@ -52,14 +55,14 @@ _LEAST_MANIFEST: Final = {
 class Findings:
     problems: list[Problem] = field(default_factory=list)
     manifest: Manifest | None = None
-    # The manifest is malformed, and this one has only its `main`.
+    # The manifest is malformed, and this one has only some of its sound fields.
     stand_in: bool = False
     # Set if the bundle is there to load.
     files: Files | None = None
 
     def note_load_failure(self, error: HookError) -> None:
         # Under a stand-in, a sound bundle may fail in any other way.
-        if error.code == RuntimeCode.PARSE_ERROR or not self.stand_in:
+        if error.code in (RuntimeCode.PARSE_ERROR, HookCode.NOT_REGISTERED) or not self.stand_in:
             self.problems.append(problem_of(error, "main"))
 
 
@@ -74,7 +77,7 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
     """What can be told without a worker. Blocks."""
     found, version = Findings(), settings.motrix_version
     try:
-        files = None if path.is_dir() else read_archive(read_local(path, version).archive)
+        files = None if os.path.isdir(path) else read_archive(read_local(path, version).archive)
         data = files[MANIFEST_FILE] if files else read_manifest(path)
         try:
             found.manifest = load_manifest(data)
@@ -89,6 +92,8 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
             check_bundle(manifest, files, published=published)
             found.files = files
             found.problems += _portability_problems(manifest, files)
+            if not published:
+                read_archive(write_archive(files))
     except HookError as error:
         found.problems.append(problem_of(error))
     return found
@@ -119,12 +124,17 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
 
 
 def _stand_in(data: bytes) -> Manifest | None:
-    """Lets the bundle be checked in the same pass as a malformed manifest."""
+    """Lets the bundle, locales and schemas be checked in the same pass as a malformed manifest."""
     try:
-        main = read_document(data).get("main")
-        return load_manifest(json.dumps(_LEAST_MANIFEST | {"main": main}).encode())
-    except (ValueError, HookError):
+        document = read_document(data)
+    except ValueError:
         return None
+    sound, manifest = _LEAST_MANIFEST, None
+    for key in filter(document.__contains__, _CARRIED):
+        fields = sound | {key: document[key]}
+        with suppress(ValueError, HookError):
+            manifest, sound = load_manifest(json.dumps(fields).encode()), fields
+    return manifest
 
 
 def _locale_problems(manifest: Manifest, files: Files, *, published: bool) -> Iterator[Problem]:

@@ -34,8 +34,12 @@ def review(candidate: Candidate, installed: Stored | None, language: str) -> Rev
 
 
 def granted_by(review: Review, approval: Approval, grants: Iterable[str]) -> list[str]:
-    required = review.permissions if approval or review.builtin else []
-    return sorted({*required, *(review.optional_permissions if review.builtin else grants)})
+    if review.builtin:
+        return sorted({*review.permissions, *review.optional_permissions})
+    # Approving an upgrade does not give back what was revoked.
+    added = [change.value for change in review.changes if change.kind == "permission"]
+    required = added if review.installed_version else review.permissions
+    return sorted({*(required if approval else ()), *grants})
 
 
 def changes(

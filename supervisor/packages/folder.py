@@ -1,5 +1,6 @@
 """Which files of an author's folder make up the package."""
 
+import glob
 import os
 import posixpath
 import stat
@@ -49,8 +50,9 @@ def read_folder(folder: Path, manifest_data: bytes, manifest: Manifest) -> Files
     if manifest.icon and not (icon := posixpath.normpath(manifest.icon)).startswith(("/", "..")):
         names.add(icon)
     if manifest.l10n:
-        locales = (folder / manifest.l10n).glob("[!.]*.json")
-        names.update(path.relative_to(folder).as_posix() for path in locales)
+        # Unlike `Path.glob`, it takes a folder that cannot be read for an empty one.
+        locales = glob.glob("*.json", root_dir=folder / manifest.l10n)
+        names.update(Path(manifest.l10n, name).as_posix() for name in locales)
     files = {MANIFEST_FILE: manifest_data}
     size = len(manifest_data)
     for name in sorted(names - {MANIFEST_FILE}):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -96,10 +96,7 @@ async def fetch_https(url: str, settings: PackageSettings, network: NetworkSetti
         archive = await _follow(client, at, ARCHIVE_BYTES)
         if archive.status != 200:
             raise refused(at, archive.status)
-        signature = b""
-        with suppress(HookError):  # Admission says if a signature is needed.
-            beside = Location.parse(f"{shown(at)}.sig")
-            signature = (await _follow(client, beside, SIGNATURE_BYTES)).body
+        signature = await _signature_beside(client, at)
     return Fetched(
         archive=archive.body,
         source=shown(at),
@@ -107,6 +104,20 @@ async def fetch_https(url: str, settings: PackageSettings, network: NetworkSetti
         # Some servers answer every path with a page.
         signatures=(signature,) if decoded(signature) else (),
     )
+
+
+async def _signature_beside(client: Client, at: Location) -> bytes:
+    """Empty if there is none. A fault that may pass must not make a signed package unsigned."""
+    try:
+        beside = Location.parse(f"{shown(at)}.sig")
+        found = await _follow(client, beside, SIGNATURE_BYTES)
+    except HookError as error:
+        if error.code == HttpCode.NETWORK:
+            raise
+        return b""
+    if (refusal := refused(beside, found.status)).retryable:
+        raise refusal
+    return found.body
 
 
 async def _follow(client: Client, at: Location, limit: int) -> Response:

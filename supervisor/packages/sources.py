@@ -1,6 +1,7 @@
 """From what the operator named to an archive in memory. A folder is packed on the way."""
 
 import asyncio
+import os
 import re
 from pathlib import Path
 from typing import Final
@@ -54,7 +55,7 @@ async def fetch(
 
 def read_local(path: Path, host_version: str) -> Fetched:
     source = well_formed(str(path))
-    if path.is_dir():
+    if os.path.isdir(path):
         archive = _packed(path, host_version, reserved=False)
         return Fetched(archive=archive, source=source, from_folder=True)
     found = read_limited(path, ARCHIVE_BYTES)

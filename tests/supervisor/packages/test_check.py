@@ -46,12 +46,20 @@ async def test_every_problem_is_reported_at_once_with_its_field(home, tmp_path):
             *(("error", field) for field in ("l10n", "main", f"{schema}.a.pattern")),
             *(("warning", field) for field in ("l10n", "main", f"{schema}.b.default")),
         }
+        manifest = sound / "motrix-plugin.json"
+        before = places(await host.plugins.check(sound))
+        manifest.write_text(manifest.read_text().replace('"1.0.0"', '"x"'))
+        assert places(await host.plugins.check(sound)) == {*before, ("error", "version")}
         # The bundle is not blamed for what is wrong with the manifest.
         assert places(await host.plugins.check(moext(release(tmp_path, "1")))) == {
             ("error", "version")
         }
-        (absent,) = await host.plugins.check(tmp_path / "absent")
-        assert absent.code == "host.package_source_unavailable"
+        for name in "absent", "x" * 300:
+            (absent,) = await host.plugins.check(tmp_path / name)
+            assert absent.code == "host.package_source_unavailable"
+        twins = {"locales/en-US.json": "{}", "locales/en-us.json": "{}"}
+        (clash,) = await host.plugins.check(release(tmp_path / "t", l10n="locales", files=twins))
+        assert clash.code.endswith("path_collision")
     assert list(home.glob("packages/*")) == []
 
 

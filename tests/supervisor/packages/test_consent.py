@@ -84,6 +84,8 @@ async def test_an_upgrade_grants_nothing_that_was_not_approved(home, tmp_path):
         assert (await host.plugins.install(release(tmp_path, "2.0.0", **asks))).granted == [
             "storage"
         ]
+        approved = await host.plugins.install(release(tmp_path, "2.1.0", **asks), approve=True)
+        assert approved.granted == ["storage"]
         # A permission that is dropped and asked for again starts out ungranted.
         await host.plugins.install(release(tmp_path, "3.0.0"))
         again = await host.plugins.install(release(tmp_path, "4.0.0", **asks), approve=True)

@@ -35,6 +35,9 @@ async def test_a_pinned_url_installs_through_redirects_with_the_signature_beside
         # A server that answers every path with a page has not offered a signature.
         server.route("/a.moext.sig", "<p>Not found</p>")
         assert (await host.plugins.inspect(url, sha256=digest.upper())).signed_by is None
+        server.route("/a.moext.sig", status=503)
+        error = await refusal(host.plugins.inspect(url, sha256=digest))
+        assert (error.code, error.retryable) == (UNAVAILABLE, True)
 
 
 async def test_a_url_that_cannot_be_trusted_or_reached_installs_nothing(home, tmp_path, server):
