@@ -2,6 +2,7 @@
 
 import json
 import mimetypes
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, get_args
@@ -116,4 +117,4 @@ def _answer(text: str) -> dict[str, Any]:
     try:
         return {"json": json.loads(text)}
     except (ValueError, RecursionError):
-        return {"body": text, "headers": {"content-type": "text/plain; charset=utf-8"}}
+        return {"body": os.fsencode(text), "headers": {"content-type": "text/plain; charset=utf-8"}}

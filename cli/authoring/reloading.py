@@ -1,5 +1,7 @@
 """Keeps a running home's plugin the same as its folder, for as long as the folder is sound."""
 
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
@@ -32,6 +34,13 @@ class Reloader:
 
     def run(self) -> None:
         """Until interrupted."""
+        while True:
+            with suppress(FileNotFoundError):
+                self._follow()
+            time.sleep(_LOG_EVERY_MS / 1000)
+
+    def _follow(self) -> None:
+        """Until the folder itself goes, as it does when a tool replaces it."""
         saves = watchfiles.watch(
             self._folder,
             watch_filter=self._matters,
@@ -41,6 +50,8 @@ class Reloader:
         )
         # The first load waits for the watch to begin, so that no save can fall between the two.
         for turn, changes in enumerate(saves):
+            if (watchfiles.Change.deleted, str(self._folder)) in changes:
+                return
             if changes or turn == 0:
                 self._reload()
             self._print_new_entries()

@@ -87,7 +87,7 @@ def home_owner(root: Path) -> int | None:
                 if _lockf(file.fileno(), os.F_TEST):
                     return None
                 recorded = file.read(10).strip()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
     return int(recorded) if recorded.isdigit() else 0
 

@@ -23,6 +23,7 @@ from hookrun.protocol.status import HomeStatus, WorkerStatus
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.settings.tree import load_settings
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def gather_status(view: View) -> HomeStatus:
         message = f"Finalizes in quarantine: {journal['quarantined']}. {advice}"
         warnings.append(Notice(code=FinalizeCode.QUARANTINED.value, message=message))
     confinement, gaps = check_confinement(view)
-    warnings += gaps
+    warnings += gaps + _check_settings(view.home)
     return HomeStatus(
         home=str(view.home.root),
         owner_pid=home_owner(view.home.root),
@@ -75,6 +76,15 @@ def count_inbox(db: Database, home: Home) -> InboxCounts:
 
 async def list_workers(host: Host) -> list[WorkerStatus]:
     return host.runtime.workers()
+
+
+def _check_settings(home: Home) -> list[Notice]:
+    """An adapter that they stop has nobody to tell."""
+    try:
+        load_settings(home.settings_file, None)
+    except HookError as error:
+        return [Notice(code=error.code, message=error.message)]
+    return []
 
 
 async def _probe() -> Confinement:

@@ -5,7 +5,7 @@ from typing import Any
 from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.status import HomeStatus, Reloaded
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
-from hookrun.supervisor.api.operations.deliveries import Deliveries
+from hookrun.supervisor.api.operations.deliveries import Deliveries, Name
 from hookrun.supervisor.api.operations.inbox import Inbox
 from hookrun.supervisor.api.operations.invocations import Invocations
 from hookrun.supervisor.api.operations.journal import Journal
@@ -30,7 +30,7 @@ class Api(Lifecycle[Mode]):
         self.logs: Logs[Mode] = Logs(channel)
 
     @operation
-    async def call(self, command_id: str, args: Any = None) -> Any:
+    async def call(self, command_id: Name, args: Any = None) -> Any:
         """Run a plugin's command, public or not, checking any schemas that it declares."""
         return await self._host.commands.call(command_id, args)
 

@@ -174,3 +174,10 @@ def test_an_invalid_effect_is_named_with_its_field(hookctl, tmp_path):
     said = hookctl("create", URL, status=1).stderr
     assert re.fullmatch(r"error: acme\.bad: .*connections.*\[plugin.hook.output_invalid\]\n", said)
     assert data(hookctl, "tasks", "list") == []
+
+
+def test_status_names_a_settings_file_that_would_stop_an_owner(hookctl, tmp_path):
+    hookctl("install", "hookrun.sort", "--yes")
+    (tmp_path / "home/hookrun.toml").write_text('[ingest.aria2]\nsavedir = "/srv"')
+    status = json.loads(hookctl("status", "--json").stdout)
+    assert any("savedir" in warning["message"] for warning in status["warnings"])

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,9 @@ def test_a_save_reloads_and_a_bad_one_leaves_the_last_good_version(tmp_path):
         (tmp_path / "draft").write_text(text)
         (tmp_path / "draft").replace(path)
 
+    def set_aside(path):
+        path.rename(tmp_path / "aside")
+
     def until(text):
         return next(line for line in dev.stdout if text in line)
 
@@ -63,6 +67,15 @@ def test_a_save_reloads_and_a_bad_one_leaves_the_last_good_version(tmp_path):
             save(manifest, sound_manifest.replace('"storage"', '"storage", "notify"'))
             until("Reloaded acme.live")
             assert host.call("acme.live.ask") == ["two", 4, "calm"]
+
+            for answer, discard in ("three", shutil.rmtree), ("four", set_aside):
+                copy = shutil.copytree(folder, tmp_path / "copy")
+                (copy / "dist/plugin.js").write_text(good.replace("ANSWER", answer))
+                discard(folder)
+                copy.rename(folder)
+                until(f'result      ["{answer}"')
+            save(bundle, good.replace("ANSWER", "five"))
+            until('result      ["five"')
         finally:
             dev.terminate()
             dev.communicate()

@@ -180,3 +180,9 @@ async def test_a_callee_that_is_disabled_meanwhile_is_not_available(tmp_path, cl
         call = await stage.reach("a", "codeOf(ask('b', `gate('here')`))")
         await stage.host.plugins.disable(id_of("b"))
         assert await call == "plugin.command.not_available"
+
+
+async def test_an_id_that_is_not_unicode_is_refused_before_it_is_recorded(tmp_path, clock):
+    async with open_stage(tmp_path, clock, "a") as stage:
+        with pytest.raises(HookError, match="invalid_argument"):
+            await stage.host.call("acme.aa.\udcff")
