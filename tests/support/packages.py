@@ -88,7 +88,10 @@ class _Snapshots(Effects):
     def commit(self, connection):
         super().commit(connection)
         if self.watching:
-            self._copy(sql(self.home, "SELECT state FROM installations")[0][0])
+            ((state,),) = sql(self.home, "SELECT state FROM installations")
+            # Some other commit may come while the row is still the old version's.
+            if state != "active" or (self.into / "published").exists():
+                self._copy(state)
 
     def rename(self, src, dst, **folders):
         super().rename(src, dst, **folders)
