@@ -67,6 +67,14 @@ BEHAVIOURS = {
     "hang": 3,
     "spin": 2,
 }
+FAULTS = {
+    "kill": 50,
+    "grant": 20,
+    "disable": 10,
+    "quarantine": 10,
+    "upgrade": 5,
+    "kill the fork server": 1,
+}
 EXPECTED = {
     "host.circuit_open",
     "host.queue_timeout",
@@ -134,11 +142,11 @@ class Soak:
         assert request.metadata.keys() <= {plugin_id}
         return request.metadata.get(plugin_id, {}).get("answer")
 
-    async def one_call(self):
+    async def one_call(self, behaviours=BEHAVIOURS):
         self.sent += 1
         pick, token = self.random, f"t{self.sent}"
         plugin_id, other = pick.sample(self.ids, 2)
-        (how,) = pick.choices(list(BEHAVIOURS), BEHAVIOURS.values())
+        (how,) = pick.choices(list(behaviours), behaviours.values())
         args = {"token": token, "how": how, "other": other}
         call = asyncio.ensure_future(self.call(plugin_id, args, as_hook=pick.random() < 0.5))
         if pick.random() < FAULTS_PER_CALL:
@@ -158,8 +166,8 @@ class Soak:
 
     async def one_fault(self):
         plugins, plugin_id = self.host.plugins, self.random.choice(self.ids)
-        kinds = ["kill", "grant", "disable", "quarantine", "upgrade", "kill the fork server"]
-        (kind,) = self.random.choices(kinds, [50, 20, 10, 10, 5, 1])
+        untried = [kind for kind in FAULTS if kind not in self.seen]
+        kind, *_ = untried or self.random.choices(list(FAULTS), FAULTS.values())
         if kind == "grant":
             await plugins.grant(plugin_id, "http")
             await plugins.revoke(plugin_id, "http")
@@ -193,6 +201,8 @@ class Soak:
                         self.seen.update([await self.one_fault()])
 
         await asyncio.gather(*(caller() for _ in range(CALLERS)))
+        # Among the faults, every stuck call may have been killed before its deadline.
+        self.seen.update([await self.one_call({"hang": 1})])
         assert len(_grandchildren()) <= self.cap + 1  # The one is an upgrade's trial.
         assert not self.strays, "guest code ran with another entry's context or authority"
 
