@@ -12,7 +12,7 @@ from hookrun.protocol.dto import PreHook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
-from hookrun.supervisor.packages.folder import read_folder, read_manifest
+from hookrun.supervisor.plugins.folder import read_folder, read_manifest
 
 _BODY_CHARACTERS: Final = 1000
 # Of a minified bundle's one line, this much is shown on either side of the place.

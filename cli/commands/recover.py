@@ -9,7 +9,7 @@ from hookrun.cli.shell import Purpose, writing
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.supervisor.api.operations.declare import Blocking
 from hookrun.supervisor.api.surface import Api
-from hookrun.supervisor.packages.recovery import gate_shut
+from hookrun.supervisor.plugins.recovery import gate_shut
 
 
 @click.command()

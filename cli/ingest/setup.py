@@ -21,7 +21,7 @@ from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.ingest import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader
-from hookrun.supervisor.ingest.places import resolve
+from hookrun.supervisor.downloads.ingest.places import resolve
 from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.settings.tree import load_settings
 

@@ -30,8 +30,8 @@ from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.finalize import Row, list_rows, require_row, row_in_the_way
-from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.reports import is_reported
+from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import require_task
 from hookrun.journal.writer.cells import Claim
 from hookrun.protocol.codes.finalize import FinalizeCode
@@ -46,16 +46,16 @@ _CANCELLED: Final = "Its task was cancelled."
 
 class Finalizer:
     def __init__(
-        self, journal: Journal, effects: Effects, policy: FinalizePolicy, now: Callable[[], int]
+        self, store: Store, effects: Effects, policy: FinalizePolicy, now: Callable[[], int]
     ) -> None:
-        self._journal = journal
-        self._home = os.path.realpath(journal.path.parent)
+        self._store = store
+        self._home = os.path.realpath(store.path.parent)
         self._disk = Disk(effects, policy)
         self._now = now
         self._turns = Turns()
 
     def unfinished(self, task_id: str | None = None) -> list[JournalEntry]:
-        return [entry_of(row) for row in list_rows(self._journal.db, task_id=task_id)]
+        return [entry_of(row) for row in list_rows(self._store.db, task_id=task_id)]
 
     def hold(
         self, task_id: str, source: str, save_dir: str, watch: Watch, *, resolved: bool = False
@@ -83,7 +83,7 @@ class Finalizer:
         task = asked.task
         with coded_errors(task.id), ExitStack() as opened:
             opened.enter_context(self._turns.take(hold.path, hold.inspector.watch))
-            if earlier := row_in_the_way(self._journal.db, task.id, hold.path):
+            if earlier := row_in_the_way(self._store.db, task.id, hold.path):
                 advice = (
                     f"An earlier attempt on {hold.shown}, by task {earlier.task_id!r}, is "
                     f"unfinished. `hookctl journal {earlier.id}` says what to do."
@@ -104,7 +104,7 @@ class Finalizer:
                 created_at=now,
                 updated_at=now,
             )
-            book = Logbook(self._journal, row, self._now, claims, committer)
+            book = Logbook(self._store, row, self._now, claims, committer)
             book.open(replace(task, warnings=[*task.warnings, *draft.warnings]))
             layout = Layout(book, hold.inspector, hold.spot.folder, draft.target.folder)
             try:
@@ -113,7 +113,7 @@ class Finalizer:
             except HookError:
                 if not book.row.committed:
                     raise
-            return require_task(self._journal.db, task.id)
+            return require_task(self._store.db, task.id)
 
     def rename(self, task: Task, name: str, watch: Watch, *, claims: Sequence[Claim] = ()) -> Task:
         """Give the task's file another name in its save folder. Its status stays as it is."""
@@ -121,7 +121,7 @@ class Finalizer:
         if task.file_path is None:
             raise HookError(FinalizeCode.SOURCE_MISSING, "The task has no file.", task_id=task.id)
         asked = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
-        resolved = is_reported(self._journal.db, task.id)
+        resolved = is_reported(self._store.db, task.id)
         hold = self.hold(task.id, task.file_path, task.save_dir, watch, resolved=resolved)
         with closing(hold):
             return self.commit(hold, asked, None, claims=claims)
@@ -137,13 +137,13 @@ class Finalizer:
     ) -> JournalEntry:
         """Returns the entry as it then stands: one that is still open says what stopped it."""
         with coded_errors():
-            row = require_row(self._journal.db, entry_id)
+            row = require_row(self._store.db, entry_id)
         if row.finished or (row.state, action) == ("quarantined", "resume"):
             return entry_of(row)
         if row.committed and action == "roll_back":
             advice = "The task's transaction is done, and cannot be undone. Retry or resolve it."
             raise HookError(HostCode.TASK_CONFLICT, advice, task_id=row.task_id)
-        book = Logbook(self._journal, replace(row, recovered=True), self._now, claims, committer)
+        book = Logbook(self._store, replace(row, recovered=True), self._now, claims, committer)
         if action == "resolve":
             book.save(state="resolved")
             return entry_of(book.row)
@@ -158,9 +158,9 @@ class Finalizer:
         """Have recovery put the files back, unless the target is already installed."""
         # Recovery quarantines a row whose plan cannot be read.
         with coded_errors(), suppress(Mismatch):
-            row = require_row(self._journal.db, entry_id)
+            row = require_row(self._store.db, entry_id)
             if row.state == "open" and not (row.committed or row.phase == "target_installed"):
-                book = Logbook(self._journal, row, self._now, claims, None)
+                book = Logbook(self._store, row, self._now, claims, None)
                 book.save(plan=book.amended(abandoned=True), problem=_CANCELLED)
 
     def _resume(self, book: Logbook, watch: Watch, action: RecoveryAction) -> None:

@@ -20,7 +20,7 @@ from hookrun.journal.store.finalize import (
     pending_task,
     require_row,
 )
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import Operation
@@ -39,7 +39,7 @@ logger = logging.getLogger("hookrun.finalize")
 class Logbook:
     def __init__(
         self,
-        journal: Journal,
+        store: Store,
         row: Row,
         now: Callable[[], int],
         claims: Sequence[Claim],
@@ -48,7 +48,7 @@ class Logbook:
         self.row = row
         # A write may or may not have been stored, so nothing may be done that relies on either.
         self.in_doubt = False
-        self._journal = journal
+        self._store = store
         self._now = now
         self._claims = claims
         self._committer = committer
@@ -62,14 +62,14 @@ class Logbook:
 
     def open(self, task: Task) -> None:
         with self._writing():
-            self._journal.writer.write_blocking(OpenRow(self.row, encode(task)), self._claims)
+            self._store.writer.write_blocking(OpenRow(self.row, encode(task)), self._claims)
 
     def save(self, **columns: Any) -> None:
         if columns.get("problem"):
             columns["problem"] = well_formed(columns["problem"])
         change = self._change(**columns)
         with self._writing():
-            self._journal.writer.write_blocking(change, self._claims)
+            self._store.writer.write_blocking(change, self._claims)
         self._adopt(change.after)
 
     def amended(self, **fields: Any) -> bytes:
@@ -82,7 +82,7 @@ class Logbook:
     def commit(self) -> None:
         """The task, its files, its metadata, its occurrence and this row, in one transaction."""
         plan, change = self.plan, self._change(phase="db_committed", problem=None)
-        task = decode(pending_task(self._journal.db, self.row.id), Task)
+        task = decode(pending_task(self._store.db, self.row.id), Task)
         path = os.path.join(plan.shown_folder, os.path.basename(self.row.target))
         sources = plan.shown_source, self.row.source
         files = [_rebased(file, sources, path) for file in task.files]
@@ -91,7 +91,7 @@ class Logbook:
             with self._writing():
                 if plan.purpose == "rename":
                     move = MoveTask(task.id, path, files, change)
-                    self._journal.writer.write_blocking(move, self._claims)
+                    self._store.writer.write_blocking(move, self._claims)
                 else:
                     assert self._committer
                     task = replace(task, file_path=path, files=files, status="completed")
@@ -104,7 +104,7 @@ class Logbook:
 
     def reload(self) -> None:
         with storage_errors():
-            row = require_row(self._journal.db, self.row.id)
+            row = require_row(self._store.db, self.row.id)
         self.row = replace(row, recovered=self.row.recovered)
         vars(self).pop("plan", None)
 

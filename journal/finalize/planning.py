@@ -23,8 +23,8 @@ from hookrun.journal.finalize.names import folded, numbered
 from hookrun.journal.finalize.plan import Plan, Replacement
 from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
-from hookrun.journal.store.journal import DATABASE_NAME
 from hookrun.journal.store.lock import LOCK_NAME
+from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose, Route

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.packages import InstallCode
 from hookrun.protocol.errors import HookError
@@ -56,15 +56,15 @@ class Coordinator:
         effects = self._adapters.get("effects") or Effects()
 
         _logger.debug("open the database")
-        journal = await _to_the_end(self._open(effects, settings.lock_timeout))
-        host = self._host = Host(self._home, settings, overrides, journal, effects, self._adapters)
+        store = await _to_the_end(self._open(effects, settings.lock_timeout))
+        host = self._host = Host(self._home, settings, overrides, store, effects, self._adapters)
         self._stop_with(lambda: _close_plumbing(host))
         farewell = settings.timeouts.abort_grace + settings.timeouts.deactivation
         self._stop_with(lambda: host.runtime.close(farewell))
         self._stop_with(lambda: host.deliveries.close(self._budget()))
         self.dispatcher = Dispatcher(host)
-        if any_running(journal.db):
-            await journal.writer.write(InterruptInvocations())
+        if any_running(store.db):
+            await store.writer.write(InterruptInvocations())
 
         self._stop_with(host.packages.close)
         self._stop_with(host.reloads.close)
@@ -92,12 +92,12 @@ class Coordinator:
             await server.start()
             self._stop_with(lambda: self._stop_listening(host, server))
 
-    async def _open(self, effects: Effects, lock_timeout: float) -> Journal:
-        journal = await asyncio.to_thread(
-            Journal.open, self._home.root, effects=effects, lock_timeout=lock_timeout
+    async def _open(self, effects: Effects, lock_timeout: float) -> Store:
+        store = await asyncio.to_thread(
+            Store.open, self._home.root, effects=effects, lock_timeout=lock_timeout
         )
-        self._stop_with(lambda: asyncio.to_thread(journal.close))
-        return journal
+        self._stop_with(lambda: asyncio.to_thread(store.close))
+        return store
 
     async def _stop_listening(self, host: Host, server: ControlServer) -> None:
         if self._purpose is Purpose.SERVE:

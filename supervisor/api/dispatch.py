@@ -23,7 +23,7 @@ class Dispatcher:
         # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
         self.gate_shut: HookError | None = None
         self._host = host
-        self._view = View(host.home, lambda: host.journal.db, host)
+        self._view = View(host.home, lambda: host.store.db, host)
         self._running = 0
         self._drained: asyncio.Event | None = None
 

@@ -14,7 +14,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.status import check_confinement
 from hookrun.supervisor.api.view import View
-from hookrun.supervisor.media.program import describe_ffmpeg
+from hookrun.supervisor.downloads.media.program import describe_ffmpeg
 
 
 def diagnose(view: View, folder: str) -> Diagnosis:

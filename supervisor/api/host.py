@@ -5,16 +5,14 @@ import platform
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.finalizer import Finalizer
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.capabilities.commands import Commands
 from hookrun.supervisor.capabilities.config import config_capabilities
 from hookrun.supervisor.capabilities.crypto import crypto_capabilities
 from hookrun.supervisor.capabilities.execute import Execute
-from hookrun.supervisor.capabilities.ffmpeg import Ffmpeg
 from hookrun.supervisor.capabilities.fs_storage import StorageFiles
-from hookrun.supervisor.capabilities.fs_task import TaskFiles
 from hookrun.supervisor.capabilities.http import http_capabilities
 from hookrun.supervisor.capabilities.notify import notify_capabilities
 from hookrun.supervisor.capabilities.patterns import Patterns
@@ -23,19 +21,22 @@ from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.capabilities.storage import Storage
 from hookrun.supervisor.capabilities.threads import Threads
 from hookrun.supervisor.clock import SystemClock, unix_ms
-from hookrun.supervisor.delivery.service import DeliveryService
+from hookrun.supervisor.downloads.files.fs_task import TaskFiles
+from hookrun.supervisor.downloads.ingest.service import Ingest
+from hookrun.supervisor.downloads.media.ffmpeg import Ffmpeg
+from hookrun.supervisor.downloads.media.program import Program
+from hookrun.supervisor.downloads.tasks.service import Tasks
+from hookrun.supervisor.events.service import DeliveryService
 from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.hooks.breaker import Breakers
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.hooks.courier import Courier
-from hookrun.supervisor.ingest.service import Ingest
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.net.fetcher import Fetcher
 from hookrun.supervisor.net.policy import NetworkPolicy
-from hookrun.supervisor.packages.repository import PluginRepository
-from hookrun.supervisor.packages.service import Packages
+from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.plugins.service import Packages
 from hookrun.supervisor.registry import Registry
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.locale import Language
@@ -43,7 +44,6 @@ from hookrun.supervisor.runtime.recorder import Recorder
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.settings.tree import Overrides, Settings
-from hookrun.supervisor.tasks.service import Tasks
 from hookrun.supervisor.turns import Turns
 from hookrun.supervisor.workers.factory import WorkerFactory
 
@@ -56,7 +56,7 @@ class Host:
         home: Home,
         settings: Settings,
         overrides: Overrides | None,
-        journal: Journal,
+        store: Store,
         effects: Effects,
         adapters: Adapters,
     ) -> None:
@@ -65,7 +65,7 @@ class Host:
         self.settings = settings
         self.overrides = overrides
         self.reloads = Turns()
-        self.journal = journal
+        self.store = store
         self.effects = effects
         self.clock = clock = adapters.get("clock") or SystemClock()
         self.registry = registry = Registry(settings.plugins)
@@ -89,7 +89,7 @@ class Host:
             app=_app_info(settings),
             language=Language(settings.locale),
         )
-        self.recorder = Recorder(journal.writer, clock, services.next_id)
+        self.recorder = Recorder(store.writer, clock, services.next_id)
         self.runtime = runtime = Runtime(
             services, registry, self.recorder, settings.timeouts, settings.plugins
         )
@@ -97,9 +97,9 @@ class Host:
         self.commands = Commands(runtime, registry, self.schemas)
 
         self.deliveries = DeliveryService(
-            journal,
+            store,
             registry,
-            Courier(runtime, self.commands, journal, logs),
+            Courier(runtime, self.commands, store, logs),
             runtime.settled,
             settings.delivery,
             clock,
@@ -108,7 +108,7 @@ class Host:
         self.packages = Packages(
             PluginRepository(
                 home,
-                journal,
+                store,
                 registry,
                 runtime,
                 clock,
@@ -126,9 +126,9 @@ class Host:
         source_policy = adapters.get("source_policy")
         breakers = Breakers(self.runtime, settings.workers, clock)
         self.registry.before_change.append(breakers.forget)
-        self.finalizer = Finalizer(journal, effects, settings.finalize, lambda: unix_ms(clock))
+        self.finalizer = Finalizer(store, effects, settings.finalize, lambda: unix_ms(clock))
         self.tasks = Tasks(
-            journal=journal,
+            store=store,
             chains=Chains(runtime, registry, breakers, logs, self.network, clock, source_policy),
             finalizer=self.finalizer,
             files=self.files,
@@ -138,7 +138,7 @@ class Host:
             policy=settings.finalize,
             source_policy=source_policy,
         )
-        self.ingest = Ingest(home.inbox, settings.ingest, journal, effects, self.tasks, clock)
+        self.ingest = Ingest(home.inbox, settings.ingest, store, effects, self.tasks, clock)
         self._offer(services.capabilities, adapters)
 
     def _offer(self, table: CapabilityTable, adapters: Adapters) -> None:
@@ -149,8 +149,8 @@ class Host:
         table.add(TaskFiles(self.files, self.clock, self.tasks.renaming.run).rows())
         table.add(Ffmpeg(self.ffmpeg, self.files, self.clock).rows())
         table.add(config_capabilities(self.registry, self.secrets))
-        table.add(http_capabilities(self.fetcher, self.journal, self.clock))
-        table.add(Storage(self.journal).rows())
+        table.add(http_capabilities(self.fetcher, self.store, self.clock))
+        table.add(Storage(self.store).rows())
         self.plugin_threads = threads = Threads(per_plugin=1)
         table.add(crypto_capabilities(threads))
         table.add(notify_capabilities(adapters.get("notifier"), self.logs, threads))

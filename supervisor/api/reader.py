@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any, NoReturn
 
-from hookrun.journal.store.journal import read_only
+from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.protocol.calls.http import HttpRequest
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
@@ -12,13 +12,13 @@ from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.invocation import Invocation
 
 
-def http_capabilities(fetcher: Fetcher, journal: Journal, clock: Clock) -> list[Capability[Any]]:
+def http_capabilities(fetcher: Fetcher, store: Store, clock: Clock) -> list[Capability[Any]]:
     async def request(invocation: Invocation, args: HttpRequest, body: bytes | None) -> Attached:
         plugin = invocation.plugin
         caller = Caller(
             plugin_id=plugin.id,
             may_reach=invocation.hosts.matches,
-            jar=Jar(journal, clock, plugin.id, invocation.claims),
+            jar=Jar(store, clock, plugin.id, invocation.claims),
             heap_bytes=plugin.manifest.requested_heap_mb * MIB,
         )
         response, data = await fetcher.fetch(caller, args, body)

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.plugin_storage import DeleteValue, SetValue, stored_keys, stored_value
+from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_error, storage_errors
 from hookrun.journal.writer.operation import Database, Operation
 from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
@@ -39,8 +39,8 @@ class _Order:
 
 
 class Storage:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._orders: defaultdict[str, _Order] = defaultdict(_Order)
 
     def rows(self) -> list[Capability[Any]]:
@@ -70,7 +70,7 @@ class Storage:
         plugin_id = caller.plugin.id
         if not self._orders[plugin_id].unsettled:
             try:
-                version, value = stored_value(self._journal.db, plugin_id, args.key, _INLINE_BYTES)
+                version, value = stored_value(self._store.db, plugin_id, args.key, _INLINE_BYTES)
             except sqlite3.Error as error:
                 raise storage_error(error) from error
             if value is not None or not version:
@@ -100,12 +100,12 @@ class Storage:
                 await asyncio.wait(order.writes)
             caller.check_live()
             with storage_errors():
-                return await asyncio.to_thread(lambda: query(self._journal.db))
+                return await asyncio.to_thread(lambda: query(self._store.db))
 
     async def _write(self, caller: Invocation, operation: Operation[T]) -> T:
         order = self._orders[caller.plugin.id]
         async with order.turn:
-            write = asyncio.create_task(self._journal.writer.write(operation, caller.claims()))
+            write = asyncio.create_task(self._store.writer.write(operation, caller.claims()))
             order.writes.add(write)
             write.add_done_callback(order.writes.discard)
         return await write

@@ -1,1 +1,1 @@
-"""The files that plugins may touch: their own folder, the task's artifact, staged output."""
+"""A plugin's private folder, and the file work that other capabilities share with it."""

@@ -1,9 +1,9 @@
 """The places in the home where plugins' files go."""
 
 from hookrun.journal.effects.seam import Effects
+from hookrun.supervisor.downloads.files.staging import Staging
 from hookrun.supervisor.files.drafts import Drafts
 from hookrun.supervisor.files.private import PrivateFolder
-from hookrun.supervisor.files.staging import Staging
 from hookrun.supervisor.files.threads import FileThread
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.files import FileSettings

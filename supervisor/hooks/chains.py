@@ -25,10 +25,10 @@ from hookrun.protocol.sources import SourceRefused
 from hookrun.protocol.tasks import Notice, Request, Task
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
-from hookrun.supervisor.hooks.before_create import CreateChain
-from hookrun.supervisor.hooks.before_finalize import FinalizeChain, FinalizeVerdict
+from hookrun.supervisor.downloads.hooks.before_create import CreateChain
+from hookrun.supervisor.downloads.hooks.before_finalize import FinalizeChain, FinalizeVerdict
+from hookrun.supervisor.downloads.hooks.steps import differences, passed_over, skipped, taken
 from hookrun.supervisor.hooks.breaker import Breakers
-from hookrun.supervisor.hooks.steps import differences, passed_over, skipped, taken
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.registry import InstalledPlugin, Registry

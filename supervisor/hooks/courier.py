@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from hookrun.journal.store.journal import Journal
 from hookrun.journal.store.reports import is_reported
+from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes.runtime import CommandCode, HookCode
@@ -20,11 +20,11 @@ from hookrun.supervisor.runtime.runtime import Runtime
 
 class Courier:
     def __init__(
-        self, runtime: Runtime, commands: Commands, journal: Journal, logs: PluginLogs
+        self, runtime: Runtime, commands: Commands, store: Store, logs: PluginLogs
     ) -> None:
         self._runtime = runtime
         self._commands = commands
-        self._journal = journal
+        self._store = store
         self._logs = logs
 
     async def post_hook(
@@ -77,8 +77,8 @@ class Courier:
         # The task's row has the path's exact bytes, and follows a rename. It may be gone,
         # and its id another task's by now.
         with storage_errors():
-            task = get_task(self._journal.db, event.task.id)
-            at = partial(Artifact, resolved=is_reported(self._journal.db, event.task.id))
+            task = get_task(self._store.db, event.task.id)
+            at = partial(Artifact, resolved=is_reported(self._store.db, event.task.id))
         if task and task.file_path and task.created_at == event.task.created_at:
             return at(task.file_path, task.save_dir)
         return at(event.file_path, event.task.save_dir) if event.file_path else None

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Final
 
 from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.net.addresses import literal
@@ -27,14 +27,14 @@ _LONGEST_AGE: Final = 10**10
 class Jar:
     """One plugin's cookies, with the authority of one invocation."""
 
-    journal: Journal
+    store: Store
     clock: Clock
     plugin_id: str
     claims: Callable[[], Sequence[Claim]]
 
     def header_for(self, location: Location) -> str:
         now = unix_ms(self.clock)
-        cookies = live_cookies(self.journal.db, self.plugin_id, location.origin.host, now)
+        cookies = live_cookies(self.store.db, self.plugin_id, location.origin.host, now)
         return cookie_header(cookies, location)
 
     async def remember(self, location: Location, set_cookies: list[str]) -> None:
@@ -43,7 +43,7 @@ class Jar:
         parsed = (parse_set_cookie(line, location.origin.host, now) for line in lines)
         if cookies := [cookie for cookie in parsed if cookie]:
             write = StoreCookies(self.plugin_id, cookies, now)
-            await self.journal.writer.write(write, self.claims())
+            await self.store.writer.write(write, self.claims())
 
 
 def parse_set_cookie(line: str, host: str, now_ms: int) -> Cookie | None:

@@ -17,7 +17,7 @@ from hookrun.protocol.codes.runtime import HookCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry
-from hookrun.supervisor.files.staging import Staging
+from hookrun.supervisor.downloads.files.staging import Staging
 from hookrun.supervisor.registry import InstalledPlugin, Reach
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.settings.runtime import Timeouts

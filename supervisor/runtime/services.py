@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.downloads.media.program import Program
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.media.program import Program
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.invocation import invocation_ids
 from hookrun.supervisor.runtime.locale import Language

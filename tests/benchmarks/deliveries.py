@@ -120,7 +120,7 @@ async def claim_cost(folder, rows):
             assert sum(len(lease.parcels) for lease in leases) == 64
             return elapsed
 
-        write = rig.journal.writer.write
+        write = rig.store.writer.write
         return statistics.median([await write(Run(measure)) for _ in range(CLAIMS)])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.peers.jobs import Block, abba, report
 
-from hookrun.journal.store.journal import DATABASE_NAME
+from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import Supervisor
 from support.plugins import install
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import SaveTask
 from hookrun.journal.writer.cells import Cell
 from hookrun.journal.writer.writer import WriterLimits
@@ -96,13 +96,13 @@ async def run_block(folder, seconds, *, batch=256, ask_loop=False, stalls=False)
     block = Block()
     with tempfile.TemporaryDirectory(dir=folder) as home:
         effects, limits = CountedCommits(block), WriterLimits(batch=batch)
-        with closing(Journal.open(Path(home), effects=effects, limits=limits)) as journal:
+        with closing(Store.open(Path(home), effects=effects, limits=limits)) as store:
             block.commits = 0
             ask = asyncio.get_running_loop() if ask_loop else None
             began = time.perf_counter()
             until = began + seconds
             await asyncio.gather(
-                *(send(journal.writer, block, sender, until, ask) for sender in range(SENDERS)),
+                *(send(store.writer, block, sender, until, ask) for sender in range(SENDERS)),
                 watch_loop(block, until),
                 stall_loop(until if stalls else 0),
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hookrun.supervisor import Supervisor
-from hookrun.supervisor.packages.builtins import load_builtins
+from hookrun.supervisor.plugins.builtins import load_builtins
 from support.node import FIXTURES
 from support.packages import Key, moext, settings_of
 from support.plugins import write_plugin

@@ -9,12 +9,12 @@ from pathlib import Path
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries, summarize
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Command, Engines, Manifest
 from hookrun.protocol.tasks import Task, TaskError
 from hookrun.supervisor.clock import unix_ms
-from hookrun.supervisor.delivery.service import DeliveryService
+from hookrun.supervisor.events.service import DeliveryService
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 from support.clock import ManualClock
 from support.writes import Run, SteppedCommits
@@ -78,12 +78,12 @@ class Rig:
         self._numbers = itertools.count(1)
 
     async def __aenter__(self):
-        self.journal = Journal.open(self.root, effects=self.effects)
+        self.store = Store.open(self.root, effects=self.effects)
         self.registry = Registry({})
         self.registry.load(self.plugins.values())
         self._barriers = defaultdict(asyncio.Lock)
         self.service = DeliveryService(
-            self.journal,
+            self.store,
             self.registry,
             self,
             self._settled,
@@ -95,11 +95,11 @@ class Rig:
 
     async def __aexit__(self, *_):
         await self.service.close(0)
-        self.journal.close()
+        self.store.close()
 
     async def crash(self):
         """Start again, the old owner having written nothing more."""
-        self.journal.close()
+        self.store.close()
         await self.service.close(0)
         await self.__aenter__()
 
@@ -158,7 +158,7 @@ class Rig:
                     await meanwhile()
                 if reason:
                     keep = (new.version, new.digest) if reason == "superseded" else None
-                    await self.journal.writer.write(
+                    await self.store.writer.write(
                         RetireDeliveries(plugin_id, unix_ms(self.clock), reason, keep, self.policy)
                     )
                 registry.publish(plugin_id, new and replace(new, generation=next(self._numbers)))
@@ -167,21 +167,21 @@ class Rig:
         self.plugins = dict(registry.snapshot().plugins)
 
     async def sql(self, statement, *values):
-        return await self.journal.writer.write(
+        return await self.store.writer.write(
             Run(lambda db: db.execute(statement, values).fetchall())
         )
 
     def read(self, query, *values):
-        return self.journal.db.execute(query, values).fetchall()
+        return self.store.db.execute(query, values).fetchall()
 
     def rows(self, **wanted):
-        return list_deliveries(self.journal.db, DeliveryFilter(**wanted))
+        return list_deliveries(self.store.db, DeliveryFilter(**wanted))
 
     def states(self, **wanted):
         return [(row.reason or row.status, row.attempts) for row in self.rows(**wanted)]
 
     def summary(self):
-        return summarize(self.journal.db)
+        return summarize(self.store.db)
 
     def ledger(self):
         return self.read("SELECT * FROM delivery_ledger WHERE row_count OR bytes OR kept_bytes")

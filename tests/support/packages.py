@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.journal import DATABASE_NAME
+from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import HookError, Supervisor
-from hookrun.supervisor.packages.archive import write_archive
-from hookrun.supervisor.packages.shelf import POINTER, read_tree
+from hookrun.supervisor.plugins.archive import write_archive
+from hookrun.supervisor.plugins.shelf import POINTER, read_tree
 from support.plugins import write_plugin
 
 ID = "acme.tool"

@@ -28,7 +28,7 @@ class Inbox(Namespace[Mode]):
         from hookrun.supervisor.api.status import count_inbox
 
         await self._host.ingest.drain()
-        return count_inbox(self._host.journal.db, self._host.home)
+        return count_inbox(self._host.store.db, self._host.home)
 
     @operation
     async def retry(self, report_id: ReportId | None = None) -> builtins.list[int]:
@@ -40,4 +40,4 @@ class Inbox(Namespace[Mode]):
         """Mark a failed report as ignored, or all of them. Returns their ids."""
         from hookrun.journal.store.reports import DismissReports
 
-        return await self._host.journal.writer.write(DismissReports(report_id))
+        return await self._host.store.writer.write(DismissReports(report_id))

@@ -51,5 +51,5 @@ class Journal(Namespace[Mode]):
         from hookrun.journal.finalize.entries import entry_of
         from hookrun.journal.store.finalize import require_row
 
-        entry = entry_of(require_row(self._host.journal.db, entry_id))
+        entry = entry_of(require_row(self._host.store.db, entry_id))
         return await self._host.tasks.recover(entry, action)

@@ -33,7 +33,7 @@ class Plugins(Namespace[Mode]):
     ) -> builtins.list[Plugin]:
         """Installed plugins in order of id, starting after the id `after`."""
         from hookrun.journal.store.plugins import plugin_ids
-        from hookrun.supervisor.packages import catalog
+        from hookrun.supervisor.plugins import catalog
 
         view = self._view
         ids = plugin_ids(view.db, enabled=enabled, after=well_formed(after or ""), limit=limit)
@@ -44,7 +44,7 @@ class Plugins(Namespace[Mode]):
 
     @report
     def get(self, plugin_id: str) -> Plugin:
-        from hookrun.supervisor.packages import catalog
+        from hookrun.supervisor.plugins import catalog
 
         stored = catalog.require(self._view.db, self._view.home, plugin_id)
         settings = self._view.settings

@@ -18,7 +18,7 @@ from hookrun.cli.drills.downloads import task_id
 from hookrun.cli.drills.finalize import CASES
 from hookrun.cli.drills.steps import Steps
 from hookrun.journal.finalize.disk import Disk
-from hookrun.journal.store.journal import DATABASE_NAME
+from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import HookError
 from support.power_cuts import PowerVolume
 

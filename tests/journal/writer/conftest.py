@@ -1,6 +1,6 @@
 import pytest
 
-from hookrun.journal.store.journal import Journal
+from hookrun.journal.store.store import Store
 from support.writes import CREATE_NOTES, SteppedCommits
 
 
@@ -15,14 +15,14 @@ def limits():
 
 
 @pytest.fixture
-def journal(tmp_path, effects, limits):
-    journal = Journal.open(tmp_path / "home", effects=effects, limits=limits)
-    journal.writer.write_blocking(CREATE_NOTES)
+def store(tmp_path, effects, limits):
+    store = Store.open(tmp_path / "home", effects=effects, limits=limits)
+    store.writer.write_blocking(CREATE_NOTES)
     effects.commits = 0
-    yield journal
-    journal.close()
+    yield store
+    store.close()
 
 
 @pytest.fixture
-def writer(journal):
-    return journal.writer
+def writer(store):
+    return store.writer

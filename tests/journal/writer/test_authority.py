@@ -43,7 +43,7 @@ REVOKED = ("host.authority_revoked", False)
         ("revoke_nowait mark_uncertain publish", REVOKED, REVOKED),
     ],
 )
-async def test_what_each_history_of_a_cell_admits(journal, writer, steps, old_claim, new_claim):
+async def test_what_each_history_of_a_cell_admits(store, writer, steps, old_claim, new_claim):
     cell = Cell("the grant")
     before = cell.claim()
     for step in steps.split():
@@ -53,7 +53,7 @@ async def test_what_each_history_of_a_cell_admits(journal, writer, steps, old_cl
     for text, claim, expected in [("old", before, old_claim), ("new", cell.claim(), new_claim)]:
         future = writer.submit(Note(text), [claim])
         assert refusal(future) == expected if expected else future.result(20).value == text
-        assert (text in notes(journal.db)) == (expected is None)
+        assert (text in notes(store.db)) == (expected is None)
 
 
 async def test_revoking_a_queued_write_keeps_it_from_running(writer):
@@ -67,7 +67,7 @@ async def test_revoking_a_queued_write_keeps_it_from_running(writer):
     assert not ran
 
 
-async def test_revoking_mid_operation_undoes_it_and_spares_its_batch(journal, writer, effects):
+async def test_revoking_mid_operation_undoes_it_and_spares_its_batch(store, writer, effects):
     cell, inside = Cell("the grant"), Gate()
     gate = hold(writer)
     first = writer.submit(Note("first"))
@@ -79,11 +79,11 @@ async def test_revoking_mid_operation_undoes_it_and_spares_its_batch(journal, wr
     inside.open()
 
     assert refusal(revoked) == REVOKED
-    assert [first.result(20).value, last.result(20).value] == notes(journal.db) == ["first", "last"]
+    assert [first.result(20).value, last.result(20).value] == notes(store.db) == ["first", "last"]
     assert effects.commits == 2
 
 
-async def test_revoking_after_the_operation_and_just_before_commit(journal, writer):
+async def test_revoking_after_the_operation_and_just_before_commit(store, writer):
     cell, last_step = Cell("the grant"), Gate()
     gate = hold(writer)
     revoked = writer.submit(Note("revoked"), [cell.claim()])
@@ -95,11 +95,11 @@ async def test_revoking_after_the_operation_and_just_before_commit(journal, writ
 
     assert refusal(revoked) == REVOKED
     assert last.result(20).outcome == "committed"
-    assert notes(journal.db) == []
+    assert notes(store.db) == []
 
 
 @pytest.mark.parametrize("close", [Cell.revoke, Cell.invalidate])
-async def test_closing_a_cell_outlasts_a_commit_in_flight(journal, writer, effects, close):
+async def test_closing_a_cell_outlasts_a_commit_in_flight(store, writer, effects, close):
     cell = Cell("the grant")
     effects.before = committing = Gate()
     future = writer.submit(Note("in flight"), [cell.claim()])
@@ -116,7 +116,7 @@ async def test_closing_a_cell_outlasts_a_commit_in_flight(journal, writer, effec
     committing.open()
     await closing
 
-    assert notes(journal.db) == ["in flight"]
+    assert notes(store.db) == ["in flight"]
     assert future.result(20).outcome == "committed"
 
 
@@ -133,7 +133,7 @@ async def test_a_commit_that_hangs_leaves_the_cell_shut(writer, effects, monkeyp
     assert refusal(writer.submit(Note("next"), [cell.claim()])) == PENDING
 
 
-async def test_a_stalled_loop_neither_delays_a_commit_nor_admits_a_revoked_write(journal, writer):
+async def test_a_stalled_loop_neither_delays_a_commit_nor_admits_a_revoked_write(store, writer):
     live, revoked = Cell("live"), Cell("revoked")
     gate = hold(writer)
     allowed = asyncio.create_task(writer.write(Note("allowed"), [live.claim()]))
@@ -146,13 +146,13 @@ async def test_a_stalled_loop_neither_delays_a_commit_nor_admits_a_revoked_write
     writer.submit(Note("behind both")).result(20)
 
     assert not allowed.done(), "the loop has not run since the gate opened"
-    assert notes(journal.db) == ["allowed", "behind both"]
+    assert notes(store.db) == ["allowed", "behind both"]
     assert await allowed == "allowed"
     with pytest.raises(HookError, match="revoked has changed or ended"):
         await denied
 
 
-async def test_a_reused_name_revives_nothing(journal, writer):
+async def test_a_reused_name_revives_nothing(store, writer):
     retired = Cell("plugin acme.sorter")
     late = retired.claim()
     await retired.revoke()
@@ -161,10 +161,10 @@ async def test_a_reused_name_revives_nothing(journal, writer):
 
     assert refusal(writer.submit(Note("late"), [late])) == REVOKED
     await writer.write(Note("current"), [successor.claim()])
-    assert notes(journal.db) == ["current"]
+    assert notes(store.db) == ["current"]
 
 
-def test_revoking_from_inside_a_receipt_callback(journal, writer):
+def test_revoking_from_inside_a_receipt_callback(store, writer):
     cell, followers = Cell("the grant"), []
 
     def revoke_then_write(_):
@@ -179,17 +179,17 @@ def test_revoking_from_inside_a_receipt_callback(journal, writer):
 
     assert second.result(20).outcome == first.result().outcome == "committed"
     assert refusal(followers[0]) == REVOKED
-    assert notes(journal.db) == ["before", "same commit"]
+    assert notes(store.db) == ["before", "same commit"]
 
 
-def test_revoking_from_inside_the_operation_itself(journal, writer):
+def test_revoking_from_inside_the_operation_itself(store, writer):
     cell = Cell("the grant")
     future = writer.submit(Note("own goal", lambda db: cell.revoke_nowait()), [cell.claim()])
     assert refusal(future) == REVOKED
-    assert notes(journal.db) == []
+    assert notes(store.db) == []
 
 
-def test_a_refusal_that_rested_on_an_undone_write_is_decided_again(journal, writer):
+def test_a_refusal_that_rested_on_an_undone_write_is_decided_again(store, writer):
     def take_if_free(db):
         if notes(db):
             raising(HookError("host.task_conflict", "taken"))()
@@ -205,7 +205,7 @@ def test_a_refusal_that_rested_on_an_undone_write_is_decided_again(journal, writ
     assert second.result(20).value == "second"
 
 
-async def test_nothing_commits_after_revoke_returns_in_a_race(journal, writer):
+async def test_nothing_commits_after_revoke_returns_in_a_race(store, writer):
     random_source = random.Random(7)
     seen_at_revocation, futures = set(), {}
     for round_number in range(150):
@@ -214,10 +214,10 @@ async def test_nothing_commits_after_revoke_returns_in_a_race(journal, writer):
             futures[text] = writer.submit(Note(text), [cell.claim()])
             time.sleep(random_source.random() / 2000)
         await cell.revoke()
-        seen_at_revocation |= {f"{round_number}a", f"{round_number}b"} & set(notes(journal.db))
+        seen_at_revocation |= {f"{round_number}a", f"{round_number}b"} & set(notes(store.db))
 
     committed = {text for text, f in futures.items() if f.result(20).outcome == "committed"}
-    assert committed == seen_at_revocation == set(notes(journal.db))
+    assert committed == seen_at_revocation == set(notes(store.db))
 
 
 def test_a_descriptor_keeps_its_cells_only_until_it_settles(writer):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hookrun.journal.store.journal import read_only
+from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.writer import WriterLimits
 from hookrun.protocol.errors import HookError
 from support.writes import Gate, Note, Run, hold, notes, raising
@@ -18,7 +18,7 @@ def ending(future):
     return receipt.outcome, receipt.error and receipt.error.code
 
 
-def test_writes_and_receipts_keep_their_order_and_share_commits(journal, writer, effects):
+def test_writes_and_receipts_keep_their_order_and_share_commits(store, writer, effects):
     texts, receipts = [str(number) for number in range(600)], []
     gate = hold(writer)
     for text in texts:
@@ -26,23 +26,23 @@ def test_writes_and_receipts_keep_their_order_and_share_commits(journal, writer,
     gate.open()
     writer.close()
 
-    assert receipts == notes(journal.db) == texts
+    assert receipts == notes(store.db) == texts
     assert effects.commits == 1 + 3
 
 
-def test_each_of_many_senders_keeps_its_own_order(journal, writer):
+def test_each_of_many_senders_keeps_its_own_order(store, writer):
     def send(sender):
         return [writer.submit(Note(f"{sender}:{number:02}")) for number in range(50)][-1].result(20)
 
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(send, range(20)))
-    stored = notes(journal.db)
+    stored = notes(store.db)
     for sender in range(20):
         own = [text for text in stored if text.startswith(f"{sender}:")]
         assert own == [f"{sender}:{number:02}" for number in range(50)]
 
 
-def test_one_refusal_or_failure_leaves_the_rest_of_its_batch(journal, writer, effects):
+def test_one_refusal_or_failure_leaves_the_rest_of_its_batch(store, writer, effects):
     gate = hold(writer)
     futures = [
         writer.submit(Note("a")),
@@ -60,11 +60,11 @@ def test_one_refusal_or_failure_leaves_the_rest_of_its_batch(journal, writer, ef
         ("rolled_back", "host.internal_error"),
         ("committed", None),
     ]
-    assert notes(journal.db) == ["a", "b"]
+    assert notes(store.db) == ["a", "b"]
     assert effects.commits == 2
 
 
-def test_when_sqlite_aborts_the_transaction_the_rest_run_again(journal, writer):
+def test_when_sqlite_aborts_the_transaction_the_rest_run_again(store, writer):
     runs = []
     gate = hold(writer)
     first = writer.submit(Note("a", runs.append))
@@ -79,7 +79,7 @@ def test_when_sqlite_aborts_the_transaction_the_rest_run_again(journal, writer):
         "rolled_back",
         "committed",
     ]
-    assert notes(journal.db) == ["a", "b"]
+    assert notes(store.db) == ["a", "b"]
     assert len(runs) == 2
 
 
@@ -95,7 +95,7 @@ def test_no_receipt_comes_before_the_sync(writer, effects):
     assert ending(future) == ("committed", None)
 
 
-def test_a_write_that_runs_twice_gets_one_receipt(journal, writer):
+def test_a_write_that_runs_twice_gets_one_receipt(store, writer):
     receipts = []
     gate = hold(writer)
     writer.submit(Note("a")).add_done_callback(receipts.append)
@@ -105,10 +105,10 @@ def test_a_write_that_runs_twice_gets_one_receipt(journal, writer):
     writer.close()
 
     assert [ending(future)[0] for future in receipts] == ["rolled_back", "rolled_back"]
-    assert notes(journal.db) == []
+    assert notes(store.db) == []
 
 
-async def test_cancelling_withdraws_a_queued_write(journal, writer):
+async def test_cancelling_withdraws_a_queued_write(store, writer):
     gate = hold(writer)
     caller = asyncio.create_task(writer.write(Note("withdrawn")))
     await asyncio.sleep(0)
@@ -118,10 +118,10 @@ async def test_cancelling_withdraws_a_queued_write(journal, writer):
     gate.open()
 
     await writer.write(Note("next"))
-    assert notes(journal.db) == ["next"]
+    assert notes(store.db) == ["next"]
 
 
-async def test_cancelling_waits_for_a_dispatched_write(journal, writer):
+async def test_cancelling_waits_for_a_dispatched_write(store, writer):
     inside = Gate()
     caller = asyncio.create_task(writer.write(Note("dispatched", inside)))
     await inside.reached()
@@ -133,21 +133,21 @@ async def test_cancelling_waits_for_a_dispatched_write(journal, writer):
     inside.open()
     with pytest.raises(asyncio.CancelledError):
         await caller
-    assert notes(journal.db) == ["dispatched"]
+    assert notes(store.db) == ["dispatched"]
 
 
 @pytest.mark.parametrize("limits", [WriterLimits(queued=2)])
-def test_a_full_queue_refuses_at_once(journal, writer):
+def test_a_full_queue_refuses_at_once(store, writer):
     gate = hold(writer)
     futures = [writer.submit(Note(text)) for text in "abc"]
     assert ending(futures[2]) == ("refused", "host.storage_busy")
     gate.open()
 
     assert ending(futures[1]) == ("committed", None)
-    assert notes(journal.db) == ["a", "b"]
+    assert notes(store.db) == ["a", "b"]
 
 
-async def test_expiry_refuses_and_never_grants(journal, writer):
+async def test_expiry_refuses_and_never_grants(store, writer):
     gate = hold(writer)
     writer.limits = WriterLimits(queue_wait=0.01)
     unattended = writer.submit(Note("submitted"))
@@ -160,10 +160,10 @@ async def test_expiry_refuses_and_never_grants(journal, writer):
     assert awaited.value.retryable
     assert blocked.value.code == "host.storage_busy"
     assert ending(unattended) == ("refused", "host.storage_busy")
-    assert notes(journal.db) == []
+    assert notes(store.db) == []
 
 
-async def test_a_receipt_that_comes_too_late_is_unknown_and_not_replayed(journal, writer, effects):
+async def test_a_receipt_that_comes_too_late_is_unknown_and_not_replayed(store, writer, effects):
     writer.limits = WriterLimits(queue_wait=0.25, commit_wait=0.01)
     effects.before = committing = Gate()
     with pytest.raises(HookError) as caught:
@@ -173,7 +173,7 @@ async def test_a_receipt_that_comes_too_late_is_unknown_and_not_replayed(journal
     writer.limits = WriterLimits()
     committing.open()
     await writer.write(Note("next"))
-    assert notes(journal.db) == ["late", "next"]
+    assert notes(store.db) == ["late", "next"]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ async def test_a_receipt_that_comes_too_late_is_unknown_and_not_replayed(journal
         ("after", ("unknown", "host.outcome_unknown"), ["in flight"]),
     ],
 )
-def test_the_writer_dies_around_commit(journal, writer, effects, moment, expected, stored):
+def test_the_writer_dies_around_commit(store, writer, effects, moment, expected, stored):
     dying = Gate()
 
     def die(_):
@@ -203,25 +203,25 @@ def test_the_writer_dies_around_commit(journal, writer, effects, moment, expecte
     stale = writer.submit(Note("stale"), [past_epoch])
     assert ending(stale) == ("refused", "host.authority_revoked")
     writer.write_blocking(Note("replacement"), [writer.epoch.claim()])
-    assert notes(journal.db) == [*stored, "replacement"]
+    assert notes(store.db) == [*stored, "replacement"]
 
 
-def test_a_commit_error_is_unknown_only_if_the_transaction_ended(journal, writer, effects):
+def test_a_commit_error_is_unknown_only_if_the_transaction_ended(store, writer, effects):
     effects.before = raising(OSError(errno.EIO, "I/O error"))
     assert ending(writer.submit(Note("a"))) == ("rolled_back", "host.storage_unavailable")
     effects.after = raising(sqlite3.OperationalError("disk I/O error"))
     assert ending(writer.submit(Note("b"))) == ("unknown", "host.outcome_unknown")
     assert ending(writer.submit(Note("c"))) == ("committed", None)
-    assert notes(journal.db) == ["b", "c"]
+    assert notes(store.db) == ["b", "c"]
 
 
-def test_closing_finishes_accepted_writes_and_refuses_new_ones(journal, writer):
+def test_closing_finishes_accepted_writes_and_refuses_new_ones(store, writer):
     accepted = [writer.submit(Note(text)) for text in "abc"]
-    journal.close()
+    store.close()
 
     assert all(future.done() for future in accepted)
     assert ending(writer.submit(Note("late"))) == ("refused", "host.storage_closed")
-    with read_only(journal.path.parent) as db:
+    with read_only(store.path.parent) as db:
         assert notes(db) == ["a", "b", "c"]
 
 

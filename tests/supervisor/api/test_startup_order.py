@@ -11,23 +11,23 @@ from support.hookctl import hookctl
 from support.packages import sql
 
 EVENTS = {
-    "journal.store.journal:Journal.open": "open the database",
+    "journal.store.store:Store.open": "open the database",
     "supervisor.runtime.runtime:Runtime.__init__": "build the runtime",
-    "supervisor.packages.service:Packages.recover": "recover packages",
+    "supervisor.plugins.service:Packages.recover": "recover packages",
     "supervisor.capabilities.secrets:Secrets.load": "load the secret key",
-    "supervisor.packages.service:Packages.discover": "discover plugins",
-    "supervisor.tasks.service:Tasks.start": "recover finalize journals",
-    "supervisor.delivery.service:DeliveryService.start": "schedule deliveries",
+    "supervisor.plugins.service:Packages.discover": "discover plugins",
+    "supervisor.downloads.tasks.service:Tasks.start": "recover finalize journals",
+    "supervisor.events.service:DeliveryService.start": "schedule deliveries",
     "supervisor.runtime.runtime:Runtime.start": "start eager plugins",
-    "supervisor.ingest.service:Ingest.start": "open the inbox",
+    "supervisor.downloads.ingest.service:Ingest.start": "open the inbox",
     "supervisor.api.server:ControlServer.start": "listen",
     "supervisor.api.server:ControlServer.close": "stop listening",
     "supervisor.api.dispatch:Dispatcher.close": "stop admission and drain",
-    "supervisor.tasks.service:Tasks.close": "finish tasks",
-    "supervisor.packages.service:Packages.close": "finish installs",
-    "supervisor.delivery.service:DeliveryService.close": "settle delivery leases",
+    "supervisor.downloads.tasks.service:Tasks.close": "finish tasks",
+    "supervisor.plugins.service:Packages.close": "finish installs",
+    "supervisor.events.service:DeliveryService.close": "settle delivery leases",
     "supervisor.runtime.runtime:Runtime.close": "stop the workers",
-    "journal.store.journal:Journal.close": "close the database",
+    "journal.store.store:Store.close": "close the database",
 }
 ORDER = list(EVENTS.values())
 

@@ -1,0 +1,1 @@
+"""The files of a task that plugins may touch: the download, and what ffmpeg stages for it."""

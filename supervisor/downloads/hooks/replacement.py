@@ -1,0 +1,58 @@
+"""Which staged output, if any, is installed instead of the download. Pure."""
+
+from dataclasses import dataclass, field
+
+from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.tasks import Notice
+from hookrun.protocol.text import well_formed
+from hookrun.supervisor.downloads.files.staging import Staged
+
+
+@dataclass
+class Offers:
+    """The outputs of the plugins whose effects were accepted."""
+
+    # Their maker named them with `ctx.update`.
+    _offered: list[Staged] = field(default_factory=list)
+    _unnamed: list[Staged] = field(default_factory=list)
+    _named: set[str] = field(default_factory=set)
+
+    def add(self, outputs: list[Staged], named: str | None) -> None:
+        """One plugin's outputs, oldest first, and the `filePath` that it set."""
+        named = named and well_formed(named)
+        # Writing to a name again replaces what was there, as it would on a disk.
+        latest = {output.wanted: output for output in outputs}
+        if named:
+            self._named.add(named)
+            if named in latest:
+                self._offered.append(latest.pop(named))
+        self._unnamed += latest.values()
+
+    def choose(self, target: str) -> Staged | None:
+        target = well_formed(target)
+        chosen = [output for output in self._offered if output.wanted == target]
+        if len(chosen) > 1:
+            makers = " and ".join(output.plugin_id for output in chosen)
+            raise _invalid(chosen[-1], f"{makers} each made {target}. Disable all but one.")
+        if chosen:
+            return chosen[0]
+        for output in self._unnamed if target in self._named else ():
+            if output.wanted == target:
+                raise _invalid(output, f"It made {target}, but another plugin set that `filePath`.")
+        return None
+
+    def warnings(self, target: str) -> list[Notice]:
+        return [
+            Notice(
+                code=FinalizeCode.REPLACEMENT_IGNORED.value,
+                message=f"Its {output.wanted} was dropped: a later plugin chose another name.",
+                plugin_id=output.plugin_id,
+            )
+            for output in self._offered
+            if output.wanted != well_formed(target)
+        ]
+
+
+def _invalid(output: Staged, problem: str) -> HookError:
+    return HookError(FinalizeCode.STAGING_INVALID, problem, plugin_id=output.plugin_id)

@@ -1,0 +1,158 @@
+"""What a report means, by the conventions of the downloader that sent it. Blocks on the disk."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Annotated, Final
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.store.reports import Event
+from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.inbox import Downloader, InboxReport
+from hookrun.protocol.tasks import Facts, FinalizeMode
+from hookrun.protocol.text import well_formed
+from hookrun.supervisor.downloads.ingest import aria2
+from hookrun.supervisor.downloads.ingest.places import Places, is_beneath
+from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
+
+
+class _Fields(Struct, frozen=True, kw_only=True):
+    """A field that this version does not know is passed over."""
+
+    downloader: Downloader
+    event: Event = "complete"
+    id: str = ""
+    path: str = ""
+    files: Annotated[int, Meta(ge=0, le=2**31)] = 1
+    # The folder that the downloader saved to, and the one that the operator gave to the adapter.
+    save_path: str = ""
+    save_dir: str = ""
+    name: str = ""
+    category: str = ""
+    hash: str = ""
+    url: str = ""
+    cwd: str = ""
+
+
+class Download(Struct, frozen=True, kw_only=True):
+    # Where it belongs, and then any place that it is still leaving. A failure may have no path.
+    paths: list[str]
+    seeding: bool = False
+    facts: Facts = Facts()
+    settle: float = 0
+    patience: float = 0
+    downloader: str = ""
+    key: str | None = None
+    event: Event = "complete"
+    mode: FinalizeMode = "move"
+
+    @property
+    def failed(self) -> bool:
+        return self.event == "error"
+
+
+def read_report(report: InboxReport, tables: IngestTables) -> Download:
+    try:
+        fields = msgspec.convert(report.fields, _Fields, strict=False)
+    except ValueError as error:
+        raise HookError(IngestCode.MALFORMED, f"This is not a report: {error}") from None
+    settings = tables.get(fields.downloader, IngestSettings())
+    confined = report.shared_inbox is not None
+    if confined and settings.inbox != report.shared_inbox:
+        advice = f"{report.shared_inbox} is not ingest.{fields.downloader}.inbox."
+        raise HookError(IngestCode.OUTSIDE, advice)
+    places = Places(fields.downloader, settings, tables, fields.cwd, confined)
+    named = fields.save_dir if fields.save_dir and not confined else settings.save_dir
+    save_dir = places.save_dir(named) if named else None
+
+    found = _CONVENTIONS[fields.downloader](fields, places, save_dir)
+    for path in found.paths:
+        if save_dir and is_within(save_dir, path):
+            raise HookError(IngestCode.NO_OWN_FOLDER, f"{path} is the save folder, or holds it.")
+    if found.paths:
+        save_dir = save_dir or os.path.dirname(found.paths[0])
+    elif not save_dir:
+        save_dir = settings.folders[0] if confined else places.local(".")
+    key = fields.id or found.facts.info_hash or ""
+    return replace(
+        found,
+        downloader=fields.downloader,
+        key=key if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key) else None,
+        event=fields.event,
+        facts=replace(
+            found.facts,
+            save_dir=save_dir,
+            category=well_formed(fields.category) or None,
+            source_url=fields.url or None,
+        ),
+        mode="link" if found.seeding and settings.mode == "move" else settings.mode,
+        settle=found.settle if settings.settle is None else settings.settle,
+        patience=found.patience if settings.patience is None else settings.patience,
+    )
+
+
+def _aria2(fields: _Fields, places: Places, save_dir: str | None) -> Download:
+    aria2.refuse_non_download(fields.files, fields.path, failed=fields.event == "error")
+    if fields.event == "error":
+        return Download(paths=[places.download(fields.path)] if fields.path else [])
+    root = aria2.find_root(places.download(fields.path), fields.files, save_dir, places)
+    # One executable may serve both of aria2's hooks, so anything like a torrent is left in place.
+    torrent = fields.event == "seeding" or fields.files > 1 or os.path.isdir(root)
+    return Download(
+        paths=[root],
+        seeding=torrent or aria2.is_in_use(root),
+        facts=Facts(type="bt" if torrent else "http"),
+    )
+
+
+def _transmission(fields: _Fields, places: Places, _: str | None) -> Download:
+    folder = _required(fields.save_path, "TR_TORRENT_DIR")
+    name = _required(fields.name, "TR_TORRENT_NAME")
+    return _torrent(fields, [_own_path(f"{folder}/{name}", folder, places)])
+
+
+def _qbittorrent(fields: _Fields, places: Places, _: str | None) -> Download:
+    content = _required(fields.path, "content path (%F)")
+    paths = [_own_path(content, fields.save_path, places)]
+    if fields.save_path and not is_beneath(content, fields.save_path):
+        # It reports from the folder for incomplete torrents, and is about to move out of it.
+        arriving = f"{fields.save_path}/{os.path.basename(paths[0])}"
+        paths.insert(0, _own_path(arriving, fields.save_path, places))
+    return replace(_torrent(fields, paths), settle=2, patience=60)
+
+
+def _yt_dlp(fields: _Fields, places: Places, _: str | None) -> Download:
+    return Download(paths=[places.download(_required(fields.path, "path"))])
+
+
+def _torrent(fields: _Fields, paths: list[str]) -> Download:
+    known = re.fullmatch(r"[0-9A-Fa-f]{40}|[0-9A-Fa-f]{64}", fields.hash)
+    facts = Facts(type="bt", info_hash=fields.hash.lower() if known else None)
+    return Download(paths=paths, seeding=True, facts=facts)
+
+
+def _own_path(named: str, save_path: str, places: Places) -> str:
+    folder = save_path and os.path.realpath(places.local(save_path))
+    if folder and is_within(folder, places.local(named)):
+        advice = "The torrent has no folder of its own, so its files cannot be told from others."
+        raise HookError(IngestCode.NO_OWN_FOLDER, f"{advice} Let the downloader create subfolders.")
+    return places.download(named)
+
+
+def _required(value: str, name: str) -> str:
+    if not value:
+        raise HookError(IngestCode.MALFORMED, f"The downloader gave no {name}.")
+    return value
+
+
+_CONVENTIONS: Final[dict[Downloader, Callable[[_Fields, Places, str | None], Download]]] = {
+    "aria2": _aria2,
+    "transmission": _transmission,
+    "qbittorrent": _qbittorrent,
+    "yt-dlp": _yt_dlp,
+}

@@ -1,0 +1,164 @@
+"""Looks into the inboxes when there is reason to, and sees each report through."""
+
+import asyncio
+import logging
+import os
+import sqlite3
+from pathlib import Path
+from typing import Final
+
+from hookrun.journal import inbox
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.store.reports import RetryReports, due_reports, next_due
+from hookrun.journal.store.store import Store
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.inbox import InboxReport
+from hookrun.supervisor.clock import Clock, Timer, unix_ms
+from hookrun.supervisor.downloads.ingest.handling import Handler
+from hookrun.supervisor.downloads.ingest.importing import Importer
+from hookrun.supervisor.downloads.ingest.places import resolve
+from hookrun.supervisor.downloads.ingest.watch import InboxWatch
+from hookrun.supervisor.downloads.tasks.service import Tasks
+from hookrun.supervisor.settings.ingest import IngestTables
+
+_IN_HAND: Final = 64
+_SECONDS_AFTER_A_FAULT: Final = 30
+
+_logger = logging.getLogger("hookrun.ingest")
+
+
+class Ingest:
+    def __init__(
+        self,
+        folder: Path,
+        tables: IngestTables,
+        store: Store,
+        effects: Effects,
+        tasks: Tasks,
+        clock: Clock,
+    ) -> None:
+        self._tables = tables
+        self.ended_tasks = False
+        self._folder = folder
+        self._store = store
+        self._effects = effects
+        self._clock = clock
+        self._importer = Importer(store, effects, clock)
+        self._handler = Handler(store, tasks, clock)
+        self._started = False
+        self._watch: InboxWatch | None = None
+        self._alarm: Timer | None = None
+        self._looking: asyncio.Task[None] | None = None
+        self._look_again = False
+        self._closing = False
+        self._in_hand: dict[int, asyncio.Task[None]] = {}
+        # Set when the home's storage has failed, which no report is to blame for.
+        self._fault: Exception | None = None
+
+    def start(self) -> None:
+        self._started = True
+        try:
+            inbox.prepare(self._folder, self._effects)
+            self._watch = InboxWatch(self._folder, self.look)
+        except OSError as error:
+            _logger.warning("Adapters will have to use the control socket: %s", error)
+        self.look()
+
+    def reconfigure(self, tables: IngestTables) -> None:
+        self._tables = tables
+        if self._started:
+            self.look()
+
+    def look(self) -> None:
+        self._fault = None
+        self._go_on()
+
+    async def drain(self) -> None:
+        """Return once no report is due or in hand."""
+        self.look()
+        while work := [job for job in (self._looking, *self._in_hand.values()) if job]:
+            await asyncio.wait(work)
+        if self._fault:
+            raise self._fault
+
+    async def retry(self, report_id: int | None) -> list[int]:
+        ids = await self._store.writer.write(RetryReports(report_id))
+        self.look()
+        return ids
+
+    async def finish(self) -> None:
+        """Stop watching, and then do all that the watch has promised to adapters."""
+        if self._started:
+            self._stop_watching()
+            await asyncio.gather(self.drain(), return_exceptions=True)
+
+    async def close(self, budget: float) -> None:
+        """Reports that do not end within the budget are taken up again by the next owner."""
+        self._closing = True
+        self._stop_watching()
+        if work := [job for job in (self._looking, *self._in_hand.values()) if job]:
+            await asyncio.wait(work, timeout=budget)
+            for job in work:
+                job.cancel()
+            await asyncio.wait(work, timeout=1)
+
+    def _go_on(self) -> None:
+        self._look_again = True
+        if not (self._looking or self._closing):
+            self._looking = asyncio.create_task(self._look())
+
+    async def _look(self) -> None:
+        due_at = None
+        try:
+            while self._look_again and not (self._fault or self._closing):
+                self._look_again = False
+                if await asyncio.to_thread(self._import):
+                    self._look_again = True
+                now = unix_ms(self._clock)
+                for report in due_reports(self._store.db, now, _IN_HAND):
+                    if report.id not in self._in_hand and not self._closing:
+                        self._in_hand[report.id] = asyncio.create_task(self._handle(report))
+                due_at = next_due(self._store.db, now)
+        except (HookError, sqlite3.Error) as error:
+            self._note_fault(error)
+        finally:
+            self._looking = None
+            self._set_alarm(due_at)
+
+    def _import(self) -> bool:
+        shared = {table.inbox for table in self._tables.values() if table.inbox}
+        more = [self._importer.run(resolve(folder, self._tables), folder) for folder in shared]
+        return self._importer.run(os.path.realpath(self._folder)) or any(more)
+
+    async def _handle(self, report: InboxReport) -> None:
+        self.ended_tasks = True
+        try:
+            await self._handler.handle(report, self._tables)
+        except (HookError, sqlite3.Error) as error:
+            self._note_fault(error)
+        finally:
+            del self._in_hand[report.id]
+            self._go_on()
+
+    def _note_fault(self, error: Exception) -> None:
+        if not self._fault:
+            _logger.error("Reports are waiting for the home's storage: %s", error)
+        self._fault = error
+
+    def _set_alarm(self, due_at: int | None) -> None:
+        delays = [table.poll for table in self._tables.values() if table.inbox]
+        if due_at:
+            delays.append(max(0, due_at - unix_ms(self._clock)) / 1000)
+        if self._fault:
+            delays = [_SECONDS_AFTER_A_FAULT]
+        if self._alarm:
+            self._alarm.cancel()
+        wanted = delays and not self._closing
+        self._alarm = self._clock.call_later(min(delays), self.look) if wanted else None
+
+    def _stop_watching(self) -> None:
+        if self._watch:
+            self._watch.close()
+        if self._alarm:
+            self._alarm.cancel()
+        self._watch = self._alarm = None

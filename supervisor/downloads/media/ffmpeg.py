@@ -1,0 +1,191 @@
+"""`ffmpeg`: probes and jobs, each a confined process that ends with its call."""
+
+import asyncio
+import signal
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Final
+
+from hookrun.protocol.calls.ffmpeg import (
+    POLL_SECONDS,
+    PROBE_SECONDS,
+    ExtractAudio,
+    GenerateThumbnail,
+    Job,
+    JobResult,
+    Launch,
+    MediaInfo,
+    MergeStreams,
+    Probe,
+    Progress,
+    Transcode,
+)
+from hookrun.protocol.codes.files import FfmpegCode, FileCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.text import well_formed
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.downloads.media.arguments import probe_arguments, recipe_for
+from hookrun.supervisor.downloads.media.paths import destination, open_input
+from hookrun.supervisor.downloads.media.process import Ending, Jail, Output, name_of
+from hookrun.supervisor.downloads.media.program import Program
+from hookrun.supervisor.downloads.media.reports import (
+    PROBE_BYTES,
+    UNREADABLE,
+    ProgressReader,
+    media_info,
+    was_cut_short,
+)
+from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.invocation import Invocation
+
+_PROBES_PER_PLUGIN: Final = 2
+
+
+class _Reports:
+    """A job's newest report, and the polls that are waiting for one."""
+
+    def __init__(self) -> None:
+        self.newest: Progress | None = None
+        self._unread: Progress | None = None
+        self._polls: set[asyncio.Event] = set()
+
+    def post(self, report: Progress) -> None:
+        self.newest = self._unread = report
+        for poll in self._polls:
+            poll.set()
+
+    async def take(self, clock: Clock) -> Progress | None:
+        if self._unread is None:
+            self._polls.add(poll := asyncio.Event())
+            timer = clock.call_later(POLL_SECONDS, poll.set)
+            try:
+                await poll.wait()
+            finally:
+                timer.cancel()
+                self._polls.remove(poll)
+        report, self._unread = self._unread, None
+        return report
+
+
+class Ffmpeg:
+    def __init__(self, program: Program, files: Files, clock: Clock) -> None:
+        self._program = program
+        self._files = files
+        self._clock = clock
+        self._jail = Jail(clock, program.libraries)
+        self._jobs: dict[tuple[Invocation, str], _Reports] = {}
+        # One job can use every core, and two could each fill what is left of a quota.
+        self._job_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._probe_turns: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            partial(asyncio.Semaphore, _PROBES_PER_PLUGIN)
+        )
+
+    def rows(self) -> list[Capability[Any]]:
+        row: Callable[..., Capability[Any]] = partial(Capability, permission="ffmpeg")
+        return [
+            row("ffmpeg.probe", Probe, self._probe),
+            row("ffmpeg.transcode", Transcode, self._launch),
+            row("ffmpeg.extractAudio", ExtractAudio, self._launch),
+            row("ffmpeg.mergeStreams", MergeStreams, self._launch),
+            row("ffmpeg.generateThumbnail", GenerateThumbnail, self._launch),
+            row("ffmpeg.progress", Job, self._poll),
+        ]
+
+    async def _probe(self, invocation: Invocation, args: Probe, _: bytes | None) -> MediaInfo:
+        plugin = invocation.plugin
+        build = await self._program.build_for(plugin.manifest)
+        printed = bytearray()
+
+        def collect(data: bytes) -> None:
+            printed.extend(data[: PROBE_BYTES - len(printed)])
+
+        async with self._probe_turns[plugin.id], self._files.thread(plugin.id).holding() as held:
+            try:
+                source = await self._open(invocation, held, args.path)
+            except HookError as error:
+                # A plugin that probes every download meets trees too.
+                if error.code == FileCode.NOT_A_FILE:
+                    return UNREADABLE
+                raise
+            argv = [build.ffprobe, *probe_arguments(name_of(source))]
+            ending = await self._jail.run(argv, collect, timeout=PROBE_SECONDS, inputs=[source])
+        if ending.status is None:
+            raise HookError(FfmpegCode.PROBE_TIMEOUT, f"probing took over {PROBE_SECONDS} s")
+        return media_info(bytes(printed))
+
+    async def _launch(self, invocation: Invocation, job: Launch, _: bytes | None) -> JobResult:
+        reports = self._jobs[invocation, job.job] = _Reports()
+        try:
+            async with self._job_turns[invocation.plugin.id]:
+                path = await self._produce(invocation, job, reports)
+        finally:
+            self._jobs.pop((invocation, job.job), None)
+        return JobResult(output_path=well_formed(path), progress=reports.newest)
+
+    async def _poll(self, invocation: Invocation, args: Job, _: bytes | None) -> Progress | None:
+        reports = self._jobs.get((invocation, args.job)) or _Reports()
+        return await reports.take(self._clock)
+
+    async def _produce(self, invocation: Invocation, job: Launch, reports: _Reports) -> str:
+        plugin = invocation.plugin
+        build = await self._program.build_for(plugin.manifest)
+        thread, folder = self._files.thread(plugin.id), self._files.folder(plugin.id)
+        place = await thread.run(job.output, partial(destination, invocation, folder, job.output))
+        room = await thread.run(job.output, place.room)
+        recipe, progressed = recipe_for(job), invocation.long_operation()
+        async with thread.holding() as held:
+            inputs = [await self._open(invocation, held, path) for path in recipe.inputs]
+            draft = await thread.run(
+                job.output, lambda: held.enter_context(place.draft(recipe.extension))
+            )
+            arguments = recipe.arguments(
+                [name_of(each) for each in inputs], name_of(draft.descriptor)
+            )
+            ending = await self._jail.run(
+                [build.ffmpeg, *arguments],
+                _follower(job, reports, progressed),
+                timeout=job.timeout,
+                inputs=inputs,
+                output=Output(draft.descriptor, room),
+                on_busy=progressed,
+            )
+            if ending.status == -signal.SIGXFSZ:
+                raise place.full()
+            _check_success(job, ending, await thread.run(job.output, draft.size))
+            return await thread.run(job.output, partial(place.keep, draft))
+
+    async def _open(self, invocation: Invocation, held: ExitStack, path: str) -> int:
+        folder = self._files.folder(invocation.plugin.id)
+        return await self._files.thread(invocation.plugin.id).run(
+            path, lambda: held.enter_context(open_input(invocation, folder, path)).fileno()
+        )
+
+
+def _follower(
+    job: Launch, reports: _Reports, progressed: Callable[[], None]
+) -> Callable[[bytes], None]:
+    reader = ProgressReader(job.expected_duration_ms)
+
+    def follow(printed: bytes) -> None:
+        if report := reader.feed(printed):
+            progressed()
+            reports.post(report)
+
+    return follow
+
+
+def _check_success(job: Launch, ending: Ending, output_bytes: int) -> None:
+    if ending.status is None:
+        problem = f"took over {job.timeout:g} s (timeoutMs)"
+    elif ending.status < 0:
+        problem = f"was killed by signal {-ending.status}"
+    elif ending.status or was_cut_short(ending.complaint):
+        problem = f"failed: {ending.complaint}"
+    elif not output_bytes:
+        problem = "wrote nothing: the input may be shorter than `timestampSec`"
+    else:
+        return
+    raise HookError(FfmpegCode.EXIT_NONZERO, f"ffmpeg {problem}")

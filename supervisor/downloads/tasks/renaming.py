@@ -1,0 +1,53 @@
+"""`fs.task.rename`: a plugin gives a failed task's file another name in the save folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.finalize.watch import Watch
+from hookrun.journal.store.tasks import unknown_task
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
+from hookrun.supervisor.downloads.tasks.ledger import Ledger
+from hookrun.supervisor.downloads.tasks.recovery import Recovery
+
+
+@dataclass(frozen=True)
+class Renaming:
+    leases: Leases
+    ledger: Ledger
+    finalizer: Finalizer
+    recovery: Recovery
+
+    async def run(self, task_id: str, path: str, name: str, progressed: Callable[[], None]) -> str:
+        """The file's new path."""
+        # The holder may be a finalize that is waiting for this very plugin's lane.
+        if self.leases.is_taken(task_id):
+            problem = "the task's file is being worked on; try again later"
+            raise HookError(HostCode.TASK_CONFLICT, problem, retryable=True)
+        return await self.leases.run(task_id, partial(self._rename, path, name, progressed))
+
+    async def _rename(
+        self, path: str, name: str, progressed: Callable[[], None], lease: Lease
+    ) -> str:
+        task = self.ledger.stored(lease)
+        if task is None:
+            raise unknown_task(lease.task_id)
+        if task.status != "error":
+            raise HookError(HostCode.TASK_CONFLICT, f"the task is {task.status} by now")
+        if task.file_path != path:
+            raise HookError(HostCode.TASK_CONFLICT, "the task has another file by now")
+        if task.mode != "move":
+            problem = f"the task's file must stay where it is: its mode is {task.mode}"
+            raise HookError(HostCode.TASK_CONFLICT, problem)
+        watch = Watch(progress=lambda _: progressed(), cancelled=lease.stopping.is_set)
+        try:
+            renamed = await lease.in_thread(
+                partial(self.finalizer.rename, task, name, watch, claims=lease.claims)
+            )
+        finally:
+            await self.recovery.reflect(lease, self.recovery.entry(lease))
+        assert renamed.file_path
+        return renamed.file_path

@@ -1,0 +1,280 @@
+"""Decides whose deliveries run, and keeps the tables up to date with what became of them.
+
+One loop does all the writing. Each pass records the turns that ended and claims rows for the
+workers that are free, in one commit. It runs when a commit may have added work, when a turn ends
+or its news has lingered, and when something falls due; with nothing to do it has no timer.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from contextlib import suppress
+from typing import Final
+
+from hookrun.journal.store.delivery_leases import ClaimDue, ReclaimLeases, SettleLease
+from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
+from hookrun.journal.store.delivery_quotas import ReconcileLedger
+from hookrun.journal.store.delivery_reports import backlog
+from hookrun.journal.store.store import Store
+from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.deliveries import Drained
+from hookrun.protocol.errors import HookError
+from hookrun.supervisor.clock import Clock, Timer, unix_ms
+from hookrun.supervisor.events.attempt import Attempts, Setback
+from hookrun.supervisor.events.changes import Changes
+from hookrun.supervisor.events.turn import Turn
+from hookrun.supervisor.registry import Registry
+
+# How long news waits for more to share its commit. Real time, like the writer's waits.
+_LINGER: Final = 0.05
+# Seconds before trying again after trouble that is the host's own.
+_RESPITE: Final = 5.0
+
+_logger = logging.getLogger("hookrun.delivery")
+
+
+class Scheduler:
+    def __init__(
+        self,
+        store: Store,
+        registry: Registry,
+        attempts: Attempts,
+        policy: DeliveryPolicy,
+        clock: Clock,
+        changes: Changes,
+    ) -> None:
+        self._store = store
+        self._registry = registry
+        self._attempts = attempts
+        self._policy = policy
+        self._clock = clock
+        self._changes = changes
+        self._turns: dict[str, Turn] = {}
+        self._resting: dict[str, int] = {}
+        self._last_served = ""
+        self._tally: Counter[str] = Counter()
+        self._drains: list[asyncio.Future[None]] = []
+        self._flushes: list[asyncio.Event] = []
+        self._wanted = asyncio.Event()
+        self._loop: asyncio.Task[None] | None = None
+        self._starting = asyncio.Lock()
+        self._alarm: Timer | None = None
+        self._linger: Timer | None = None
+        self._lingered = False
+        self._troubled = False
+        self._closing = False
+
+    async def start(self) -> None:
+        """Take over the backlog, without waiting for any of it. A repeat does nothing."""
+        async with self._starting:
+            if self._loop or self._closing:
+                return
+            write = self._store.writer.write
+            await asyncio.gather(write(ReconcileLedger(self._policy)), write(ReclaimLeases()))
+            self._loop = asyncio.create_task(self._run(), name="hookrun-deliveries")
+            self.wake()
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    async def drain(self, timeout: float | None = None) -> Drained:
+        """Return once nothing is due or running. The timeout is in seconds of real time."""
+        before = self._tally.copy()
+        await self.start()
+        if self._closing:
+            raise _closed()
+        quiet = asyncio.get_running_loop().create_future()
+        self._drains.append(quiet)
+        self.wake()
+        try:
+            await asyncio.wait_for(quiet, timeout)
+        except TimeoutError:
+            message = f"Deliveries were still running after {timeout:g} s. None is lost."
+            raise HookError(HostCode.TIMEOUT, message, retryable=True) from None
+        finally:
+            self._drains.remove(quiet)
+        with storage_errors():
+            remaining, next_attempt_at = backlog(self._store.db)
+        done = self._tally - before
+        return Drained(
+            delivered=done["delivered"],
+            failed=done["failed"],
+            dead_letters=done["dead_letter"],
+            remaining=remaining,
+            next_attempt_at=next_attempt_at,
+        )
+
+    async def flush(self, plugin_id: str) -> None:
+        """Record what the plugin has done, so that a policy change buries nothing it delivered."""
+        turn = self._turns.get(plugin_id)
+        if turn and turn.news and not self._closing:
+            self._flushes.append(flushed := asyncio.Event())
+            self.wake()
+            await flushed.wait()
+
+    async def close(self, budget: float) -> None:
+        """Deliver what is due for up to `budget` seconds, then hand back the rest unharmed."""
+        try:
+            if self._loop and budget > 0:
+                with suppress(HookError):
+                    await self.drain(budget)
+        finally:
+            self._closing = True
+            for turn in self._turns.values():
+                turn.task.cancel()
+            self.wake()
+            if self._loop:
+                await asyncio.shield(self._loop)
+
+    async def _run(self) -> None:
+        while not self._closing:
+            await self._wanted.wait()
+            self._wanted.clear()
+            await self._pass()
+        for turn in self._turns.values():
+            turn.task.cancel()
+        if self._turns:
+            await asyncio.wait([turn.task for turn in self._turns.values()])
+            await self._pass()
+        for turn in self._turns.values():
+            turn.cell.revoke_nowait()
+        for flushed in self._flushes:
+            flushed.set()
+        self._disarm()
+        self._stop_lingering()
+        self._end_drains(_closed())
+
+    async def _pass(self) -> None:
+        self._disarm()
+        flushes, self._flushes = self._flushes, []
+        all_news, self._lingered = self._lingered or self._troubled or bool(flushes), False
+        # The writer is FIFO, so the claim sees the settlements sent just before it.
+        settling = [
+            self._settle(turn)
+            for turn in self._turns.values()
+            if turn.task.done() or (all_news and turn.news) or self._until_renewal(turn) <= 0
+        ]
+        busy = {plugin_id for plugin_id, turn in self._turns.items() if not turn.task.done()}
+        results = await asyncio.gather(*settling, self._claim(busy), return_exceptions=True)
+        for flushed in flushes:
+            flushed.set()
+        trouble = next((each for each in results if isinstance(each, BaseException)), None)
+        due = results[-1]
+        if trouble:
+            # The news stays with its turn, so it is the receipt that is tried again, not the hook.
+            if not self._troubled:
+                _logger.error("Deliveries are held up: %s", trouble)
+            self._end_drains(trouble)
+            delays = [_RESPITE]
+        else:
+            if self._troubled:
+                self.wake()
+            delays = [(due - unix_ms(self._clock)) / 1000] if isinstance(due, int) else []
+            delays += [self._until_renewal(turn) for turn in self._turns.values()]
+        self._troubled = trouble is not None
+        if delays:
+            self._alarm = self._clock.call_later(max(min(delays), 0), self.wake)
+        if not self._turns:
+            self._stop_lingering()
+            if not self._wanted.is_set():
+                self._end_drains(None)
+
+    def _until_renewal(self, turn: Turn) -> float:
+        return turn.renewed_at + self._policy.lease / 3 - self._clock.monotonic()
+
+    async def _settle(self, turn: Turn) -> None:
+        plugin_id, ended, began = turn.lease.plugin_id, turn.task.done(), self._clock.monotonic()
+        report = SettleLease(
+            token=turn.lease.token,
+            plugin_id=plugin_id,
+            settlements=tuple(turn.news.values()),
+            release=ended,
+            now_ms=unix_ms(self._clock),
+            policy=self._policy,
+        )
+        if ended and turn.setback:
+            self._resting[plugin_id] = report.now_ms + ms(_RESPITE)
+        settled = await self._store.writer.write(report, [turn.cell.claim()])
+        turn.renewed_at = began
+        turn.stopping = not settled.held
+        for sent in report.settlements:
+            if turn.news[sent.seq] is sent:
+                del turn.news[sent.seq]
+        for each in settled.recorded:
+            self._tally[each.status] += 1
+            self._tally["failed"] += each.failed
+            if each.status == "dead_letter":
+                _logger.warning("A delivery to %s is now a dead letter: %s", plugin_id, each.reason)
+        self._changes.announce()
+        if ended:
+            turn.cell.revoke_nowait()
+            if self._turns[plugin_id] is turn:
+                del self._turns[plugin_id]
+            if turn.setback and turn.setback[0] is Setback.STORAGE:
+                raise turn.setback[1]
+
+    async def _claim(self, busy: set[str]) -> int | None:
+        if self._closing:
+            return None
+        if self._troubled:
+            # A turn whose news is stuck keeps its place, even once its lease has run out.
+            busy = set(self._turns)
+        now = unix_ms(self._clock)
+        self._resting = {key: until for key, until in self._resting.items() if until > now}
+        plugins = self._registry.snapshot().plugins
+        claimed = await self._store.writer.write(
+            ClaimDue(
+                lanes=self._policy.workers - len(busy),
+                after=self._last_served,
+                busy=frozenset(busy),
+                resting=dict(self._resting),
+                now_ms=now,
+                policy=self._policy,
+            )
+        )
+        for lease in claimed.leases:
+            plugin = plugins.get(lease.plugin_id)
+            turn = Turn(
+                lease, plugin, self._registry, self._attempts, self._clock, self._progressed
+            )
+            turn.task.add_done_callback(lambda _: self.wake())
+            self._turns[lease.plugin_id] = turn
+            self._last_served = lease.plugin_id
+        if claimed.expired:
+            self._tally["dead_letter"] += claimed.expired
+            self._changes.announce()
+        if claimed.next_due is not None and claimed.next_due <= now:
+            self.wake()
+        return claimed.next_due
+
+    def _progressed(self) -> None:
+        if not self._linger:
+            self._linger = asyncio.get_running_loop().call_later(_LINGER, self._linger_over)
+
+    def _linger_over(self) -> None:
+        self._linger, self._lingered = None, True
+        self.wake()
+
+    def _disarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
+    def _stop_lingering(self) -> None:
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
+
+    def _end_drains(self, error: BaseException | None) -> None:
+        for quiet in self._drains:
+            if quiet.done():
+                continue
+            if error:
+                quiet.set_exception(error)
+            else:
+                quiet.set_result(None)
+
+
+def _closed() -> HookError:
+    return HookError(HostCode.NOT_RUNNING, "The supervisor is closing.", retryable=True)

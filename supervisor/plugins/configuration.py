@@ -1,0 +1,137 @@
+"""Saving a plugin's settings: checked against its schema, with secrets sealed."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from typing import Any, Final
+
+import msgspec
+from msgspec import UNSET
+
+from hookrun.journal.store.plugin_config import SaveConfig, Sealed, stored_config
+from hookrun.protocol.bounds import check_json
+from hookrun.protocol.codes.packages import ConfigCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB
+from hookrun.protocol.manifest.model import Manifest, Schema
+from hookrun.protocol.plugins import Plugin
+from hookrun.supervisor.capabilities.config import effective_value
+from hookrun.supervisor.capabilities.config_values import secret_keys
+from hookrun.supervisor.capabilities.schemas import Schemas
+from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.registry import InstalledPlugin
+
+# A change carries the old values and the new ones to the worker in one message.
+CONFIG_BYTES: Final = 512 * KIB
+
+
+def schema_of(manifest: Manifest, key: str) -> Schema | None:
+    """An undeclared key is more likely a typo than a setting, unless the schema says otherwise."""
+    if key in manifest.settings:
+        return manifest.settings[key]
+    others = (manifest.config_schema or {}).get("additionalProperties", False)
+    return others if isinstance(others, dict) else {} if others else None
+
+
+class Configuration:
+    def __init__(self, repository: PluginRepository, schemas: Schemas, secrets: Secrets) -> None:
+        self._repository = repository
+        self._schemas = schemas
+        self._secrets = secrets
+
+    async def configure(
+        self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str]
+    ) -> Plugin:
+        repository = self._repository
+
+        async def change() -> Plugin:
+            before = repository.registry.require(plugin_id)
+            await self._check(before, values, unset)
+            sealed = await asyncio.to_thread(self._seal, before, values)
+            kept = {key: value for key, value in before.config.items() if key not in unset}
+            if len(msgspec.json.encode(kept | sealed)) > CONFIG_BYTES:
+                raise _invalid(plugin_id, [f"all settings together exceed {CONFIG_BYTES:,} bytes"])
+            try:
+                await self._save(SaveConfig(plugin_id, sealed, list(unset)))
+            finally:
+                after = repository.registry.require(plugin_id)
+                changes = self._changes(before, after, [*values, *unset])
+                repository.runtime.config_changed(plugin_id, changes)
+            return await repository.describe(plugin_id)
+
+        return await repository.turns.take(plugin_id, change)
+
+    async def seal_exposed(self, plugin: InstalledPlugin) -> None:
+        """An upgrade can make a secret of a setting that is stored in the clear."""
+        exposed = {
+            key: plugin.config[key]
+            for key in secret_keys(plugin.manifest)
+            if key in plugin.config and not isinstance(plugin.config[key], Sealed)
+        }
+        if exposed:
+            sealed = await asyncio.to_thread(self._seal, plugin, exposed)
+            await self._save(SaveConfig(plugin.id, sealed))
+
+    async def _save(self, write: SaveConfig) -> None:
+        store, registry = self._repository.store, self._repository.registry
+        try:
+            await store.writer.write(write)
+        finally:
+            registry.update_config(write.plugin_id, stored_config(store.db, write.plugin_id))
+
+    async def _check(
+        self, plugin: InstalledPlugin, values: Mapping[str, Any], unset: Collection[str]
+    ) -> None:
+        manifest = plugin.manifest
+        try:
+            check_json("values", values)
+        except ValueError as error:
+            raise _invalid(plugin.id, [str(error)]) from None
+        problems = []
+        for key in [*values, *(key for key in unset if key not in plugin.config)]:
+            if (schema := schema_of(manifest, key)) is None:
+                known = ", ".join(manifest.settings) or "none"
+                problems.append(f"{key[:64]!r} is not one of its settings, which are: {known}")
+            elif key in values:
+                found = await self._schemas.problems(schema, values[key], plugin.id)
+                problems += [problem.replace("`$", f"`{key}", 1) for problem in found]
+        if problems:
+            raise _invalid(plugin.id, problems)
+
+    def _seal(self, plugin: InstalledPlugin, values: Mapping[str, Any]) -> dict[str, Any]:
+        secret = secret_keys(plugin.manifest)
+        return {
+            key: self._secrets.seal(plugin.id, key, value) if key in secret else value
+            for key, value in values.items()
+        }
+
+    def _changes(
+        self, before: InstalledPlugin, after: InstalledPlugin, keys: list[str]
+    ) -> list[dict[str, Any]]:
+        changes = []
+        for key in dict.fromkeys(keys):
+            old, new = self._readable(before, key), self._readable(after, key)
+            # As JSON, because Python holds True equal to 1.
+            if _as_json(old) != _as_json(new):
+                change = {"key": key, "oldValue": old, "newValue": new}
+                changes.append({name: it for name, it in change.items() if it is not UNSET})
+        return changes
+
+    def _readable(self, plugin: InstalledPlugin, key: str) -> Any:
+        try:
+            return effective_value(plugin, key, self._secrets)
+        except HookError:
+            return UNSET  # Setting a secret again is how one recovers from a lost key.
+
+
+def _invalid(plugin_id: str, problems: list[str]) -> HookError:
+    return HookError(
+        ConfigCode.INVALID,
+        f"Nothing was saved: {'; '.join(problems[:5])}.",
+        plugin_id=plugin_id,
+        details={"problems": problems},
+    )
+
+
+def _as_json(value: Any) -> bytes | None:
+    return None if value is UNSET else msgspec.json.encode(value, order="sorted")

@@ -1,0 +1,76 @@
+"""Which files of an author's folder make up the package."""
+
+import glob
+import os
+import posixpath
+import stat
+from pathlib import Path
+from typing import Final
+
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.document import DOCUMENT_BYTES
+from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest
+from hookrun.supervisor.plugins.archive import BUNDLE, UNPACKED_BYTES, Files, check_name, too_large
+
+EXTRAS: Final = (BUNDLE, "icon.png", "LICENSE", "README.md", "CHANGELOG.md")
+
+
+def read_limited(path: Path, limit: int) -> bytes | None:
+    """The bytes of a regular file; None if there is none. A pipe is never waited for."""
+    try:
+        with open(path, "rb", opener=lambda at, flags: os.open(at, flags | os.O_NONBLOCK)) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return None
+            data = file.read(limit + 1)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    except OSError as error:
+        raise HookError(
+            InstallCode.SOURCE_UNAVAILABLE, f"Cannot read {path}: {error.strerror}."
+        ) from None
+    if len(data) > limit:
+        raise too_large(str(path), limit)
+    return data
+
+
+def read_manifest(folder: Path) -> bytes:
+    data = _read_inside(folder, MANIFEST_FILE, DOCUMENT_BYTES)
+    if data is None:
+        raise HookError(
+            InstallCode.MANIFEST_NOT_AT_ROOT,
+            f"{folder} has no {MANIFEST_FILE}. Name the folder that holds it.",
+        )
+    return data
+
+
+def read_folder(folder: Path, manifest_data: bytes, manifest: Manifest) -> Files:
+    """The manifest, what it names, and the usual extras. Sources and `node_modules` stay out."""
+    names = {manifest.main, *EXTRAS}
+    if manifest.icon and not (icon := posixpath.normpath(manifest.icon)).startswith(("/", "..")):
+        names.add(icon)
+    if manifest.l10n:
+        # Unlike `Path.glob`, it takes a folder that cannot be read for an empty one.
+        locales = glob.glob("*.json", root_dir=folder / manifest.l10n)
+        names.update(Path(manifest.l10n, name).as_posix() for name in locales)
+    files = {MANIFEST_FILE: manifest_data}
+    size = len(manifest_data)
+    for name in sorted(names - {MANIFEST_FILE}):
+        if (data := _read_inside(folder, name, UNPACKED_BYTES)) is not None:
+            check_name(name)
+            files[name] = data
+            if (size := size + len(data)) > UNPACKED_BYTES:
+                raise too_large("The package", UNPACKED_BYTES)
+    return files
+
+
+def _read_inside(folder: Path, name: str, limit: int) -> bytes | None:
+    if "\0" in name:
+        return None
+    path = Path(os.path.realpath(folder / name))
+    if not path.is_relative_to(os.path.realpath(folder)):
+        raise HookError(
+            InstallCode.ZIP_SYMLINK,
+            f"{name!r} is a link to something outside {folder}. Copy the file in.",
+        )
+    return read_limited(path, limit)

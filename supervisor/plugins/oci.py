@@ -1,0 +1,157 @@
+"""The source that is an artifact in an OCI registry.
+
+The locator's digest names the manifest, and the manifest's digests name everything else, so the
+registry is trusted for nothing. It may not redirect, and a challenge is never answered.
+"""
+
+import asyncio
+import re
+from typing import Annotated, Final, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB
+from hookrun.supervisor.net.route import Location
+from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, too_large
+from hookrun.supervisor.plugins.credentials import authorization
+from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched, check_digest
+from hookrun.supervisor.plugins.https import Client, connect, refused
+from hookrun.supervisor.settings.network import NetworkSettings
+from hookrun.supervisor.settings.packages import PackageSettings
+
+MANIFEST_TYPE: Final = "application/vnd.oci.image.manifest.v1+json"
+INDEX_TYPE: Final = "application/vnd.oci.image.index.v1+json"
+CONFIG_TYPE: Final = "application/vnd.hookrun.plugin.config.v1+json"
+PACKAGE_TYPE: Final = "application/vnd.hookrun.plugin.v1+zip"
+SIGNATURE_TYPE: Final = "application/vnd.hookrun.plugin.signature.v1"
+
+DOCUMENT_BYTES: Final = 256 * KIB
+SIGNATURES: Final = 8
+
+_PART = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_LOCATOR: Final = re.compile(rf"oci://([^/@]+)/({_PART}(?:/{_PART})*)@(sha256:[0-9a-f]{{64}})")
+_ADVICE: Final = {
+    **dict.fromkeys((401, 403), "; check its entry in `packages.credentials_file`"),
+    **dict.fromkeys((301, 302, 303, 307, 308), "; a registry may not redirect"),
+}
+
+T = TypeVar("T")
+
+
+class Descriptor(Struct, frozen=True, rename="camel"):
+    media_type: str
+    digest: Annotated[str, Meta(pattern=r"\A[a-z0-9]+:[0-9a-f]+\Z")]
+    size: Annotated[int, Meta(ge=0)]
+    artifact_type: str | None = None
+
+
+class Artifact(Struct, frozen=True, rename="camel"):
+    schema_version: Literal[2]
+    config: Descriptor
+    layers: tuple[Descriptor]
+    subject: Descriptor | None = None
+
+
+class Index(Struct, frozen=True):
+    # Go writes an empty list as null.
+    manifests: list[Descriptor] | None = None
+
+
+class Config(Struct, frozen=True):
+    id: str
+    version: str
+
+
+async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSettings) -> Fetched:
+    parts = _LOCATOR.fullmatch(locator) if len(locator) <= KIB else None
+    if parts is None:
+        raise _invalid("Write it as oci://REGISTRY/NAME@sha256:DIGEST; a tag can be moved")
+    registry, name, digest = parts.groups()
+    if registry not in settings.registries:
+        raise _invalid(f"Add {registry!r} to `packages.registries` to install from it")
+    header = await asyncio.to_thread(authorization, registry, settings)
+    async with connect(settings, network) as client:
+        repository = _Repository(client, f"https://{registry}/v2/{name}", header)
+        artifact = await repository.artifact(digest)
+        config = _decode(
+            await repository.blob(artifact.config, CONFIG_TYPE, DOCUMENT_BYTES), Config
+        )
+        return Fetched(
+            archive=await repository.blob(artifact.layers[0], PACKAGE_TYPE, ARCHIVE_BYTES),
+            source=locator,
+            origin=f"oci://{registry}/{name}",
+            signatures=await repository.signatures(digest),
+            must_be_signed=True,
+            announced=(config.id, config.version),
+        )
+
+
+class _Repository:
+    def __init__(self, client: Client, base: str, authorization: str | None) -> None:
+        self._client = client
+        self._base = base
+        self._headers = {"authorization": authorization} if authorization else {}
+
+    async def artifact(self, digest: str) -> Artifact:
+        data = await self._require(f"manifests/{digest}", MANIFEST_TYPE, DOCUMENT_BYTES)
+        check_digest("The registry's manifest", data, digest.removeprefix("sha256:"))
+        return _decode(data, Artifact)
+
+    async def blob(self, descriptor: Descriptor, media_type: str, limit: int) -> bytes:
+        if descriptor.media_type != media_type:
+            raise _invalid(f"It has {descriptor.media_type[:128]!r} where {media_type} belongs")
+        if descriptor.size > limit:
+            raise too_large(f"The registry's {media_type}", limit)
+        data = await self._require(f"blobs/{descriptor.digest}", "*/*", descriptor.size)
+        check_digest("A blob from the registry", data, descriptor.digest.removeprefix("sha256:"))
+        if len(data) != descriptor.size:
+            raise _invalid(f"Its {media_type} is not the size that its manifest declares")
+        return data
+
+    async def signatures(self, subject: str) -> tuple[bytes, ...]:
+        listing = await self._get(f"referrers/{subject}?artifactType={SIGNATURE_TYPE}", INDEX_TYPE)
+        if listing is None:
+            # A registry without the referrers API keeps the same index under a tag.
+            listing = await self._get(f"manifests/{subject.replace(':', '-')}", INDEX_TYPE)
+        referrers = _decode(listing or b"{}", Index).manifests or []
+        ours = [referrer for referrer in referrers if referrer.artifact_type == SIGNATURE_TYPE]
+        found = [await self._signature(referrer, subject) for referrer in ours[-SIGNATURES:]]
+        return tuple(filter(None, found))
+
+    async def _signature(self, referrer: Descriptor, subject: str) -> bytes | None:
+        try:
+            artifact = await self.artifact(referrer.digest)
+            if artifact.subject and artifact.subject.digest == subject:
+                return await self.blob(artifact.layers[0], SIGNATURE_TYPE, SIGNATURE_BYTES)
+        except HookError as error:
+            # One stale or malformed referrer must not hide a good one. An outage is reported.
+            if error.retryable or error.code == HttpCode.NETWORK:
+                raise
+        return None
+
+    async def _require(self, path: str, accept: str, limit: int) -> bytes:
+        if (data := await self._get(path, accept, limit)) is None:
+            raise refused(Location.parse(f"{self._base}/{path}"), 404)
+        return data
+
+    async def _get(self, path: str, accept: str, limit: int = DOCUMENT_BYTES) -> bytes | None:
+        at = Location.parse(f"{self._base}/{path}")
+        response = await self._client.get(at, limit, {**self._headers, "accept": accept})
+        if response.status not in (200, 404):
+            raise refused(at, response.status, _ADVICE.get(response.status, ""))
+        return response.body if response.status == 200 else None
+
+
+def _decode(data: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise _invalid(f"Its {shape.__name__.lower()} is malformed: {error}") from None
+
+
+def _invalid(advice: str) -> HookError:
+    return HookError(InstallCode.SOURCE_INVALID, f"This OCI source cannot be used. {advice}.")
