@@ -3,6 +3,7 @@
 import { SETTINGS, send, take, toJson } from "./bridge.js";
 import { openEntry } from "./entry.js";
 import { ABORTED, BAD_ARGS, coded, describeFailure, isOutOfMemory } from "./errors.js";
+import { plugin } from "./plugin.js";
 
 const DEFAULT_CODES = {
   cancelled: ABORTED,
@@ -163,4 +164,13 @@ function tooLarge(call, size) {
     `${call.kind.method}: ${data} does not fit in the plugin's heap; ` +
     "work in smaller pieces, or raise `requestedHeapMB`"
   );
+}
+
+/** Finish a namespace whose `available` flag the supervisor decides. */
+export function namespace(name, members) {
+  Object.defineProperty(members, "available", {
+    get: () => plugin.available.includes(name) && (openEntry.available?.includes(name) ?? true),
+    enumerable: true,
+  });
+  return Object.freeze(members);
 }

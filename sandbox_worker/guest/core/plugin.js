@@ -1,7 +1,5 @@
 // What the supervisor has said about this plugin and its host: the `Load` message, kept current.
 
-import { openEntry } from "./entry.js";
-
 export const plugin = {
   filename: "",
   app: {},
@@ -9,12 +7,3 @@ export const plugin = {
   available: [],
   ffmpegVersion: undefined,
 };
-
-/** Finish a namespace whose `available` flag the supervisor decides. */
-export function namespace(name, members) {
-  Object.defineProperty(members, "available", {
-    get: () => plugin.available.includes(name) && (openEntry.available?.includes(name) ?? true),
-    enumerable: true,
-  });
-  return Object.freeze(members);
-}

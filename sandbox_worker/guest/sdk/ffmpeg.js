@@ -1,7 +1,7 @@
 // A launcher returns its handle at once. Behind it is one call that lasts as long as the job.
 
-import { capability } from "../core/calls.js";
-import { namespace, plugin } from "../core/plugin.js";
+import { capability, namespace } from "../core/calls.js";
+import { plugin } from "../core/plugin.js";
 import { abortSignal, createSignal } from "../globals/abort.js";
 
 let lastJobNumber = 0;

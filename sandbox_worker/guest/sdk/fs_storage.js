@@ -1,6 +1,5 @@
 import { toAttachment } from "../core/bytes.js";
-import { capability } from "../core/calls.js";
-import { namespace } from "../core/plugin.js";
+import { capability, namespace } from "../core/calls.js";
 import { TextDecoder } from "../globals/text.js";
 
 const byPath = (path) => ({ args: { path } });

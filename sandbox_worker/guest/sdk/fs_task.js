@@ -1,6 +1,5 @@
-import { capability } from "../core/calls.js";
+import { capability, namespace } from "../core/calls.js";
 import { openEntry } from "../core/entry.js";
-import { namespace } from "../core/plugin.js";
 
 const readChunk = capability("fs.task.read", {
   request: (reader, maxBytes, signal) => ({ args: { reader, maxBytes }, signal }),

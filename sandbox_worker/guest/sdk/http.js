@@ -1,7 +1,6 @@
 import { toJson } from "../core/bridge.js";
 import { toAttachment } from "../core/bytes.js";
-import { capability } from "../core/calls.js";
-import { namespace } from "../core/plugin.js";
+import { capability, namespace } from "../core/calls.js";
 
 function headerPairs(headers) {
   if (typeof headers !== "object") throw new TypeError("`headers` must be a list or an object");

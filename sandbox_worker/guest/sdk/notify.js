@@ -1,5 +1,4 @@
-import { capability } from "../core/calls.js";
-import { namespace } from "../core/plugin.js";
+import { capability, namespace } from "../core/calls.js";
 
 export const notify = namespace("notify", {
   show: capability("notify.show", {

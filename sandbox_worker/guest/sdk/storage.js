@@ -1,8 +1,7 @@
 import { toJson } from "../core/bridge.js";
 import { toAttachment } from "../core/bytes.js";
-import { capability } from "../core/calls.js";
+import { capability, namespace } from "../core/calls.js";
 import { coded, isOutOfMemory } from "../core/errors.js";
-import { namespace } from "../core/plugin.js";
 
 const OVER_QUOTA = { requestTooLarge: "plugin.storage.quota_exceeded" };
 
