@@ -1,4 +1,4 @@
-"""Points a bundle's imports of the SDK at our module, and changes nothing else.
+"""Makes one module of the SDK, and points a bundle's imports of the SDK at it.
 
 The binding calls every module `<input>`, and importing that name finds the first one: the SDK. Text
 that merely looks like an import may sit in a string, a template, a comment or a regular expression.
@@ -8,6 +8,7 @@ a real specifier and a syntax error anywhere else.
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 SDK_SPECIFIER = "motrix:plugin-api"
 MODULE_NAME = "<input>"
@@ -22,6 +23,30 @@ _CANDIDATE = re.compile(
 # A comment in code. Its line break, backtick or end closes anything else, just before an `@`.
 _ONLY_IN_CODE = "/*\n@`@*/"
 _ONLY_IN_AN_IMPORT = "with{}" + _ONLY_IN_CODE
+
+_ROOT = Path(__file__).with_name("guest") / "api.js"
+_IMPORT = re.compile(r'^import (?:\{[^}]*\} from )?"(\.[^"]+)";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export (?=const|let|class|function|async)", re.MULTILINE)
+
+
+def link_sdk() -> str:
+    """Each file after those it imports.
+
+    The files are ordinary ES modules, so editors and linters understand them, but the binding has
+    no module loader. They end up sharing one scope: top-level names must be unique, imports cannot
+    be renamed, and only the export list of `api.js` survives.
+    """
+    seen: set[Path] = set()
+
+    def link(path: Path) -> str:
+        if path in seen:
+            return ""
+        seen.add(path)
+        source = path.read_text(encoding="utf-8")
+        imported = [link((path.parent / name).resolve()) for name in _IMPORT.findall(source)]
+        return "".join(imported) + _EXPORT.sub("", _IMPORT.sub("", source))
+
+    return link(_ROOT.resolve())
 
 
 def find_imports(source: str, parses: Callable[[str], bool]) -> list[int]:

@@ -9,8 +9,13 @@ import quickjs
 from hookrun.protocol import limits
 from hookrun.protocol.calls.crypto import RANDOM_BYTES
 from hookrun.sandbox_worker.bridge import Bridge
-from hookrun.sandbox_worker.bundle import MODULE_NAME, SDK_SPECIFIER, find_imports, redirect_imports
-from hookrun.sandbox_worker.linker import link_sdk
+from hookrun.sandbox_worker.bundle import (
+    MODULE_NAME,
+    SDK_SPECIFIER,
+    find_imports,
+    link_sdk,
+    redirect_imports,
+)
 from hookrun.sandbox_worker.rejections import track_rejections
 
 # Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.

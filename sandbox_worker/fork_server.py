@@ -6,7 +6,10 @@ import resource
 import select
 import signal
 import socket
+import sys
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import msgspec
@@ -27,6 +30,8 @@ from hookrun.protocol.forking import (
 )
 from hookrun.sandbox_worker import kernel
 from hookrun.sandbox_worker.confine import confine, keep_only
+from hookrun.sandbox_worker.engine import Engine
+from hookrun.sandbox_worker.session import serve
 
 # What a confined worker does with its socket and its heap size in MiB.
 Work = Callable[[socket.socket, int], None]
@@ -38,6 +43,20 @@ _OPEN_FILES = 8192
 
 _Process = multiprocess.get_context("fork").Process
 _decode_order = msgspec.json.Decoder(Order).decode
+
+
+def main(time_zone: str) -> None:
+    """Where the supervisor starts it. Its control socket is standard input."""
+    # An application's blocked and ignored signals survive exec.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # Workers cannot read the zone's file. While TZ is set and unchanged, libc does not try again.
+    os.environ.clear()
+    os.environ["TZ"] = time_zone
+    time.tzset()
+    ForkServer(socket.socket(fileno=sys.stdin.fileno()), partial(serve, Engine())).run()
+    # Nothing is left to save, and the supervisor is waiting: skip the interpreter's teardown.
+    os._exit(0)
 
 
 class ForkServer:

@@ -13,9 +13,8 @@ from hookrun.cli.drills.outcome import Options, Outcome
 from hookrun.cli.drills.volumes import SECOND_DEVICE, Volume
 from hookrun.cli.output import say
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.disk import Disk, FinalizePolicy
 from hookrun.journal.finalize.errors import coded_errors
-from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.probe import examine
 
 _NFS: Final = Volume(noreplace=False)

@@ -10,7 +10,7 @@ from hookrun.journal.finalize.errors import Changed, Mismatch, coded_errors, off
 from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.moves import Moves
-from hookrun.journal.finalize.rules import NO_TARGET, Fact, Is, Step, decide
+from hookrun.journal.finalize.rules import NO_TARGET, Action, Fact, Is, decide
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.host import HostCode
@@ -21,7 +21,7 @@ from hookrun.protocol.finalize import Slot
 _MOST_STEPS: Final = 1000
 
 
-class Attempt:
+class FileCommit:
     """Its methods raise `Mismatch` for the caller to quarantine, and otherwise `HookError`."""
 
     def __init__(self, disk: Disk, book: Logbook, layout: Layout, *, wary: bool = False) -> None:
@@ -29,7 +29,7 @@ class Attempt:
         self._layout = layout
         # Take a missing or empty folder for a volume that will be back.
         self._wary = wary
-        self._step: Step | None = None
+        self._step: Action | None = None
         self._watch = layout.inspector.watch
         self._backing_out = False
         layout.inspector.watch = Watch(self._watch.progress, self._should_stop)
@@ -37,26 +37,26 @@ class Attempt:
         names: list[Slot] = ["target", "source"] if book.row.recovered else ["source"]
         unsynced = [s for s in names if (held := layout.folders[s]) and not held.is_read_only()]
         self._moves = moves = Moves(disk, book, layout, unsynced)
-        self._acts: dict[Step, Callable[[], None]] = {
-            Step.BUILD_STAGE: moves.build_stage,
-            Step.SET_SOURCE_ASIDE: moves.set_source_aside,
-            Step.INSTALL: moves.install,
-            Step.RETARGET: moves.retarget,
-            Step.COMMIT: moves.commit,
-            Step.WITHDRAW: moves.withdraw,
-            Step.MOVE_BACK: moves.move_back,
-            Step.RESTORE: moves.restore,
-            Step.RELEASE_CLAIM: moves.release_claim,
-            Step.SCRAP_STAGE: moves.scrap_stage,
-            Step.UNLINK_STAGE: moves.unlink_stage,
-            Step.DROP_ASIDE: moves.drop_aside,
-            Step.RECORD_PREPARED: partial(moves.record, phase="prepared"),
-            Step.RECORD_STAGED: partial(moves.record, phase="target_staged"),
-            Step.RECORD_PRESERVED: partial(moves.record, phase="source_preserved"),
-            Step.RECORD_INSTALLED: moves.record_installed,
-            Step.RECORD_RETIRED: partial(moves.record, phase="source_retired"),
-            Step.FINISH: partial(moves.record, state="completed", phase="cleaned", problem=None),
-            Step.GIVE_UP: partial(moves.record, state="rolled_back"),
+        self._acts: dict[Action, Callable[[], None]] = {
+            Action.BUILD_STAGE: moves.build_stage,
+            Action.SET_SOURCE_ASIDE: moves.set_source_aside,
+            Action.INSTALL: moves.install,
+            Action.RETARGET: moves.retarget,
+            Action.COMMIT: moves.commit,
+            Action.WITHDRAW: moves.withdraw,
+            Action.MOVE_BACK: moves.move_back,
+            Action.RESTORE: moves.restore,
+            Action.RELEASE_CLAIM: moves.release_claim,
+            Action.SCRAP_STAGE: moves.scrap_stage,
+            Action.UNLINK_STAGE: moves.unlink_stage,
+            Action.DROP_ASIDE: moves.drop_aside,
+            Action.RECORD_PREPARED: partial(moves.record, phase="prepared"),
+            Action.RECORD_STAGED: partial(moves.record, phase="target_staged"),
+            Action.RECORD_PRESERVED: partial(moves.record, phase="source_preserved"),
+            Action.RECORD_INSTALLED: moves.record_installed,
+            Action.RECORD_RETIRED: partial(moves.record, phase="source_retired"),
+            Action.FINISH: partial(moves.record, state="completed", phase="cleaned", problem=None),
+            Action.GIVE_UP: partial(moves.record, state="rolled_back"),
         }
 
     def commit(self) -> None:
@@ -75,7 +75,7 @@ class Attempt:
             self._drive(undo=undo)
         except HookError as error:
             # An unfinished copy may be what fills the disk.
-            passing = error.retryable and self._step is not Step.BUILD_STAGE
+            passing = error.retryable and self._step is not Action.BUILD_STAGE
             if undo or passing or error.code == HostCode.TASK_CANCELLED:
                 raise
             self._back_out(error)
@@ -113,7 +113,7 @@ class Attempt:
         message = "Something keeps changing the task's files or taking its name. Try again."
         raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
 
-    def _decide(self, *, undo: bool) -> Step:
+    def _decide(self, *, undo: bool) -> Action:
         seen: dict[Fact, bool] = {}
 
         def holds(fact: Fact) -> bool:
@@ -123,9 +123,9 @@ class Attempt:
 
         plan, phase = self._book.plan, self._book.row.phase
         step = decide(plan.route, phase, holds, keeps_source=plan.keeps_source, undo=undo)
-        if step is Step.DROP_ASIDE and holds(NO_TARGET):
+        if step is Action.DROP_ASIDE and holds(NO_TARGET):
             self._wait_if_offline()
-        if step is not Step.QUARANTINE:
+        if step is not Action.QUARANTINE:
             return step
         absent = [slot for slot in self._layout.folders if holds((slot, Is.ABSENT))]
         changed = [

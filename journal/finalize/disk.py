@@ -1,4 +1,4 @@
-"""Syncs, and moves that replace nothing, as far as each volume allows."""
+"""Syncs, and moves that replace nothing, as far as each volume and the settings allow."""
 
 import errno
 import os
@@ -6,13 +6,14 @@ import stat
 import threading
 from collections.abc import Callable
 from sys import maxsize
-from typing import Final
+from typing import Annotated, Final, Literal
+
+from msgspec import Meta, Struct
 
 from hookrun.journal.effects import linux
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.errors import UNSUPPORTED, bad_name, naming, refuses_name
 from hookrun.journal.finalize.folders import OPEN_ENTRY, Folder, Spot, closing_fd
-from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.walk import Cursor, Visit, walk
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.finalize import FinalizeCode
@@ -23,6 +24,22 @@ from hookrun.protocol.finalize import ArtifactKind
 _TRUSTED: Final = {0xEF53: "ext4", 0x58465342: "xfs", 0x9123683E: "btrfs", 0x2FC12FC1: "zfs"}
 # syncfs also waits for every other download on the volume, so a small tree is synced file by file.
 SYNCFS_ABOVE: Final = 64
+
+
+class FinalizePolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The `finalize` table of the settings."""
+
+    # "always" rereads the artifact at every check. "changed" reuses a digest, on volumes whose
+    # timestamps can be trusted, while nothing about the artifact has changed.
+    verify: Literal["changed", "always"] = "changed"
+    on_collision: Literal["rename", "fail"] = "rename"
+    max_entries: Annotated[int, Meta(ge=1)] = 1_000_000
+    # Seconds that the application's `quiesce` callback may take.
+    quiesce_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 30
+    # For volumes with neither a no-replace rename nor hard links.
+    allow_placeholder: bool = False
+    # For volumes that cannot sync a directory.
+    allow_reduced_durability: bool = False
 
 
 def is_trusted(fd: int) -> bool:

@@ -6,12 +6,11 @@ from typing import Final, Literal
 from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.disk import Disk, FinalizePolicy
 from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.identity import Inspector
 from hookrun.journal.finalize.plan import Plan, slot_paths, stored_plan
-from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.watch import UNWATCHED
 from hookrun.journal.store.finalize import Row
 from hookrun.protocol.finalize import EntryState, Explanation, JournalEntry, Place

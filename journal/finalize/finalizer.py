@@ -12,8 +12,8 @@ from typing import Final
 from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.finalize.attempt import Attempt
-from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.attempt import FileCommit
+from hookrun.journal.finalize.disk import Disk, FinalizePolicy
 from hookrun.journal.finalize.entries import entry_of
 from hookrun.journal.finalize.errors import Mismatch, coded_errors, offline, unsettled
 from hookrun.journal.finalize.folders import mount_point
@@ -23,10 +23,9 @@ from hookrun.journal.finalize.logbook import Committer as Committer
 from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.names import require_bare_name
 from hookrun.journal.finalize.plan import encode
-from hookrun.journal.finalize.planning import Hold as Hold
+from hookrun.journal.finalize.planning import HeldDownload as HeldDownload
 from hookrun.journal.finalize.planning import HookPlan as HookPlan
 from hookrun.journal.finalize.planning import draw_up
-from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.finalize import Row, list_rows, require_row, row_in_the_way
@@ -59,18 +58,18 @@ class Finalizer:
 
     def hold(
         self, task_id: str, source: str, save_dir: str, watch: Watch, *, resolved: bool = False
-    ) -> Hold:
+    ) -> HeldDownload:
         """Sync and identify a download that nothing writes to any more. The caller closes it.
 
         `resolved` says that both paths were checked without links, so that any link is refused.
         """
         inspector = Inspector(self._disk, watch, reuse=self._disk.policy.verify != "always")
         with coded_errors(task_id):
-            return Hold(source, save_dir, self._home, inspector, resolved=resolved)
+            return HeldDownload(source, save_dir, self._home, inspector, resolved=resolved)
 
     def commit(
         self,
-        hold: Hold,
+        hold: HeldDownload,
         asked: HookPlan,
         committer: Committer | None,
         *,
@@ -109,7 +108,7 @@ class Finalizer:
             layout = Layout(book, hold.inspector, hold.spot.folder, draft.target.folder)
             try:
                 with _noting_problems(book):
-                    Attempt(self._disk, book, layout).commit()
+                    FileCommit(self._disk, book, layout).commit()
             except HookError:
                 if not book.row.committed:
                     raise
@@ -179,7 +178,7 @@ class Finalizer:
             if wary and not (target or book.row.committed):
                 raise offline(f"{os.path.dirname(book.row.target)} is missing")
             layout = Layout(book, Inspector(self._disk, watch, reuse=False), source, target)
-            Attempt(self._disk, book, layout, wary=wary).recover()
+            FileCommit(self._disk, book, layout, wary=wary).recover()
 
 
 @contextmanager

@@ -20,7 +20,8 @@ from hookrun.journal.finalize.errors import (
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.logbook import Logbook
-from hookrun.journal.finalize.planning import bad_output, free_spot
+from hookrun.journal.finalize.names import free_spot
+from hookrun.journal.finalize.planning import bad_output
 from hookrun.journal.finalize.transfer import duplicate, fingerprint, is_covered, prune, scrap
 from hookrun.journal.finalize.walk import expecting_no_change
 from hookrun.protocol.codes.finalize import FinalizeCode

@@ -20,7 +20,7 @@ T = TypeVar("T")
 _ROW_ID: Final = re.compile("[0-9a-f]{16}")
 
 
-class Replacement(Struct, frozen=True, forbid_unknown_fields=True):
+class PlannedReplacement(Struct, frozen=True, forbid_unknown_fields=True):
     """A file that a plugin produced, to be installed instead of the download."""
 
     plugin_id: str
@@ -36,7 +36,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     route: Route
     method: InstallMethod = "noreplace"
     original: Identity
-    replacement: Replacement | None = None
+    replacement: PlannedReplacement | None = None
     contributors: list[str] = []
     # The target must lie beneath this, unless it is the source.
     root: str

@@ -1,8 +1,7 @@
 """Taking hold of a download, and turning what the hooks asked for into a plan."""
 
 import os
-from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Final
@@ -18,9 +17,9 @@ from hookrun.journal.finalize.folders import (
     locate,
     mount_point,
 )
-from hookrun.journal.finalize.identity import Identity, Inspector
-from hookrun.journal.finalize.names import folded, numbered
-from hookrun.journal.finalize.plan import Plan, Replacement
+from hookrun.journal.finalize.identity import Inspector
+from hookrun.journal.finalize.names import folded, free_spot
+from hookrun.journal.finalize.plan import Plan, PlannedReplacement
 from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
 from hookrun.journal.store.lock import LOCK_NAME
@@ -34,7 +33,7 @@ _LOCKED: Final = DATABASE_NAME, LOCK_NAME
 
 
 @dataclass(frozen=True)
-class Output:
+class PluginOutput:
     """A file that a plugin produced. Whoever staged it removes it, once the commit has ended."""
 
     plugin_id: str
@@ -47,11 +46,11 @@ class HookPlan:
     target: str
     mode: FinalizeMode = "move"
     contributors: Sequence[str] = ()
-    replacement: Output | None = None
+    replacement: PluginOutput | None = None
     purpose: Purpose = "finalize"
 
 
-class Hold:
+class HeldDownload:
     """A download whose folder is open and whose bytes are known and durable."""
 
     def __init__(
@@ -87,7 +86,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Draft:
+class ReadyPlan:
     """A plan that is ready for the journal."""
 
     plan: Plan
@@ -95,7 +94,7 @@ class Draft:
     warnings: list[Notice]
 
 
-def draw_up(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Draft:
+def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> ReadyPlan:
     """Moves nothing, though it creates the target's folders. `opened` keeps those open."""
     if not hold.inspector.seems_unchanged(hold.spot, hold.identity):
         raise source_changed(hold.shown)
@@ -127,44 +126,10 @@ def draw_up(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Draft
         numbering=numbering,
         mounts=sorted({mount_point(hold.spot.folder.path), mount_point(folder.path)}),
     )
-    return Draft(plan, target, _ignored(hold, asked) if asked.mode == "in_place" else [])
+    return ReadyPlan(plan, target, _ignored(hold, asked) if asked.mode == "in_place" else [])
 
 
-def free_spot(
-    wanted: Spot,
-    artifact: Identity,
-    purpose: Purpose,
-    numbering: bool,
-    max_bytes: int,
-    refused: Collection[str] = (),
-) -> Spot:
-    """A name that looks free. Only the install can prove that it is."""
-
-    def spot(number: int) -> Spot:
-        name = numbered(wanted.name, number, max_bytes, directory=artifact.kind == "directory")
-        return Spot(wanted.folder, name)
-
-    def is_free(number: int) -> bool:
-        return (each := spot(number)).name not in refused and not each.stat()
-
-    if purpose == "rename" and spot(0) != wanted:
-        advice = f"The volume allows names of at most {max_bytes} bytes."
-        raise HookError(FinalizeCode.INVALID_BASENAME, advice)
-    if is_free(0):
-        return spot(0)
-    if purpose == "rename":
-        raise HookError(FinalizeCode.RENAME_TARGET_EXISTS, f"{wanted.name} already exists.")
-    if not numbering:
-        advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
-        raise HookError(FinalizeCode.TARGET_EXISTS, f"{spot(0).path} already exists. {advice}")
-    # Doubling, then halving, so that a thousand namesakes do not cost a million lookups.
-    free = 1
-    while not is_free(free):
-        free *= 2
-    return spot(bisect_left(range(free), True, lo=free // 2 + 1, key=is_free))
-
-
-def _first_route(mode: FinalizeMode, hold: Hold) -> Route:
+def _first_route(mode: FinalizeMode, hold: HeldDownload) -> Route:
     """The cheapest. The volume's own refusals lead on to the others."""
     if mode == "link":
         return "link" if hold.identity.kind == "file" else "link_tree"
@@ -172,7 +137,7 @@ def _first_route(mode: FinalizeMode, hold: Hold) -> Route:
     return "copy" if mode == "copy" or mount_point(hold.path) == hold.path else "rename"
 
 
-def _folder(disk: Disk, hold: Hold, asked: HookPlan, opened: ExitStack) -> Folder:
+def _folder(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> Folder:
     save_dir, target = asked.task.save_dir, asked.target
     if target != os.path.normpath(target) or not is_within(os.path.dirname(target), save_dir):
         raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is not inside the save folder.")
@@ -200,7 +165,9 @@ def _is_one_entry(source: Spot, target: Spot) -> bool:
     )
 
 
-def _replacement(disk: Disk, hold: Hold, output: Output | None) -> Replacement | None:
+def _replacement(
+    disk: Disk, hold: HeldDownload, output: PluginOutput | None
+) -> PlannedReplacement | None:
     if output is None:
         return None
     parent, name = os.path.split(output.path)
@@ -219,7 +186,7 @@ def _replacement(disk: Disk, hold: Hold, output: Output | None) -> Replacement |
         with closing_fd(os.open(output.path, OPEN_ENTRY)) as fd:
             copy_attributes(disk.effects, original, fd)
             disk.effects.fsync(fd)
-    return Replacement(output.plugin_id, os.path.join(folder.path, name), identity)
+    return PlannedReplacement(output.plugin_id, os.path.join(folder.path, name), identity)
 
 
 def bad_output(plugin_id: str, problem: str) -> HookError:
@@ -227,7 +194,7 @@ def bad_output(plugin_id: str, problem: str) -> HookError:
     return HookError(FinalizeCode.STAGING_INVALID, message, plugin_id=plugin_id)
 
 
-def _ignored(hold: Hold, asked: HookPlan) -> list[Notice]:
+def _ignored(hold: HeldDownload, asked: HookPlan) -> list[Notice]:
     notices = []
     if asked.target != hold.shown:
         message = f"Mode in_place left the download where it is, instead of at {asked.target}."

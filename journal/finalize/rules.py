@@ -30,7 +30,7 @@ class Is(Enum):
     CLAIMED = auto()
 
 
-class Step(Enum):
+class Action(Enum):
     BUILD_STAGE = auto()
     SET_SOURCE_ASIDE = auto()
     INSTALL = auto()
@@ -54,7 +54,7 @@ class Step(Enum):
 
 
 Fact = tuple[Slot, Is]
-Rule = tuple[tuple[Fact, ...], Step]
+Rule = tuple[tuple[Fact, ...], Action]
 
 # Within a rule, facts that need only `stat` come before those that read bytes.
 NO_SOURCE: Final[Fact] = "source", Is.ABSENT
@@ -74,74 +74,74 @@ ASIDE: Final[Fact] = "aside", Is.OURS
 
 # Moves that take two calls, caught between them.
 _HALF_MOVES: Final[list[Rule]] = [
-    ((("target", Is.CLAIMED),), Step.RELEASE_CLAIM),
-    ((("source", Is.CLAIMED),), Step.RELEASE_CLAIM),
-    ((("stage", Is.TWIN),), Step.UNLINK_STAGE),
-    ((ANY_ASIDE, ANY_SOURCE, ASIDE, SOURCE), Step.DROP_ASIDE),
+    ((("target", Is.CLAIMED),), Action.RELEASE_CLAIM),
+    ((("source", Is.CLAIMED),), Action.RELEASE_CLAIM),
+    ((("stage", Is.TWIN),), Action.UNLINK_STAGE),
+    ((ANY_ASIDE, ANY_SOURCE, ASIDE, SOURCE), Action.DROP_ASIDE),
 ]
 # Until `target_staged`, a stage is an unfinished copy.
-_SCRAP: Final[Rule] = (ANY_STAGE, SOURCE), Step.SCRAP_STAGE
+_SCRAP: Final[Rule] = (ANY_STAGE, SOURCE), Action.SCRAP_STAGE
 # On a direct route, a stage is a link that was taken back.
-_WITHDRAWN: Final[Rule] = (STAGE, SOURCE), Step.SCRAP_STAGE
+_WITHDRAWN: Final[Rule] = (STAGE, SOURCE), Action.SCRAP_STAGE
 # With the source whole, a copy that has vanished can be made again.
-_START_OVER: Final[Rule] = (NO_STAGE, NO_ASIDE, NO_TARGET, SOURCE), Step.RECORD_PREPARED
+_START_OVER: Final[Rule] = (NO_STAGE, NO_ASIDE, NO_TARGET, SOURCE), Action.RECORD_PREPARED
 
 _IN_PLACE: Final[dict[Phase, list[Rule]]] = {
-    "prepared": [((TARGET,), Step.RECORD_INSTALLED)],
-    "target_installed": [((TARGET,), Step.COMMIT)],
+    "prepared": [((TARGET,), Action.RECORD_INSTALLED)],
+    "target_installed": [((TARGET,), Action.COMMIT)],
 }
 
 _DIRECT: Final[dict[Phase, list[Rule]]] = {
     "prepared": [
         _WITHDRAWN,
-        ((PLACED, TARGET), Step.RECORD_INSTALLED),
-        ((NO_TARGET, SOURCE), Step.INSTALL),
-        ((ANY_TARGET, SOURCE), Step.RETARGET),
-        ((NO_STAGE, TARGET), Step.RECORD_INSTALLED),
+        ((PLACED, TARGET), Action.RECORD_INSTALLED),
+        ((NO_TARGET, SOURCE), Action.INSTALL),
+        ((ANY_TARGET, SOURCE), Action.RETARGET),
+        ((NO_STAGE, TARGET), Action.RECORD_INSTALLED),
     ],
     "target_installed": [
         _WITHDRAWN,
-        ((PLACED, TARGET), Step.COMMIT),
-        ((NO_TARGET, SOURCE), Step.RECORD_PREPARED),
-        ((SOURCE, TARGET), Step.RECORD_PREPARED),
-        ((TARGET,), Step.COMMIT),
+        ((PLACED, TARGET), Action.COMMIT),
+        ((NO_TARGET, SOURCE), Action.RECORD_PREPARED),
+        ((SOURCE, TARGET), Action.RECORD_PREPARED),
+        ((TARGET,), Action.COMMIT),
     ],
 }
 
-_BUILD: Final[list[Rule]] = [_SCRAP, ((NO_STAGE, SOURCE), Step.BUILD_STAGE)]
+_BUILD: Final[list[Rule]] = [_SCRAP, ((NO_STAGE, SOURCE), Action.BUILD_STAGE)]
 _INSTALL_STAGE: Final[list[Rule]] = [
-    ((NO_TARGET, STAGE), Step.INSTALL),
-    ((ANY_TARGET, STAGE), Step.RETARGET),
-    ((NO_STAGE, TARGET), Step.RECORD_INSTALLED),
+    ((NO_TARGET, STAGE), Action.INSTALL),
+    ((ANY_TARGET, STAGE), Action.RETARGET),
+    ((NO_STAGE, TARGET), Action.RECORD_INSTALLED),
 ]
 
 _STAGED: Final[dict[Phase, list[Rule]]] = {
     "prepared": _BUILD,
     "target_staged": [*_INSTALL_STAGE, _START_OVER],
     "target_installed": [
-        ((STAGE,), Step.RECORD_STAGED),
-        ((NO_STAGE, NO_SOURCE, TARGET), Step.COMMIT),
-        ((NO_STAGE, SOURCE, TARGET), Step.COMMIT),
+        ((STAGE,), Action.RECORD_STAGED),
+        ((NO_STAGE, NO_SOURCE, TARGET), Action.COMMIT),
+        ((NO_STAGE, SOURCE, TARGET), Action.COMMIT),
         _START_OVER,
     ],
 }
 
-_RESTORE: Final[Rule] = (NO_SOURCE, ASIDE), Step.RESTORE
+_RESTORE: Final[Rule] = (NO_SOURCE, ASIDE), Action.RESTORE
 
 _REPLACE: Final[dict[Phase, list[Rule]]] = {
     "prepared": _BUILD,
     "target_staged": [
-        ((NO_ASIDE, STAGE, SOURCE), Step.SET_SOURCE_ASIDE),
-        ((ASIDE,), Step.RECORD_PRESERVED),
+        ((NO_ASIDE, STAGE, SOURCE), Action.SET_SOURCE_ASIDE),
+        ((ASIDE,), Action.RECORD_PRESERVED),
     ],
     "source_preserved": [
-        ((NO_ASIDE, SOURCE), Step.RECORD_STAGED),
+        ((NO_ASIDE, SOURCE), Action.RECORD_STAGED),
         *(((ANY_ASIDE, *facts), step) for facts, step in _INSTALL_STAGE),
         _RESTORE,
     ],
     "target_installed": [
-        ((STAGE,), Step.RECORD_STAGED),
-        ((NO_STAGE, ASIDE, TARGET), Step.COMMIT),
+        ((STAGE,), Action.RECORD_STAGED),
+        ((NO_STAGE, ASIDE, TARGET), Action.COMMIT),
         _RESTORE,
     ],
 }
@@ -157,59 +157,59 @@ _FORWARD: Final[dict[Route, dict[Phase, list[Rule]]]] = {
 
 _UNDO_DIRECT: Final[list[Rule]] = [
     _WITHDRAWN,
-    ((NO_STAGE, NO_ASIDE, PLACED, SOURCE, TARGET), Step.WITHDRAW),
-    ((NO_STAGE, NO_ASIDE, NO_TARGET, ANY_SOURCE), Step.GIVE_UP),
-    ((NO_STAGE, NO_ASIDE, SOURCE), Step.GIVE_UP),
+    ((NO_STAGE, NO_ASIDE, PLACED, SOURCE, TARGET), Action.WITHDRAW),
+    ((NO_STAGE, NO_ASIDE, NO_TARGET, ANY_SOURCE), Action.GIVE_UP),
+    ((NO_STAGE, NO_ASIDE, SOURCE), Action.GIVE_UP),
 ]
-_UNDO_RENAME: Final[list[Rule]] = [((NO_SOURCE, TARGET), Step.MOVE_BACK), *_UNDO_DIRECT]
-_UNDO_BUILD: Final[list[Rule]] = [_SCRAP, ((NO_STAGE, NO_ASIDE), Step.GIVE_UP)]
+_UNDO_RENAME: Final[list[Rule]] = [((NO_SOURCE, TARGET), Action.MOVE_BACK), *_UNDO_DIRECT]
+_UNDO_BUILD: Final[list[Rule]] = [_SCRAP, ((NO_STAGE, NO_ASIDE), Action.GIVE_UP)]
 _UNDO_STAGED: Final[list[Rule]] = [
-    ((NO_STAGE, SOURCE, TARGET), Step.WITHDRAW),
-    ((NO_STAGE, ASIDE, TARGET), Step.WITHDRAW),
+    ((NO_STAGE, SOURCE, TARGET), Action.WITHDRAW),
+    ((NO_STAGE, ASIDE, TARGET), Action.WITHDRAW),
     _RESTORE,
-    ((NO_ASIDE, STAGE, SOURCE), Step.RECORD_PREPARED),
-    ((NO_STAGE, NO_ASIDE, SOURCE), Step.RECORD_PREPARED),
+    ((NO_ASIDE, STAGE, SOURCE), Action.RECORD_PREPARED),
+    ((NO_STAGE, NO_ASIDE, SOURCE), Action.RECORD_PREPARED),
 ]
 
-_RETIRED: Final[list[Rule]] = [((ANY_ASIDE,), Step.DROP_ASIDE), ((NO_ASIDE,), Step.FINISH)]
-_SET_ASIDE: Final[Rule] = (ANY_ASIDE,), Step.RECORD_RETIRED
+_RETIRED: Final[list[Rule]] = [((ANY_ASIDE,), Action.DROP_ASIDE), ((NO_ASIDE,), Action.FINISH)]
+_SET_ASIDE: Final[Rule] = (ANY_ASIDE,), Action.RECORD_RETIRED
 _RETIRE_SOURCE: Final[list[Rule]] = [
     _SET_ASIDE,
-    ((NO_SOURCE,), Step.FINISH),
-    ((TWIN_SOURCE,), Step.SET_SOURCE_ASIDE),
+    ((NO_SOURCE,), Action.FINISH),
+    ((TWIN_SOURCE,), Action.SET_SOURCE_ASIDE),
     # The target is read once the source is aside, right before that is removed.
-    ((ANY_TARGET, SOURCE), Step.SET_SOURCE_ASIDE),
+    ((ANY_TARGET, SOURCE), Action.SET_SOURCE_ASIDE),
 ]
 _CLEANUP: Final[dict[Route, list[Rule]]] = {
     # Whatever has the source's name after a rename is somebody else's, unless it is the same inode.
-    "rename": [_SET_ASIDE, ((TWIN_SOURCE,), Step.SET_SOURCE_ASIDE), ((), Step.FINISH)],
+    "rename": [_SET_ASIDE, ((TWIN_SOURCE,), Action.SET_SOURCE_ASIDE), ((), Action.FINISH)],
     "link": _RETIRE_SOURCE,
     "copy": _RETIRE_SOURCE,
-    "replace": [_SET_ASIDE, ((), Step.FINISH)],
+    "replace": [_SET_ASIDE, ((), Action.FINISH)],
 }
 
 
 def decide(
     route: Route, phase: Phase, holds: Callable[[Fact], bool], *, keeps_source: bool, undo: bool
-) -> Step:
+) -> Action:
     """`holds` is asked only what the answer depends on, since some answers cost a full read."""
     for facts, step in _rules(route, phase, keeps_source=keeps_source, undo=undo):
         if all(map(holds, facts)):
             return step
-    return Step.QUARANTINE
+    return Action.QUARANTINE
 
 
 def _rules(route: Route, phase: Phase, *, keeps_source: bool, undo: bool) -> list[Rule]:
     if phase in ("db_committed", "source_retired"):
         if keeps_source:
-            return [((), Step.FINISH)]
+            return [((), Action.FINISH)]
         return _CLEANUP.get(route, []) if phase == "db_committed" else _RETIRED
     if phase not in _FORWARD[route]:
         return []
     if not undo:
         return _HALF_MOVES + _FORWARD[route][phase]
     if route == "in_place":
-        return [((), Step.GIVE_UP)]
+        return [((), Action.GIVE_UP)]
     if route in ("rename", "link"):
         return _HALF_MOVES + (_UNDO_RENAME if route == "rename" else _UNDO_DIRECT)
     return _HALF_MOVES + (_UNDO_BUILD if phase == "prepared" else _UNDO_STAGED)

@@ -5,7 +5,7 @@
     ffmpeg.extractAudio         ExtractAudio      -> JobResult
     ffmpeg.mergeStreams         MergeStreams      -> JobResult
     ffmpeg.generateThumbnail    GenerateThumbnail -> JobResult
-    ffmpeg.progress             Job               -> Progress, or nothing
+    ffmpeg.progress             Job               -> JobProgress, or nothing
 
 A launcher is one call that lasts as long as its job, and the handle's `abort()` arrives as its
 `CancelCall`. The guest SDK names the job, so that it can return the handle at once.
@@ -56,7 +56,7 @@ class Job(Dto, frozen=True, kw_only=True):
 class Launch(Job, frozen=True, kw_only=True):
     output: str
     timeout_ms: Annotated[float, Meta(gt=0)] | None = None
-    # Without it, `Progress.percent` stays 0.
+    # Without it, `JobProgress.percent` stays 0.
     expected_duration_ms: _NonNegative | None = None
 
     @property
@@ -90,7 +90,7 @@ class GenerateThumbnail(Launch, frozen=True, kw_only=True):
     height: _Pixels | None = None
 
 
-class Progress(Dto, frozen=True, kw_only=True):
+class JobProgress(Dto, frozen=True, kw_only=True):
     percent: float
     # As ffmpeg prints it, such as "1.5x".
     speed: str
@@ -101,4 +101,4 @@ class JobResult(Dto, frozen=True, kw_only=True, omit_defaults=True):
     # Where the output really is: the staged path, if it was redirected.
     output_path: str
     # The job's last report, so that one too short for any poll still shows progress.
-    progress: Progress | None = None
+    progress: JobProgress | None = None

@@ -4,9 +4,9 @@
     fs.task.exists         NoArgs      -> a boolean
     fs.task.computeHash    ComputeHash -> the digest, as a lower-case hex string
     fs.task.rename         RenameTask
-    fs.task.openReader     OpenReader  -> Reader
+    fs.task.openReader     OpenReader  -> ReaderId
     fs.task.read           Read        -> the next bytes as the attachment; none at the end
-    fs.task.close          Reader
+    fs.task.close          ReaderId
 
 A reader belongs to its invocation and ends with it. Reading one that is closed or unknown gives no
 attachment, and closing it does nothing. The guest SDK sends one reader's calls one at a time.
@@ -44,10 +44,10 @@ class OpenReader(Dto, frozen=True):
     length: Count | None = None
 
 
-class Reader(Dto, frozen=True):
+class ReaderId(Dto, frozen=True):
     reader: Count
 
 
-class Read(Reader, frozen=True):
+class Read(ReaderId, frozen=True):
     # More than READ_BYTES is refused with `plugin.fs.chunk_too_large`.
     max_bytes: Annotated[int, Meta(ge=1)]

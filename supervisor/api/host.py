@@ -24,7 +24,7 @@ from hookrun.supervisor.clock import SystemClock, unix_ms
 from hookrun.supervisor.downloads.files.fs_task import TaskFiles
 from hookrun.supervisor.downloads.ingest.service import Ingest
 from hookrun.supervisor.downloads.media.ffmpeg import Ffmpeg
-from hookrun.supervisor.downloads.media.program import Program
+from hookrun.supervisor.downloads.media.program import FfmpegFinder
 from hookrun.supervisor.downloads.tasks.service import Tasks
 from hookrun.supervisor.events.service import DeliveryService
 from hookrun.supervisor.files.service import Files
@@ -75,7 +75,7 @@ class Host:
         self.fetcher = Fetcher(self.network, clock, adapters.get("http_transport"))
         self.workers = WorkerFactory(settings.workers.require_confinement)
         self.files = Files(home, effects, settings.files)
-        self.ffmpeg = Program(
+        self.ffmpeg = FfmpegFinder(
             settings.ffmpeg, require_confinement=settings.workers.require_confinement
         )
 

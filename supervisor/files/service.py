@@ -1,7 +1,7 @@
 """The places in the home where plugins' files go."""
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.supervisor.downloads.files.staging import Staging
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.files.drafts import Drafts
 from hookrun.supervisor.files.private import PrivateFolder
 from hookrun.supervisor.files.threads import FileThread
@@ -33,8 +33,8 @@ class Files:
             )
         return self._folders[plugin_id]
 
-    def new_staging(self) -> Staging:
-        return Staging(self._staged_drafts, self._settings.staging_bytes)
+    def new_staging(self) -> StagedOutputs:
+        return StagedOutputs(self._staged_drafts, self._settings.staging_bytes)
 
     def sweep(self) -> None:
         """Blocks. Call it before any plugin runs."""

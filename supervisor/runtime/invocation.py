@@ -17,7 +17,7 @@ from hookrun.protocol.codes.runtime import HookCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry
-from hookrun.supervisor.downloads.files.staging import Staging
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.registry import InstalledPlugin, Reach
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.settings.runtime import Timeouts
@@ -69,7 +69,7 @@ class Artifact:
     save_dir: str
     # Only during `beforeFinalize`: a file's digest, and where output for the save folder goes.
     sha256: str | None = None
-    staging: Staging | None = None
+    staging: StagedOutputs | None = None
     # The path had no link in it when it was checked, so one that is there now is not followed.
     resolved: bool = False
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.downloads.media.program import Program
+from hookrun.supervisor.downloads.media.program import FfmpegFinder
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.invocation import invocation_ids
@@ -18,7 +18,7 @@ from hookrun.supervisor.workers.factory import WorkerFactory
 class Services:
     workers: WorkerFactory
     capabilities: CapabilityTable
-    ffmpeg: Program
+    ffmpeg: FfmpegFinder
     # None for a worker that is not an installed plugin's, and so has no log.
     logs: PluginLogs | None
     clock: Clock

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-from hookrun.journal.finalize.policy import FinalizePolicy
+from hookrun.journal.finalize.disk import FinalizePolicy
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError

@@ -7,7 +7,7 @@ import socket
 import sys
 
 # Named and never imported, so that the engine stays out of the application.
-PROGRAM = "hookrun.sandbox_worker.main"
+PROGRAM = "hookrun.sandbox_worker.fork_server"
 
 # -I leaves out the user's site folder, whose .pth files an editable install there depends on.
 _BOOT = """\

@@ -13,7 +13,7 @@ from hookrun.cli.drills.finalize import CASES as DRILLED
 from hookrun.cli.drills.steps import Steps
 from hookrun.cli.drills.volumes import Volume, refusal
 from hookrun.journal.finalize.finalizer import Finalizer
-from hookrun.journal.finalize.planning import Output
+from hookrun.journal.finalize.planning import PluginOutput
 from hookrun.supervisor import HookError, Supervisor
 from support.clock import ManualClock
 
@@ -37,7 +37,7 @@ class Replaced(Download):
         draft = site.home / "output"
         draft.unlink(missing_ok=True)
         draft.write_bytes(self.output)
-        commit, output = Finalizer.commit, Output("acme.transcoder", str(draft))
+        commit, output = Finalizer.commit, PluginOutput("acme.transcoder", str(draft))
 
         def with_output(finalizer, hold, plan, *rest, **keywords):
             return commit(finalizer, hold, replace(plan, replacement=output), *rest, **keywords)

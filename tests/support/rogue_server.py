@@ -12,7 +12,7 @@ import socket
 import struct
 import time
 
-from hookrun.sandbox_worker import main as program
+from hookrun.sandbox_worker import fork_server as program
 
 main = program.main
 serve = program.serve

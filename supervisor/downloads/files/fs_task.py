@@ -15,7 +15,7 @@ from hookrun.protocol.calls.fs_task import (
     ComputeHash,
     OpenReader,
     Read,
-    Reader,
+    ReaderId,
     RenameTask,
     TaskFileStat,
 )
@@ -61,7 +61,7 @@ class TaskFiles:
             reads("fs.task.computeHash", ComputeHash, self._hash),
             reads("fs.task.openReader", OpenReader, self._open_reader),
             reads("fs.task.read", Read, self._read),
-            reads("fs.task.close", Reader, self._close),
+            reads("fs.task.close", ReaderId, self._close),
             Capability(
                 "fs.task.rename",
                 RenameTask,
@@ -101,8 +101,8 @@ class TaskFiles:
 
     async def _open_reader(
         self, invocation: Invocation, args: OpenReader, _: bytes | None
-    ) -> Reader:
-        return Reader(await self._readers_of(invocation).open(partial(_open, invocation), args))
+    ) -> ReaderId:
+        return ReaderId(await self._readers_of(invocation).open(partial(_open, invocation), args))
 
     async def _read(self, invocation: Invocation, args: Read, _: bytes | None) -> Attached | None:
         if args.max_bytes > READ_BYTES:
@@ -110,7 +110,7 @@ class TaskFiles:
         data = await self._readers_of(invocation).read(args.reader, args.max_bytes)
         return Attached(None, data) if data else None
 
-    def _close(self, invocation: Invocation, args: Reader, _: bytes | None) -> None:
+    def _close(self, invocation: Invocation, args: ReaderId, _: bytes | None) -> None:
         self._readers_of(invocation).close(args.reader)
 
     async def _rename(self, invocation: Invocation, args: RenameTask, _: bytes | None) -> None:

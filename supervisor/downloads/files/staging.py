@@ -9,7 +9,7 @@ from hookrun.supervisor.files.drafts import Draft, Drafts
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedOutput:
     plugin_id: str
     invocation_id: str
     # Where the plugin asked for it, as a guest would see that path.
@@ -18,13 +18,13 @@ class Staged:
     size: int
 
 
-class Staging:
+class StagedOutputs:
     """Only what is recorded here can replace a download. No folder is ever searched for it."""
 
     def __init__(self, drafts: Drafts, quota: int) -> None:
         self.drafts = drafts
         self._quota = quota
-        self._outputs: list[Staged] = []
+        self._outputs: list[StagedOutput] = []
         self._closed = False
         # A job that was cancelled too late may end while the finalize is clearing up.
         self._lock = threading.Lock()
@@ -39,13 +39,13 @@ class Staging:
         problem = f"the plugin's output for this task would pass {self._quota} bytes"
         return HookError(FfmpegCode.STAGING_QUOTA_EXCEEDED, f"{problem} (files.staging_bytes)")
 
-    def keep(self, output: Staged) -> None:
+    def keep(self, output: StagedOutput) -> None:
         with self._lock:
             if not self._closed:
                 output.draft.kept = True
                 self._outputs.append(output)
 
-    def made_by(self, invocation_id: str) -> list[Staged]:
+    def made_by(self, invocation_id: str) -> list[StagedOutput]:
         """Oldest first."""
         return [output for output in self._outputs if output.invocation_id == invocation_id]
 

@@ -11,7 +11,7 @@ from hookrun.protocol.messages import RunBeforeFinalize
 from hookrun.protocol.sources import source_identity
 from hookrun.protocol.tasks import Metadata, Notice, Task
 from hookrun.protocol.text import well_formed
-from hookrun.supervisor.downloads.files.staging import Staged
+from hookrun.supervisor.downloads.files.staging import StagedOutput
 from hookrun.supervisor.downloads.hooks.merge import merged_metadata, patched_target
 from hookrun.supervisor.downloads.hooks.replacement import Offers
 from hookrun.supervisor.runtime.invocation import Artifact
@@ -24,7 +24,7 @@ _EFFECTS = msgspec.json.Decoder(FinalizeEffects)
 class FinalizeVerdict:
     file_path: str
     # Installed there instead of the download.
-    replacement: Staged | None
+    replacement: StagedOutput | None
     # All of the task's metadata, as the chain left it.
     metadata: Metadata
     warnings: list[Notice]

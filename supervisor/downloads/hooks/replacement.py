@@ -6,7 +6,7 @@ from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice
 from hookrun.protocol.text import well_formed
-from hookrun.supervisor.downloads.files.staging import Staged
+from hookrun.supervisor.downloads.files.staging import StagedOutput
 
 
 @dataclass
@@ -14,11 +14,11 @@ class Offers:
     """The outputs of the plugins whose effects were accepted."""
 
     # Their maker named them with `ctx.update`.
-    _offered: list[Staged] = field(default_factory=list)
-    _unnamed: list[Staged] = field(default_factory=list)
+    _offered: list[StagedOutput] = field(default_factory=list)
+    _unnamed: list[StagedOutput] = field(default_factory=list)
     _named: set[str] = field(default_factory=set)
 
-    def add(self, outputs: list[Staged], named: str | None) -> None:
+    def add(self, outputs: list[StagedOutput], named: str | None) -> None:
         """One plugin's outputs, oldest first, and the `filePath` that it set."""
         named = named and well_formed(named)
         # Writing to a name again replaces what was there, as it would on a disk.
@@ -29,7 +29,7 @@ class Offers:
                 self._offered.append(latest.pop(named))
         self._unnamed += latest.values()
 
-    def choose(self, target: str) -> Staged | None:
+    def choose(self, target: str) -> StagedOutput | None:
         target = well_formed(target)
         chosen = [output for output in self._offered if output.wanted == target]
         if len(chosen) > 1:
@@ -54,5 +54,5 @@ class Offers:
         ]
 
 
-def _invalid(output: Staged, problem: str) -> HookError:
+def _invalid(output: StagedOutput, problem: str) -> HookError:
     return HookError(FinalizeCode.STAGING_INVALID, problem, plugin_id=output.plugin_id)

@@ -14,12 +14,12 @@ from hookrun.protocol.calls.ffmpeg import (
     ExtractAudio,
     GenerateThumbnail,
     Job,
+    JobProgress,
     JobResult,
     Launch,
     MediaInfo,
     MergeStreams,
     Probe,
-    Progress,
     Transcode,
 )
 from hookrun.protocol.codes.files import FfmpegCode, FileCode
@@ -28,8 +28,8 @@ from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.downloads.media.arguments import probe_arguments, recipe_for
 from hookrun.supervisor.downloads.media.paths import destination, open_input
-from hookrun.supervisor.downloads.media.process import Ending, Jail, Output, name_of
-from hookrun.supervisor.downloads.media.program import Program
+from hookrun.supervisor.downloads.media.process import Jail, OutputFile, ProgramExit, name_of
+from hookrun.supervisor.downloads.media.program import FfmpegFinder
 from hookrun.supervisor.downloads.media.reports import (
     PROBE_BYTES,
     UNREADABLE,
@@ -48,16 +48,16 @@ class _Reports:
     """A job's newest report, and the polls that are waiting for one."""
 
     def __init__(self) -> None:
-        self.newest: Progress | None = None
-        self._unread: Progress | None = None
+        self.newest: JobProgress | None = None
+        self._unread: JobProgress | None = None
         self._polls: set[asyncio.Event] = set()
 
-    def post(self, report: Progress) -> None:
+    def post(self, report: JobProgress) -> None:
         self.newest = self._unread = report
         for poll in self._polls:
             poll.set()
 
-    async def take(self, clock: Clock) -> Progress | None:
+    async def take(self, clock: Clock) -> JobProgress | None:
         if self._unread is None:
             self._polls.add(poll := asyncio.Event())
             timer = clock.call_later(POLL_SECONDS, poll.set)
@@ -71,7 +71,7 @@ class _Reports:
 
 
 class Ffmpeg:
-    def __init__(self, program: Program, files: Files, clock: Clock) -> None:
+    def __init__(self, program: FfmpegFinder, files: Files, clock: Clock) -> None:
         self._program = program
         self._files = files
         self._clock = clock
@@ -125,7 +125,7 @@ class Ffmpeg:
             self._jobs.pop((invocation, job.job), None)
         return JobResult(output_path=well_formed(path), progress=reports.newest)
 
-    async def _poll(self, invocation: Invocation, args: Job, _: bytes | None) -> Progress | None:
+    async def _poll(self, invocation: Invocation, args: Job, _: bytes | None) -> JobProgress | None:
         reports = self._jobs.get((invocation, args.job)) or _Reports()
         return await reports.take(self._clock)
 
@@ -149,7 +149,7 @@ class Ffmpeg:
                 _follower(job, reports, progressed),
                 timeout=job.timeout,
                 inputs=inputs,
-                output=Output(draft.descriptor, room),
+                output=OutputFile(draft.descriptor, room),
                 on_busy=progressed,
             )
             if ending.status == -signal.SIGXFSZ:
@@ -177,7 +177,7 @@ def _follower(
     return follow
 
 
-def _check_success(job: Launch, ending: Ending, output_bytes: int) -> None:
+def _check_success(job: Launch, ending: ProgramExit, output_bytes: int) -> None:
     if ending.status is None:
         problem = f"took over {job.timeout:g} s (timeoutMs)"
     elif ending.status < 0:

@@ -17,7 +17,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import SourceRefused, target_within
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.downloads.files.fs_task import real_path
-from hookrun.supervisor.downloads.files.staging import Staged, Staging
+from hookrun.supervisor.downloads.files.staging import StagedOutput, StagedOutputs
 from hookrun.supervisor.files import reading
 from hookrun.supervisor.files.drafts import Draft
 from hookrun.supervisor.files.private import PrivateFolder, check_path
@@ -103,7 +103,7 @@ class _InStorage:
 
 @dataclass(frozen=True)
 class _InStaging:
-    staging: Staging
+    staging: StagedOutputs
     wanted: str
     invocation: Invocation
 
@@ -119,5 +119,5 @@ class _InStaging:
     def keep(self, draft: Draft) -> str:
         self.invocation.check_live()
         plugin_id, size = self.invocation.plugin.id, draft.size()
-        self.staging.keep(Staged(plugin_id, self.invocation.id, self.wanted, draft, size))
+        self.staging.keep(StagedOutput(plugin_id, self.invocation.id, self.wanted, draft, size))
         return draft.path

@@ -21,19 +21,19 @@ JAIL: Final = "hookrun.sandbox_worker.jail"
 
 _READ_BYTES: Final = 64 * KIB
 _COMPLAINT_BYTES: Final = KIB
-_PULSE_SECONDS: Final = 1
-# More than ffmpeg spends in a pulse on waiting for an input that hangs.
+_SAMPLE_SECONDS: Final = 1
+# More than ffmpeg spends between samples on waiting for an input that hangs.
 _BUSY_SECONDS: Final = 0.02
 
 
-class Ending(NamedTuple):
+class ProgramExit(NamedTuple):
     # Negative for a signal. None if it ran out of time.
     status: int | None
     # The end of its standard error.
     complaint: str
 
 
-class Output(NamedTuple):
+class OutputFile(NamedTuple):
     descriptor: int
     max_bytes: int
 
@@ -43,7 +43,7 @@ def name_of(descriptor: int) -> str:
     return f"file:/proc/self/fd/{descriptor}"
 
 
-class _Pulse:
+class _CpuWatch:
     """Tells that a process is computing. A slow encoder reports nothing while it drains."""
 
     def __init__(self, clock: Clock, pid: int, on_busy: Callable[[], object]) -> None:
@@ -51,7 +51,7 @@ class _Pulse:
         self._pid = pid
         self._on_busy = on_busy
         self._spent = 0.0
-        self._timer = clock.call_later(_PULSE_SECONDS, self._take)
+        self._timer = clock.call_later(_SAMPLE_SECONDS, self._take)
 
     def cancel(self) -> None:
         self._timer.cancel()
@@ -60,7 +60,7 @@ class _Pulse:
         before, self._spent = self._spent, cpu_time(self._pid)
         if self._spent - before >= _BUSY_SECONDS:
             self._on_busy()
-        self._timer = self._clock.call_later(_PULSE_SECONDS, self._take)
+        self._timer = self._clock.call_later(_SAMPLE_SECONDS, self._take)
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ class Jail:
         *,
         timeout: float,
         inputs: Sequence[int] = (),
-        output: Output | None = None,
+        output: OutputFile | None = None,
         on_busy: Callable[[], object] = lambda: None,
-    ) -> Ending:
+    ) -> ProgramExit:
         order = JailOrder(
             argv=argv,
             parent=os.getpid(),
@@ -99,7 +99,7 @@ class Jail:
             _kill(process)
 
         timer = self.clock.call_later(timeout, expire)
-        pulse = _Pulse(self.clock, process.pid, on_busy)
+        cpu = _CpuWatch(self.clock, process.pid, on_busy)
         ended = asyncio.gather(
             _drain(process.stdout, on_output), _drain(process.stderr, complain), process.wait()
         )
@@ -107,14 +107,14 @@ class Jail:
             await asyncio.shield(ended)
         finally:
             timer.cancel()
-            pulse.cancel()
+            cpu.cancel()
             # What a stopped job wrote is thrown away, so there is nothing to ask it to finish.
             _kill(process)
             await asyncio.wait([ended])
         text = complaint.decode(errors="replace").strip()
         if process.returncode == NOT_STARTED:
             raise HookError(FfmpegCode.SPAWN_ERROR, f"{argv[0]} could not be started: {text}")
-        return Ending(None if late else process.returncode, text)
+        return ProgramExit(None if late else process.returncode, text)
 
 
 async def _start(order: JailOrder) -> asyncio.subprocess.Process:

@@ -28,7 +28,7 @@ class Build(NamedTuple):
     version: str
 
 
-class Program:
+class FfmpegFinder:
     """Looks for ffmpeg when a plugin first needs it, and again each time until it is found."""
 
     def __init__(self, settings: FfmpegSettings, *, require_confinement: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Final, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from hookrun.protocol.calls.ffmpeg import MediaInfo, MediaStream, Progress
+from hookrun.protocol.calls.ffmpeg import JobProgress, MediaInfo, MediaStream
 from hookrun.protocol.limits import KIB
 
 UNREADABLE: Final = MediaInfo(duration_ms=0, streams=[])
@@ -67,7 +67,7 @@ class ProgressReader:
         self._unread = b""
         self._counters: dict[bytes, int] = {}
 
-    def feed(self, data: bytes) -> Progress | None:
+    def feed(self, data: bytes) -> JobProgress | None:
         """The newest report that shows the job further on than before, if `data` ends one."""
         *reports, rest = _REPORT_END.split(self._unread + data)
         self._unread = rest[-_REPORT_BYTES:]
@@ -79,10 +79,10 @@ class ProgressReader:
                 newest = self._progress(report)
         return newest
 
-    def _progress(self, report: bytes) -> Progress:
+    def _progress(self, report: bytes) -> JobProgress:
         time_ms = self._counters.get(b"out_time_us", 0) // 1000
         percent = min(100 * time_ms / self._expected_ms, 100) if self._expected_ms else 0
         speed = _SPEED.search(report)
-        return Progress(
+        return JobProgress(
             percent=round(percent, 1), speed=speed[1].decode() if speed else "0x", time_ms=time_ms
         )

@@ -18,15 +18,15 @@ from typing import Final, Literal
 
 from msgspec.structs import replace
 
-from hookrun.journal.finalize.finalizer import Finalizer, Hold
-from hookrun.journal.finalize.planning import HookPlan, Output
+from hookrun.journal.finalize.finalizer import Finalizer, HeldDownload
+from hookrun.journal.finalize.planning import HookPlan, PluginOutput
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.runtime import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Progress
 from hookrun.protocol.tasks import FinalizeMode, Task
-from hookrun.supervisor.downloads.files.staging import Staging
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.downloads.tasks.admission import task_error
 from hookrun.supervisor.downloads.tasks.leases import Lease
 from hookrun.supervisor.downloads.tasks.ledger import Ledger
@@ -122,7 +122,7 @@ class Finalizing:
                 await lease.in_thread(staging.discard)
 
     async def _plan(
-        self, lease: Lease, task: Task, hold: Hold, staging: Staging, attempt: Attempt
+        self, lease: Lease, task: Task, hold: HeldDownload, staging: StagedOutputs, attempt: Attempt
     ) -> HookPlan:
         task = replace(
             task,
@@ -142,7 +142,7 @@ class Finalizing:
             ),
             target=verdict.file_path,
             mode=attempt.mode,
-            replacement=Output(staged.plugin_id, staged.draft.path) if staged else None,
+            replacement=PluginOutput(staged.plugin_id, staged.draft.path) if staged else None,
             contributors=verdict.contributors,
         )
 

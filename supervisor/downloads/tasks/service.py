@@ -7,9 +7,9 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from hookrun.journal.finalize.disk import FinalizePolicy
 from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
-from hookrun.journal.finalize.policy import FinalizePolicy
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import unknown_task
 from hookrun.protocol.codes.host import HostCode

@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 
-from hookrun.journal.finalize.rules import Is, Step, decide
+from hookrun.journal.finalize.rules import Action, Is, decide
 from hookrun.protocol.finalize import Phase, Route, Slot
 
 ABSENT, OURS, OTHER = "absent", "ours", "other"
@@ -48,29 +48,31 @@ def situations():
 
 
 PRECONDITIONS = {
-    Step.COMMIT: lambda s: (
+    Action.COMMIT: lambda s: (
         s["target"] == OURS and s["phase"] == "target_installed" and not s["undo"]
     ),
-    Step.INSTALL: lambda s: (
+    Action.INSTALL: lambda s: (
         s["target"] == ABSENT
         and s["source" if s["route"] in ("rename", "link") else "stage"] == OURS
     ),
-    Step.BUILD_STAGE: lambda s: (s["source"], s["stage"]) == (OURS, ABSENT),
-    Step.SCRAP_STAGE: lambda s: s["source"] == OURS,
-    Step.WITHDRAW: lambda s: (
+    Action.BUILD_STAGE: lambda s: (s["source"], s["stage"]) == (OURS, ABSENT),
+    Action.SCRAP_STAGE: lambda s: s["source"] == OURS,
+    Action.WITHDRAW: lambda s: (
         (s["target"], s["stage"]) == (OURS, ABSENT)
         and OURS in (s["source"], s["aside"])
         and (s["twins"] or s["route"] not in ("rename", "link"))
     ),
-    Step.MOVE_BACK: lambda s: (s["source"], s["target"]) == (ABSENT, OURS),
-    Step.RESTORE: lambda s: (s["source"], s["aside"]) == (ABSENT, OURS),
-    Step.SET_SOURCE_ASIDE: lambda s: s["aside"] == ABSENT and (s["source"] == OURS or s["twins"]),
-    Step.DROP_ASIDE: lambda s: (
+    Action.MOVE_BACK: lambda s: (s["source"], s["target"]) == (ABSENT, OURS),
+    Action.RESTORE: lambda s: (s["source"], s["aside"]) == (ABSENT, OURS),
+    Action.SET_SOURCE_ASIDE: lambda s: s["aside"] == ABSENT and (s["source"] == OURS or s["twins"]),
+    Action.DROP_ASIDE: lambda s: (
         (s["phase"] == "source_retired" and not s["keeps_source"])
         or (s["aside"], s["source"]) == (OURS, OURS)
     ),
-    Step.FINISH: lambda s: s["phase"] in COMMITTED and (s["aside"] == ABSENT or s["keeps_source"]),
-    Step.GIVE_UP: lambda s: s["undo"] and (s["route"] == "in_place" or s["aside"] == ABSENT),
+    Action.FINISH: lambda s: (
+        s["phase"] in COMMITTED and (s["aside"] == ABSENT or s["keeps_source"])
+    ),
+    Action.GIVE_UP: lambda s: s["undo"] and (s["route"] == "in_place" or s["aside"] == ABSENT),
 }
 
 
@@ -85,11 +87,11 @@ def test_nothing_is_undone_after_the_commit(situations):
         step for step, each in situations.items() if any(s["phase"] in COMMITTED for s in each)
     }
     assert after == {
-        Step.SET_SOURCE_ASIDE,
-        Step.RECORD_RETIRED,
-        Step.DROP_ASIDE,
-        Step.FINISH,
-        Step.QUARANTINE,
+        Action.SET_SOURCE_ASIDE,
+        Action.RECORD_RETIRED,
+        Action.DROP_ASIDE,
+        Action.FINISH,
+        Action.QUARANTINE,
     }
 
 
@@ -98,4 +100,4 @@ def test_with_nothing_of_ours_in_sight_the_only_way_on_is_quarantine(situations)
         for s in each:
             unknown = OURS not in [s[slot] for slot in get_args(Slot)]
             if unknown and not s["undo"] and s["phase"] not in COMMITTED:
-                assert step is Step.QUARANTINE, s
+                assert step is Action.QUARANTINE, s
