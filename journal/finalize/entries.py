@@ -12,7 +12,7 @@ from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.identity import Inspector
 from hookrun.journal.finalize.plan import Plan, slot_paths, stored_plan
 from hookrun.journal.finalize.watch import UNWATCHED
-from hookrun.journal.store.finalize import Row
+from hookrun.journal.store.finalize import JournalRow
 from hookrun.protocol.finalize import EntryState, Explanation, JournalEntry, Place
 
 _ADVICE: Final[dict[EntryState, str]] = {
@@ -32,7 +32,7 @@ _ADVICE: Final[dict[EntryState, str]] = {
 _ROLL_BACK: Final = " `hookctl recover {id} --roll-back` returns the download to where it was."
 
 
-def entry_of(row: Row) -> JournalEntry:
+def entry_of(row: JournalRow) -> JournalEntry:
     columns = {name: getattr(row, name) for name in row.__struct_fields__ if name != "plan"}
     entry = JournalEntry(**columns, committed=row.committed)
     if not (plan := _readable_plan(row)):
@@ -62,7 +62,7 @@ def entry_of(row: Row) -> JournalEntry:
     )
 
 
-def explain(row: Row) -> Explanation:
+def explain(row: JournalRow) -> Explanation:
     """Reads every byte that it vouches for, and changes nothing."""
     plan = _readable_plan(row)
     inspector = Inspector(Disk(Effects(), FinalizePolicy()), UNWATCHED, reuse=False)
@@ -95,7 +95,7 @@ def _holding(
         return "unknown"
 
 
-def _readable_plan(row: Row) -> Plan | None:
+def _readable_plan(row: JournalRow) -> Plan | None:
     try:
         return stored_plan(row)
     except Mismatch:

@@ -28,7 +28,7 @@ from hookrun.journal.finalize.planning import HookPlan as HookPlan
 from hookrun.journal.finalize.planning import draw_up
 from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
-from hookrun.journal.store.finalize import Row, list_rows, require_row, row_in_the_way
+from hookrun.journal.store.finalize import JournalRow, list_rows, require_row, row_in_the_way
 from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import require_task
@@ -90,7 +90,7 @@ class Finalizer:
                 raise HookError(FinalizeCode.RECOVERY_PENDING, advice, retryable=True)
             draft = draw_up(self._disk, hold, asked, opened)
             now = self._now()
-            row = Row(
+            row = JournalRow(
                 id=secrets.token_hex(8),
                 task_id=task.id,
                 state="open",

@@ -13,9 +13,9 @@ from hookrun.journal.finalize.entries import entry_of
 from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.finalize.plan import Plan, decode, encode, stored_plan
 from hookrun.journal.store.finalize import (
+    JournalRow,
     MoveTask,
     OpenRow,
-    Row,
     UpdateRow,
     pending_task,
     require_row,
@@ -23,7 +23,7 @@ from hookrun.journal.store.finalize import (
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.journal.writer.operation import Operation
+from hookrun.journal.writer.operation import WriteOperation
 from hookrun.protocol.codes.finalize import FinalizeCode
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
@@ -31,7 +31,7 @@ from hookrun.protocol.tasks import Task
 from hookrun.protocol.text import well_formed
 
 # Ends the task, and applies the operation in the same transaction.
-Committer = Callable[[Task, Operation[object]], object]
+Committer = Callable[[Task, WriteOperation[object]], object]
 
 logger = logging.getLogger("hookrun.finalize")
 
@@ -40,7 +40,7 @@ class Logbook:
     def __init__(
         self,
         store: Store,
-        row: Row,
+        row: JournalRow,
         now: Callable[[], int],
         claims: Sequence[Claim],
         committer: Committer | None,
@@ -111,7 +111,7 @@ class Logbook:
     def _change(self, **columns: Any) -> UpdateRow:
         return UpdateRow(self.row, replace(self.row, **columns, updated_at=self._now()))
 
-    def _adopt(self, row: Row) -> None:
+    def _adopt(self, row: JournalRow) -> None:
         if row.plan != self.row.plan:
             vars(self).pop("plan", None)
         self.row = row

@@ -11,7 +11,7 @@ from msgspec import Struct
 from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.finalize.identity import Identity
-from hookrun.journal.store.finalize import Row
+from hookrun.journal.store.finalize import JournalRow
 from hookrun.protocol.finalize import InstallMethod, Purpose, Route, Slot
 from hookrun.protocol.tasks import FinalizeMode
 
@@ -62,7 +62,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.route == "in_place" or self.mode in ("link", "copy")
 
 
-def slot_paths(row: Row) -> dict[Slot, str]:
+def slot_paths(row: JournalRow) -> dict[Slot, str]:
     """Every name that an attempt ever uses. The last two are private to it."""
     return {
         "source": row.source,
@@ -84,7 +84,7 @@ def decode(data: bytes, kind: type[T]) -> T:
         raise Mismatch(f"The journal entry is damaged ({error}).") from error
 
 
-def stored_plan(row: Row) -> Plan:
+def stored_plan(row: JournalRow) -> Plan:
     """A stored row is input like any other."""
     plan = decode(row.plan, Plan)
     if not (

@@ -87,7 +87,7 @@ def next_outcome(db: Database) -> int:
     return int(number)
 
 
-def bury(
+def make_dead_letters(
     db: Database,
     where: str,
     values: Mapping[str, Any],
@@ -99,13 +99,13 @@ def bury(
     matching = f"finished_at IS NULL AND {where}"
     if not db.execute(f"SELECT 1 FROM deliveries WHERE {matching}", dict(values)).fetchone():
         return 0
-    buried: int = db.execute(
+    ended: int = db.execute(
         f"""UPDATE deliveries SET status = 'dead_letter', reason = :reason, finished_at = :now,
             {COMPACTED} WHERE {matching}""",
         {**values, "reason": reason, "now": now_ms, "outcome": next_outcome(db)},
     ).rowcount
     trim_receipts(db, policy)
-    return buried
+    return ended
 
 
 class RetireDeliveries(Struct, frozen=True):
@@ -123,7 +123,7 @@ class RetireDeliveries(Struct, frozen=True):
     def apply(self, db: Database) -> int:
         version, digest = self.keep or (None, None)
         reset_breaker(db, self.plugin_id)
-        return bury(
+        return make_dead_letters(
             db,
             "plugin_id = :plugin AND (version, digest) IS NOT (:version, :digest)",
             {"plugin": self.plugin_id, "version": version, "digest": digest},

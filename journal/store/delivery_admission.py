@@ -6,14 +6,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hookrun.journal.store.deliveries import Recipient, bury, delivery_id, insert_delivery
+from hookrun.journal.store.deliveries import (
+    Recipient,
+    delivery_id,
+    insert_delivery,
+    make_dead_letters,
+)
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import exhausted_quota
 from hookrun.journal.store.delivery_reports import require_delivery
 from hookrun.journal.store.delivery_tombstones import record_rejection
 from hookrun.journal.store.occurrences import insert_command, insert_ending
 from hookrun.journal.store.tasks import SaveTask, get_task
-from hookrun.journal.writer.operation import Database, Operation
+from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes.delivery import PostCode, Reason
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.deliveries import Delivery
@@ -45,7 +50,7 @@ class EndTask(Struct, frozen=True, kw_only=True):
 
     task: Task
     recipients: tuple[Recipient, ...]
-    also: Operation[object] | None = None
+    also: WriteOperation[object] | None = None
     now_ms: int
     policy: DeliveryPolicy
 
@@ -83,7 +88,7 @@ class EndTask(Struct, frozen=True, kw_only=True):
             plugin_id, id = recipient.plugin_id, delivery_id(occurrence_id, hook, recipient)
             if snapshot is None:
                 insert_delivery(db, id, seq, hook, recipient, b"", now)
-                bury(db, "id = :id", {"id": id}, Reason.MALFORMED, now, self.policy)
+                make_dead_letters(db, "id = :id", {"id": id}, Reason.MALFORMED, now, self.policy)
                 message = f"{hook} was not called: the task is past the limits of a hook's context"
                 notices.append(
                     Notice(code=PostCode.PERMANENT, message=message, plugin_id=plugin_id)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hookrun.journal.store.deliveries import COMPACTED, bury, next_outcome
+from hookrun.journal.store.deliveries import COMPACTED, make_dead_letters, next_outcome
 from hookrun.journal.store.delivery_breakers import record_failure, record_success
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import trim_receipts
@@ -29,7 +29,7 @@ _MESSAGE_BYTES: Final = 384
 _RELEASE: Final = "UPDATE deliveries SET status = 'pending', lease = NULL, lease_expires_at = NULL"
 
 
-class Parcel(Struct, frozen=True):
+class LeasedDelivery(Struct, frozen=True):
     """A claimed row, as stored: nothing in it has been validated."""
 
     seq: int
@@ -47,14 +47,14 @@ class Parcel(Struct, frozen=True):
     task_created_at: int | None
 
 
-class Lease(Struct, frozen=True):
+class DeliveryLease(Struct, frozen=True):
     token: str
     plugin_id: str
-    parcels: list[Parcel]
+    deliveries: list[LeasedDelivery]
 
 
 class Claimed(Struct, frozen=True):
-    leases: list[Lease]
+    leases: list[DeliveryLease]
     # When to claim again, if nothing else happens before.
     next_due: int | None
     expired: int
@@ -75,10 +75,10 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         now, policy = self.now_ms, self.policy
         db.execute(f"{_RELEASE} WHERE lease IS NOT NULL AND lease_expires_at <= ?", [now])
         too_old = {"oldest": now - ms(policy.max_age)}
-        expired = bury(
+        expired = make_dead_letters(
             db, "admitted_at < :oldest AND lease IS NULL", too_old, Reason.EXPIRED, now, policy
         )
-        leases: list[Lease] = []
+        leases: list[DeliveryLease] = []
         later = [self._next_expiry(db)]
         room = policy.claim_batch
         # No plugin takes a whole batch.
@@ -96,7 +96,7 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
                     break
                 probing = paused_until is not None
                 leases.append(self._lease(db, plugin_id, 1 if probing else min(share, room)))
-                room -= len(leases[-1].parcels)
+                room -= len(leases[-1].deliveries)
         return Claimed(leases, min(filter(None, later), default=None), expired)
 
     def _queues(self, db: Database) -> list[tuple[str, int | None, int | None, int | None]]:
@@ -122,9 +122,9 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         ).fetchone()
         return oldest[0] + ms(self.policy.max_age) + 1 if oldest else None
 
-    def _lease(self, db: Database, plugin_id: str, rows: int) -> Lease:
-        parcels = [
-            Parcel(*row)
+    def _lease(self, db: Database, plugin_id: str, rows: int) -> DeliveryLease:
+        deliveries = [
+            LeasedDelivery(*row)
             for row in db.execute(
                 """SELECT d.seq, d.id, hook, version, digest, required, permissions, attempts,
                        command_id, payload, coalesce(own.entries, '{}'),
@@ -140,14 +140,18 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         token = os.urandom(8).hex()
         db.execute(
             f"""UPDATE deliveries SET status = 'delivering', lease = ?, lease_expires_at = ?
-                WHERE seq IN ({", ".join("?" * len(parcels))})""",
-            [token, self.now_ms + ms(self.policy.lease), *(parcel.seq for parcel in parcels)],
+                WHERE seq IN ({", ".join("?" * len(deliveries))})""",
+            [
+                token,
+                self.now_ms + ms(self.policy.lease),
+                *(delivery.seq for delivery in deliveries),
+            ],
         )
-        return Lease(token, plugin_id, parcels)
+        return DeliveryLease(token, plugin_id, deliveries)
 
 
 class Settlement(Struct, frozen=True):
-    """What became of one parcel. `attempts` is its new total, so a repeat changes nothing.
+    """What became of one delivery. `attempts` is its new total, so a repeat changes nothing.
 
     `delivering` records that an attempt has begun, and `pending` without a `retry_at` takes that
     back: it was cut short through no fault of the plugin's.

@@ -125,7 +125,7 @@ def _rebuild_ledger(db: Database) -> None:
             db.execute("INSERT INTO delivery_ledger VALUES (?, ?, ?, ?, ?)", row)
 
 
-class ReconcileLedger(Struct, frozen=True):
+class RecountQuotas(Struct, frozen=True):
     """Recount the ledger from the table, and apply quotas that were lowered since."""
 
     policy: DeliveryPolicy

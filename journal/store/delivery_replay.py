@@ -29,7 +29,7 @@ ADVICE: Final = {
 }
 
 
-class Addressee(Struct, frozen=True):
+class ReplayTarget(Struct, frozen=True):
     """An installed plugin that can run."""
 
     recipient: Recipient
@@ -37,7 +37,7 @@ class Addressee(Struct, frozen=True):
     handles: frozenset[tuple[str, str]]
 
 
-class _Letter(NamedTuple):
+class _DeadLetter(NamedTuple):
     id: str
     hook: DeliveryHook
     plugin_id: str
@@ -62,7 +62,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
     wanted: DeliveryFilter
     upgrade: bool
     # For each installed plugin, who would receive its deliveries, or why nobody can.
-    plugins: Mapping[str, Addressee | Reason]
+    plugins: Mapping[str, ReplayTarget | Reason]
     now_ms: int
     policy: DeliveryPolicy
 
@@ -83,11 +83,11 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
             ],
         )
 
-    def _letters(self, db: Database) -> list[_Letter]:
+    def _letters(self, db: Database) -> list[_DeadLetter]:
         where, values = self.wanted.where()
         if self.ids is None:
             rows = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id", values).fetchall()
-            return [_Letter(*row) for row in rows]
+            return [_DeadLetter(*row) for row in rows]
         rows = []
         for id in sorted(set(self.ids)):
             named = require_delivery(db, id)
@@ -99,9 +99,9 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
                     "Nothing was replayed.",
                 )
             rows += db.execute(f"{_LETTERS} AND {where} AND d.id = :id", {**values, "id": id})
-        return [_Letter(*row) for row in rows]
+        return [_DeadLetter(*row) for row in rows]
 
-    def _replay(self, db: Database, letter: _Letter) -> str | Reason:
+    def _replay(self, db: Database, letter: _DeadLetter) -> str | Reason:
         plugin = self.plugins.get(letter.plugin_id, Reason.UNINSTALLED)
         if isinstance(plugin, Reason):
             return plugin
@@ -144,7 +144,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
         return id
 
 
-def _rebuild(db: Database, letter: _Letter, id: str) -> tuple[str, bytes]:
+def _rebuild(db: Database, letter: _DeadLetter, id: str) -> tuple[str, bytes]:
     """The task type or command that the letter is about, and its payload under `id`."""
     (body,) = db.execute(
         "SELECT body FROM occurrences WHERE seq = ?", [letter.occurrence]

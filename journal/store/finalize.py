@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ _SELECT: Final = """
 """
 
 
-class Row(Struct, frozen=True):
+class JournalRow(Struct, frozen=True):
     id: str
     task_id: str
     state: EntryState
@@ -47,7 +47,7 @@ class Row(Struct, frozen=True):
         return self.phase in ("db_committed", "source_retired", "cleaned")
 
 
-def require_row(db: Database, row_id: str) -> Row:
+def require_row(db: Database, row_id: str) -> JournalRow:
     if values := db.execute(f"{_SELECT} WHERE id = ?", [row_id]).fetchone():
         return _row(values)
     raise HookError(
@@ -61,7 +61,7 @@ def pending_task(db: Database, row_id: str) -> bytes:
     return db.execute(query, [row_id]).fetchone()[0] or b""
 
 
-def row_in_the_way(db: Database, task_id: str, source: str) -> Row | None:
+def row_in_the_way(db: Database, task_id: str, source: str) -> JournalRow | None:
     """One that is the task's own, or whose recovery could still move or remove `source`."""
     values = db.execute(
         f"""{_SELECT} WHERE {_UNFINISHED} AND (task_id = :task_id OR state = 'open' AND (
@@ -80,7 +80,7 @@ def list_rows(
     task_id: str | None = None,
     after: str | None = None,
     limit: int = -1,
-) -> list[Row]:
+) -> list[JournalRow]:
     """Oldest first: the unfinished rows, and with `finished` the others too."""
     conditions = ["TRUE" if finished else _UNFINISHED]
     if task_id is not None:
@@ -97,8 +97,13 @@ def list_rows(
     return [_row(values) for values in rows.fetchall()]
 
 
+def finalize_figures(db: Database) -> dict[str, int]:
+    counted = db.execute("SELECT state, count(*) FROM finalize_journal GROUP BY state")
+    return dict.fromkeys(get_args(EntryState), 0) | dict(counted.fetchall())
+
+
 class OpenRow(Struct, frozen=True):
-    row: Row
+    row: JournalRow
     task: bytes
 
     def apply(self, db: Database) -> None:
@@ -123,8 +128,8 @@ class OpenRow(Struct, frozen=True):
 class UpdateRow(Struct, frozen=True):
     """Applies only to the row as its writer last saw it, so no step is recorded twice."""
 
-    before: Row
-    after: Row
+    before: JournalRow
+    after: JournalRow
 
     def apply(self, db: Database) -> None:
         changed = db.execute(
@@ -165,7 +170,7 @@ class MoveTask(Struct, frozen=True):
         self.change.apply(db)
 
 
-def _values(row: Row) -> dict[str, Any]:
+def _values(row: JournalRow) -> dict[str, Any]:
     return {
         **{name: getattr(row, name) for name in row.__struct_fields__},
         "source": os.fsencode(row.source),
@@ -174,7 +179,7 @@ def _values(row: Row) -> dict[str, Any]:
     }
 
 
-def _row(values: Sequence[Any]) -> Row:
+def _row(values: Sequence[Any]) -> JournalRow:
     row_id, task_id, state, phase, source, target, plan, problem, recovered, *times = values
     paths = os.fsdecode(source), os.fsdecode(target)
-    return Row(row_id, task_id, state, phase, *paths, plan, problem, bool(recovered), *times)
+    return JournalRow(row_id, task_id, state, phase, *paths, plan, problem, bool(recovered), *times)

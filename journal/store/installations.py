@@ -64,7 +64,7 @@ def lock_digest(encoded: str) -> str:
     return hashlib.sha256(encoded.encode()).hexdigest()
 
 
-class Head(Struct, frozen=True):
+class StoredInstallation(Struct, frozen=True):
     """An installation as stored. Its lock is evidence, not yet checked."""
 
     plugin_id: str
@@ -79,13 +79,13 @@ class Head(Struct, frozen=True):
         return not MOVES[self.state]
 
 
-def get_head(db: Database, plugin_id: str) -> Head | None:
+def latest_installation(db: Database, plugin_id: str) -> StoredInstallation | None:
     row = db.execute(
         "SELECT plugin_id, id, state, lock, lock_digest, staged FROM installations"
         " WHERE plugin_id = ?",
         [plugin_id],
     ).fetchone()
-    return Head(*row) if row else None
+    return StoredInstallation(*row) if row else None
 
 
 def unfinished_page(db: Database, after: tuple[str, str] | None, size: int) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class QueueInstallation(Struct, frozen=True):
 
     def apply(self, db: Database) -> None:
         lock, encoded = self.lock, self.lock.encode()
-        head = get_head(db, lock.plugin_id)
+        head = latest_installation(db, lock.plugin_id)
         if head and not head.settled:
             raise HookError(
                 InstallCode.UNFINISHED,
@@ -145,7 +145,7 @@ class QueueInstallation(Struct, frozen=True):
 class MoveInstallation(Struct, frozen=True):
     """Take one step, provided the row is still as `seen`."""
 
-    seen: Head
+    seen: StoredInstallation
     to: InstallState
     now_ms: int
     staged: str | None = None

@@ -1,6 +1,7 @@
 """The `invocations` table."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -74,3 +75,29 @@ def list_invocations(
         [*given.values(), limit],
     )
     return [InvocationRecord(**row) for row in rows]
+
+
+class CallFigures(NamedTuple):
+    plugin_id: str
+    entry: str
+    outcome: str
+    calls: int
+    # Means, apart from the last.
+    queue_ms: float
+    activation_ms: float
+    run_ms: float
+    duration_ms: float
+    longest_ms: float
+
+
+def invocation_figures(db: Database, since_ms: int) -> list[CallFigures]:
+    """Rows are in order of time, so this reads back only as far as `since_ms`."""
+    rows = db.execute(
+        """SELECT plugin_id, entry, outcome, count(*), avg(queue_ms), avg(activation_ms),
+                  avg(run_ms), avg(duration_ms), max(duration_ms)
+           FROM invocations WHERE seq > coalesce(
+               (SELECT seq FROM invocations WHERE started_at < ? ORDER BY seq DESC LIMIT 1), 0)
+           GROUP BY plugin_id, entry, outcome""",
+        [since_ms],
+    )
+    return [CallFigures(*row) for row in rows]

@@ -1,4 +1,7 @@
-"""Installed plugins, and the writes that change what they may do."""
+"""Installed plugins, their settings, and the writes that change what they may do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -7,10 +10,10 @@ from sqlite_utils import Database
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.installations import (
     DeleteInstallation,
-    Head,
     Moved,
     MoveInstallation,
     PackageLock,
+    StoredInstallation,
 )
 from hookrun.journal.store.tasks import ErasePluginMetadata
 from hookrun.protocol.codes.packages import InstallCode
@@ -88,7 +91,7 @@ def pending_removals(db: Database) -> list[str]:
 class ActivatePlugin(Struct, frozen=True):
     """An upgrade keeps the operator's policy, less the permissions that are no longer declared."""
 
-    seen: Head
+    seen: StoredInstallation
     lock: PackageLock
     declared: frozenset[str]
     superseded: RetireDeliveries
@@ -167,6 +170,40 @@ class FinishRemoval(Struct, frozen=True):
 
     def apply(self, db: Database) -> None:
         db.execute("DELETE FROM plugin_removals WHERE plugin_id = ?", [self.plugin_id])
+
+
+class Sealed(Struct, frozen=True):
+    """An encrypted value. It has a type of its own so that no plain value can pass for one."""
+
+    ciphertext: str
+
+
+def stored_config(db: Database, plugin_id: str) -> dict[str, Any]:
+    rows = db.execute(
+        "SELECT key, value, sealed FROM plugin_config WHERE plugin_id = ?", [plugin_id]
+    ).fetchall()
+    return {
+        key: Sealed(value) if sealed else msgspec.json.decode(value) for key, value, sealed in rows
+    }
+
+
+class SaveConfig(Struct, frozen=True):
+    plugin_id: str
+    values: Mapping[str, Any]
+    unset: Sequence[str] = ()
+
+    def apply(self, db: Database) -> None:
+        for key in self.unset:
+            db.execute(
+                "DELETE FROM plugin_config WHERE plugin_id = ? AND key = ?", [self.plugin_id, key]
+            )
+        for key, value in self.values.items():
+            sealed = isinstance(value, Sealed)
+            text = value.ciphertext if sealed else msgspec.json.encode(value).decode()
+            db.execute(
+                "INSERT OR REPLACE INTO plugin_config VALUES (?, ?, ?, ?)",
+                [self.plugin_id, key, text, sealed],
+            )
 
 
 def _next_generation(db: Database) -> int:

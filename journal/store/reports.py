@@ -25,14 +25,14 @@ _SELECT: Final = """
     FROM reports"""
 
 
-class Arrival(NamedTuple):
+class NewReport(NamedTuple):
     digest: bytes
     shared_inbox: bytes | None
     body: bytes
 
 
 class ImportReports(Struct, frozen=True):
-    arrivals: Sequence[Arrival]
+    arrivals: Sequence[NewReport]
     now_ms: int
 
     def apply(self, db: Database) -> None:

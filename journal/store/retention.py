@@ -9,7 +9,7 @@ from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import PruneReceipts, oldest_receipt
 from hookrun.journal.store.invocations import PruneInvocations
 from hookrun.journal.store.occurrences import PruneOccurrences, oldest_occurrence
-from hookrun.journal.writer.operation import Database, Operation
+from hookrun.journal.writer.operation import Database, WriteOperation
 
 
 class PruneTasks(Struct, frozen=True):
@@ -51,7 +51,7 @@ def _oldest_invocation(db: Database, since_ms: int) -> int | None:
 
 class _Rule(NamedTuple):
     setting: str
-    prune: Callable[[int, int], Operation[int]]
+    prune: Callable[[int, int], WriteOperation[int]]
     oldest: Callable[[Database, int], int | None]
 
 

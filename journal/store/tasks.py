@@ -1,4 +1,4 @@
-"""Tasks, and the metadata that plugins keep on them."""
+"""Tasks, the metadata that plugins keep on them, and the steps of their timelines."""
 
 import os
 from collections.abc import Sequence
@@ -7,12 +7,16 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Status, Task
 from hookrun.protocol.text import well_formed_json
+from hookrun.protocol.timeline import Step
+
+# A task that is finalized again and again must not grow without end. Its first row always stays.
+ATTEMPTS_KEPT: Final = 50
 
 _PLAIN: Final = (
     *("id", "status", "type", "kind", "category", "info_hash", "source_url", "proxy"),
@@ -120,6 +124,38 @@ class ErasePluginMetadata(Struct, frozen=True):
 
     def apply(self, db: Database) -> None:
         db.execute("DELETE FROM task_metadata WHERE plugin_id = ?", [self.plugin_id])
+
+
+class SaveSteps(Struct, frozen=True):
+    """Goes with a write of the task. Saving an attempt again replaces its steps."""
+
+    task_id: str
+    attempt: str
+    steps: Sequence[Step]
+    after: WriteOperation[object] | None
+
+    def apply(self, db: Database) -> None:
+        if self.after:
+            self.after.apply(db)
+        if not self.steps:
+            return
+        db.execute(
+            """INSERT INTO task_steps (task_id, attempt, steps) VALUES (?, ?, ?)
+               ON CONFLICT DO UPDATE SET steps = excluded.steps""",
+            [self.task_id, self.attempt, msgspec.json.encode([s.to_dict() for s in self.steps])],
+        )
+        db.execute(
+            """DELETE FROM task_steps WHERE task_id = :task AND position IN (
+                   SELECT position FROM task_steps WHERE task_id = :task
+                   ORDER BY position DESC LIMIT -1 OFFSET :kept
+               ) AND position > (SELECT min(position) FROM task_steps WHERE task_id = :task)""",
+            {"task": self.task_id, "kept": ATTEMPTS_KEPT},
+        )
+
+
+def list_steps(db: Database, task_id: str) -> list[Step]:
+    rows = db.execute("SELECT steps FROM task_steps WHERE task_id = ? ORDER BY position", [task_id])
+    return [step for (steps,) in rows for step in msgspec.json.decode(steps, type=list[Step])]
 
 
 def _row(task: Task) -> list[object]:

@@ -9,14 +9,14 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.database import DatabaseFile
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
-from hookrun.journal.writer.operation import Database, Operation, Outcome, Receipt
+from hookrun.journal.writer.operation import Database, Receipt, WriteOperation, WriteOutcome
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
 
 
 @dataclass(slots=True, eq=False)
 class Write:
-    operation: Operation[Any]
+    operation: WriteOperation[Any]
     # The epoch first, then the sender's claims. It keeps their cells alive until the write settles.
     descriptor: tuple[Claim, ...]
     expires: float
@@ -27,7 +27,7 @@ class Write:
         """Check every claim, and take the refusal as the receipt if one fails."""
         for claim in self.descriptor:
             if refusal := claim.refusal(pin=pin):
-                self.receipt = Receipt(Outcome.REFUSED, error=refusal)
+                self.receipt = Receipt(WriteOutcome.REFUSED, error=refusal)
                 return False
         return True
 
@@ -94,15 +94,17 @@ class Batch:
             full = not isinstance(error, OSError) and storage_cause(error) is StorageCode.FULL
             if not (db.conn.in_transaction or full):
                 for write in tentative:
-                    write.receipt = Receipt(Outcome.UNKNOWN, error=outcome_unknown(repr(error)))
+                    write.receipt = Receipt(
+                        WriteOutcome.UNKNOWN, error=outcome_unknown(repr(error))
+                    )
             raise
 
 
-def _apply(db: Database, operation: Operation[Any]) -> Receipt[Any]:
+def _apply(db: Database, operation: WriteOperation[Any]) -> Receipt[Any]:
     connection = db.conn
     connection.execute("SAVEPOINT write")
     try:
-        receipt = Receipt(Outcome.COMMITTED, operation.apply(db))
+        receipt = Receipt(WriteOutcome.COMMITTED, operation.apply(db))
     except Exception as error:
         receipt = _failure(error)
         # Some errors, such as a full disk, make SQLite abort the whole transaction.
@@ -115,5 +117,5 @@ def _apply(db: Database, operation: Operation[Any]) -> Receipt[Any]:
 
 def _failure(error: BaseException) -> Receipt[Any]:
     if isinstance(error, HookError):
-        return Receipt(Outcome.REFUSED, error=error)
-    return Receipt(Outcome.ROLLED_BACK, error=storage_error(error))
+        return Receipt(WriteOutcome.REFUSED, error=error)
+    return Receipt(WriteOutcome.ROLLED_BACK, error=storage_error(error))

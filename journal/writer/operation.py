@@ -8,12 +8,12 @@ from sqlite_utils import Database
 
 from hookrun.protocol.errors import HookError
 
-__all__ = ["Database", "Operation", "Outcome", "Receipt"]
+__all__ = ["Database", "Receipt", "WriteOperation", "WriteOutcome"]
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Operation(Protocol[T_co]):
+class WriteOperation(Protocol[T_co]):
     """A frozen value that touches only the database, because the writer may run it again.
 
     Operations compose by calling each other's `apply`, and raise `HookError` to refuse.
@@ -22,7 +22,7 @@ class Operation(Protocol[T_co]):
     def apply(self, db: Database) -> T_co: ...
 
 
-class Outcome(StrEnum):
+class WriteOutcome(StrEnum):
     COMMITTED = "committed"
     REFUSED = "refused"
     ROLLED_BACK = "rolled_back"
@@ -32,7 +32,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Receipt(Generic[T_co]):
-    outcome: Outcome
+    outcome: WriteOutcome
     value: T_co | None = None
     error: HookError | None = None
 

@@ -21,7 +21,7 @@ from hookrun.journal.writer.batch import Batch, Write
 from hookrun.journal.writer.cells import Cell, Claim
 from hookrun.journal.writer.database import BUSY_TIMEOUT, DatabaseFile, connect
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
-from hookrun.journal.writer.operation import Operation, Outcome, Receipt
+from hookrun.journal.writer.operation import Receipt, WriteOperation, WriteOutcome
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
 
@@ -54,7 +54,9 @@ class Writer:
         self._thread: threading.Thread | None = None
         self._start()
 
-    def submit(self, operation: Operation[T], claims: Iterable[Claim] = ()) -> Future[Receipt[T]]:
+    def submit(
+        self, operation: WriteOperation[T], claims: Iterable[Claim] = ()
+    ) -> Future[Receipt[T]]:
         """Queue a write, from any thread. Cancelling the future withdraws it while it is queued.
 
         The future's callbacks run on the writer's thread, so they must not wait for a write.
@@ -72,10 +74,10 @@ class Writer:
                 self._queue.append(write)
                 self._changed.notify()
                 return write.future
-        write.future.set_result(Receipt(Outcome.REFUSED, error=refusal))
+        write.future.set_result(Receipt(WriteOutcome.REFUSED, error=refusal))
         return write.future
 
-    async def write(self, operation: Operation[T], claims: Iterable[Claim] = ()) -> T:
+    async def write(self, operation: WriteOperation[T], claims: Iterable[Claim] = ()) -> T:
         """Return the operation's result once it is on disk.
 
         Cancellation withdraws a queued write, but lets a dispatched one settle before it goes on.
@@ -89,7 +91,7 @@ class Writer:
                 await asyncio.wait(settled, timeout=self.limits.commit_wait)
         return self._result(future)
 
-    def write_blocking(self, operation: Operation[T], claims: Iterable[Claim] = ()) -> T:
+    def write_blocking(self, operation: WriteOperation[T], claims: Iterable[Claim] = ()) -> T:
         """`write` for a thread that runs no event loop."""
         if threading.current_thread() is self._thread:
             raise RuntimeError("the writer cannot wait for itself")
@@ -151,7 +153,7 @@ class Writer:
         now = time.monotonic()
         for write in writes:
             if write.expires < now:
-                write.receipt = Receipt(Outcome.REFUSED, error=self._expired())
+                write.receipt = Receipt(WriteOutcome.REFUSED, error=self._expired())
         return writes
 
     def _take(self, most: int) -> list[Write]:
@@ -166,7 +168,10 @@ class Writer:
             waiting = self._take(len(self._queue))
             self.epoch = Cell(self.epoch.name)
             self._thread = None
-        for outcome, writes in ((Outcome.ROLLED_BACK, dispatched), (Outcome.REFUSED, waiting)):
+        for outcome, writes in (
+            (WriteOutcome.ROLLED_BACK, dispatched),
+            (WriteOutcome.REFUSED, waiting),
+        ):
             for write in writes:
                 write.receipt = write.receipt or Receipt(outcome, error=_stopped(error))
             _settle(writes)

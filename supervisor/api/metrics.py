@@ -6,7 +6,8 @@ from typing import Final, get_args
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 
 from hookrun.journal.store.delivery_reports import summarize
-from hookrun.journal.store.figures import finalize_figures, invocation_figures
+from hookrun.journal.store.finalize import finalize_figures
+from hookrun.journal.store.invocations import invocation_figures
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.tasks import count_tasks
 from hookrun.protocol.tasks import Status

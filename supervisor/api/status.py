@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hookrun.journal.inbox import waiting
 from hookrun.journal.store.delivery_reports import summarize
-from hookrun.journal.store.figures import finalize_figures
+from hookrun.journal.store.finalize import finalize_figures
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.reports import count_reports

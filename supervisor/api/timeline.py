@@ -6,8 +6,7 @@ from hookrun.journal.finalize.entries import entry_of
 from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries
 from hookrun.journal.store.finalize import list_rows
 from hookrun.journal.store.invocations import list_invocations
-from hookrun.journal.store.task_steps import list_steps
-from hookrun.journal.store.tasks import require_task
+from hookrun.journal.store.tasks import list_steps, require_task
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.invocations import InvocationRecord
 from hookrun.protocol.timeline import Step, Timeline

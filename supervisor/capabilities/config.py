@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from hookrun.journal.store.plugin_config import Sealed
+from hookrun.journal.store.plugins import Sealed
 from hookrun.protocol.calls.common import NoArgs
 from hookrun.protocol.calls.config import ConfigKey, ConfigValue
 from hookrun.supervisor.capabilities.config_values import defaults

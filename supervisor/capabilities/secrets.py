@@ -11,7 +11,7 @@ import msgspec
 
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.plugin_config import Sealed
+from hookrun.journal.store.plugins import Sealed
 from hookrun.protocol.codes.packages import ConfigCode
 from hookrun.protocol.errors import HookError
 

@@ -15,7 +15,7 @@ import msgspec
 from hookrun.journal.store.plugin_storage import DeleteValue, SetValue, stored_keys, stored_value
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_error, storage_errors
-from hookrun.journal.writer.operation import Database, Operation
+from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
 from hookrun.protocol.codes.runtime import CapabilityCode
 from hookrun.protocol.errors import HookError
@@ -102,7 +102,7 @@ class Storage:
             with storage_errors():
                 return await asyncio.to_thread(lambda: query(self._store.db))
 
-    async def _write(self, caller: Invocation, operation: Operation[T]) -> T:
+    async def _write(self, caller: Invocation, operation: WriteOperation[T]) -> T:
         order = self._orders[caller.plugin.id]
         async with order.turn:
             write = asyncio.create_task(self._store.writer.write(operation, caller.claims()))

@@ -8,7 +8,7 @@ from typing import Any, Final, Protocol
 
 import msgspec
 
-from hookrun.journal.store.delivery_leases import Parcel, Settlement
+from hookrun.journal.store.delivery_leases import LeasedDelivery, Settlement
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.codes.host import HostCode
@@ -93,48 +93,48 @@ class Attempts:
         self._clock = clock
         self._jitter = jitter
 
-    def prepare(self, parcel: Parcel, plugin: InstalledPlugin | None) -> Send | Reason:
+    def prepare(self, row: LeasedDelivery, plugin: InstalledPlugin | None) -> Send | Reason:
         """How to make the attempt, or why it can never be made."""
-        if plugin is None or (plugin.version, plugin.digest) != (parcel.version, parcel.digest):
+        if plugin is None or (plugin.version, plugin.digest) != (row.version, row.digest):
             # An upgrade or an uninstall retires rows with its own reason. This one was overlooked.
             return Reason.IDENTITY_MISSING
-        if reason := standing(plugin, set(parcel.required.split())):
+        if reason := standing(plugin, set(row.required.split())):
             return reason
         # A later grant never widens what an earlier event may do.
-        permissions = plugin.permissions.intersection(parcel.permissions.split())
+        permissions = plugin.permissions.intersection(row.permissions.split())
         try:
-            if parcel.hook == "command":
-                command_id, args = parcel.command_id or "", msgspec.json.decode(parcel.payload)
+            if row.hook == "command":
+                command_id, args = row.command_id or "", msgspec.json.decode(row.payload)
                 return partial(self._carrier.command, plugin, command_id, args, permissions)
-            event, metadata = _read_event(parcel.payload), _read_metadata(parcel.metadata)
+            event, metadata = _read_event(row.payload), _read_metadata(row.metadata)
         except (ValueError, RecursionError):
             return Reason.MALFORMED
-        if event.delivery.id != parcel.id or (event.error is None) == (parcel.hook == "onError"):
+        if event.delivery.id != row.id or (event.error is None) == (row.hook == "onError"):
             return Reason.MALFORMED
-        if parcel.task_created_at != event.task.created_at:
+        if row.task_created_at != event.task.created_at:
             metadata = {}  # Its task was removed, and the id may be another's by now.
-        return partial(self._carrier.post_hook, plugin, parcel.hook, event, permissions, metadata)
+        return partial(self._carrier.post_hook, plugin, row.hook, event, permissions, metadata)
 
-    async def make(self, parcel: Parcel, send: Send) -> tuple[Settlement, HookError | None]:
+    async def make(self, row: LeasedDelivery, send: Send) -> tuple[Settlement, HookError | None]:
         try:
             await send()
         except HookError as error:
-            return self._after(parcel, error), error
+            return self._after(row, error), error
         except Exception as bug:
-            _logger.exception("delivery %s failed inside hookrun", parcel.id)
+            _logger.exception("delivery %s failed inside hookrun", row.id)
             internal = HookError(HostCode.INTERNAL, f"{bug!r}. This is a bug in hookrun.")
-            return self._after(parcel, internal), internal
-        return Settlement(parcel.seq, "delivered", parcel.attempts + 1, unix_ms(self._clock)), None
+            return self._after(row, internal), internal
+        return Settlement(row.seq, "delivered", row.attempts + 1, unix_ms(self._clock)), None
 
-    def _after(self, parcel: Parcel, error: HookError) -> Settlement:
-        now, attempts = unix_ms(self._clock), parcel.attempts + 1
+    def _after(self, row: LeasedDelivery, error: HookError) -> Settlement:
+        now, attempts = unix_ms(self._clock), row.attempts + 1
         meaning = MEANING.get(error.code)
         if meaning in (Setback.INTERRUPTED, Setback.SHUTDOWN, Setback.STORAGE):
-            return Settlement(parcel.seq, "pending", parcel.attempts, now)
+            return Settlement(row.seq, "pending", row.attempts, now)
         message = mask_text(error.message)
-        settled = partial(Settlement, parcel.seq, at_ms=now, code=error.code, message=message)
+        settled = partial(Settlement, row.seq, at_ms=now, code=error.code, message=message)
         if isinstance(meaning, Setback):
-            return settled("pending", parcel.attempts)
+            return settled("pending", row.attempts)
         if meaning or attempts >= self._policy.attempts:
             return settled("dead_letter", attempts, reason=meaning or Reason.ATTEMPTS_EXHAUSTED)
         delay = self._policy.retry_delay(attempts, self._jitter())

@@ -13,7 +13,7 @@ from typing import Final
 
 from hookrun.journal.store.delivery_leases import ClaimDue, ReclaimLeases, SettleLease
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
-from hookrun.journal.store.delivery_quotas import ReconcileLedger
+from hookrun.journal.store.delivery_quotas import RecountQuotas
 from hookrun.journal.store.delivery_reports import backlog
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
@@ -71,7 +71,7 @@ class Scheduler:
             if self._loop or self._closing:
                 return
             write = self._store.writer.write
-            await asyncio.gather(write(ReconcileLedger(self._policy)), write(ReclaimLeases()))
+            await asyncio.gather(write(RecountQuotas(self._policy)), write(ReclaimLeases()))
             self._loop = asyncio.create_task(self._run(), name="hookrun-deliveries")
             self.wake()
 

@@ -8,12 +8,12 @@ from typing import Any, Final, TypeVar, get_args
 
 from hookrun.journal.store.delivery_admission import EnqueueCommand, enqueued_under
 from hookrun.journal.store.delivery_policy import JITTER, DeliveryPolicy
-from hookrun.journal.store.delivery_replay import ADVICE, Addressee, ReplayDeadLetters
+from hookrun.journal.store.delivery_replay import ADVICE, ReplayDeadLetters, ReplayTarget
 from hookrun.journal.store.delivery_reports import DeliveryFilter, latest_outcome, outcomes_after
 from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.journal.writer.operation import Operation
+from hookrun.journal.writer.operation import WriteOperation
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.codes.runtime import CommandCode
 from hookrun.protocol.deliveries import Delivery, Occurrence, Replayed
@@ -102,7 +102,7 @@ class DeliveryService:
                 ids=ids,
                 wanted=wanted,
                 upgrade=upgrade,
-                plugins=_addressees(snapshot),
+                plugins=_replay_targets(snapshot),
                 now_ms=unix_ms(self._clock),
                 policy=self._policy,
             )
@@ -147,7 +147,7 @@ class DeliveryService:
             raise HookError(CommandCode.NOT_AVAILABLE, message, plugin_id=plugin.id)
         return plugin
 
-    async def _admit(self, build: Callable[[Snapshot], Operation[T]]) -> T:
+    async def _admit(self, build: Callable[[Snapshot], WriteOperation[T]]) -> T:
         """Write rows made out to the plugins of one registry revision."""
         while True:
             snapshot = self._registry.snapshot()
@@ -166,7 +166,7 @@ class DeliveryService:
             self.scheduler.wake()
 
 
-def _addressees(snapshot: Snapshot) -> dict[str, Addressee | Reason]:
+def _replay_targets(snapshot: Snapshot) -> dict[str, ReplayTarget | Reason]:
     handled: dict[str, set[tuple[str, str]]] = {
         plugin.id: {("command", command_id) for command_id in plugin.manifest.commands}
         for plugin in snapshot.plugins.values()
@@ -176,6 +176,7 @@ def _addressees(snapshot: Snapshot) -> dict[str, Addressee | Reason]:
             for plugin in snapshot.candidates(hook, task_type):
                 handled[plugin.id].add((hook, task_type))
     return {
-        plugin.id: standing(plugin) or Addressee(recipient(plugin), frozenset(handled[plugin.id]))
+        plugin.id: standing(plugin)
+        or ReplayTarget(recipient(plugin), frozenset(handled[plugin.id]))
         for plugin in snapshot.plugins.values()
     }

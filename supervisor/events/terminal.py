@@ -7,7 +7,7 @@ from contextlib import suppress
 from hookrun.journal.store.delivery_admission import HOOK_OF, EndTask
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.writer.cells import Claim
-from hookrun.journal.writer.operation import Operation
+from hookrun.journal.writer.operation import WriteOperation
 from hookrun.journal.writer.writer import Writer
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Task
@@ -39,7 +39,11 @@ class Terminal:
         self._loop = asyncio.get_running_loop()
 
     async def finish(
-        self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
+        self,
+        task: Task,
+        *,
+        also: WriteOperation[object] | None = None,
+        claims: Iterable[Claim] = (),
     ) -> Task:
         """Returns the task as stored: a warning is added for each candidate that was refused."""
         claims = tuple(claims)
@@ -56,7 +60,11 @@ class Terminal:
             await policy_settled(self._registry)
 
     def finish_blocking(
-        self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
+        self,
+        task: Task,
+        *,
+        also: WriteOperation[object] | None = None,
+        claims: Iterable[Claim] = (),
     ) -> Task:
         """`finish` for another thread. It needs the loop only to wait out a policy change."""
         claims = tuple(claims)
@@ -73,7 +81,7 @@ class Terminal:
                     self._loop.call_soon_threadsafe(self._ended, bool(ending.recipients))
             asyncio.run_coroutine_threadsafe(policy_settled(self._registry), self._loop).result()
 
-    def _snapshot(self, task: Task, also: Operation[object] | None) -> tuple[EndTask, Claim]:
+    def _snapshot(self, task: Task, also: WriteOperation[object] | None) -> tuple[EndTask, Claim]:
         snapshot = self._registry.snapshot()
         candidates = snapshot.candidates(HOOK_OF[task.status], task.type)
         ending = EndTask(

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Final
 
-from hookrun.journal.store.delivery_leases import Lease, Parcel, Settlement
+from hookrun.journal.store.delivery_leases import DeliveryLease, LeasedDelivery, Settlement
 from hookrun.journal.writer.cells import Cell, CellStatus
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.errors import HookError
@@ -21,7 +21,7 @@ class Turn:
 
     def __init__(
         self,
-        lease: Lease,
+        lease: DeliveryLease,
         plugin: InstalledPlugin | None,
         registry: Registry,
         attempts: Attempts,
@@ -45,27 +45,27 @@ class Turn:
 
     async def _run(self) -> None:
         ends = self._clock.monotonic() + _TURN_SECONDS
-        for parcel in self.lease.parcels:
+        for row in self.lease.deliveries:
             # After a policy change, the rows in hand may have become dead letters.
             if self.stopping or self._outdated():
                 break
-            send = self._attempts.prepare(parcel, self._plugin)
+            send = self._attempts.prepare(row, self._plugin)
             if isinstance(send, Reason):
                 now = unix_ms(self._clock)
-                self._note(Settlement(parcel.seq, "dead_letter", parcel.attempts, now, reason=send))
+                self._note(Settlement(row.seq, "dead_letter", row.attempts, now, reason=send))
             # A failure ends the turn, so that the breaker is asked before the next attempt.
-            elif not await self._attempt(parcel, send) or self._clock.monotonic() > ends:
+            elif not await self._attempt(row, send) or self._clock.monotonic() > ends:
                 break
         if self.setback and self.setback[0] is Setback.INTERRUPTED:
             await self._outlast_policy_change()
 
-    async def _attempt(self, parcel: Parcel, send: Send) -> bool:
+    async def _attempt(self, row: LeasedDelivery, send: Send) -> bool:
         began = unix_ms(self._clock)
-        self._note(Settlement(parcel.seq, "delivering", parcel.attempts + 1, began))
+        self._note(Settlement(row.seq, "delivering", row.attempts + 1, began))
         try:
-            settlement, error = await self._attempts.make(parcel, send)
+            settlement, error = await self._attempts.make(row, send)
         except asyncio.CancelledError:
-            self._note(Settlement(parcel.seq, "pending", parcel.attempts, began))
+            self._note(Settlement(row.seq, "pending", row.attempts, began))
             raise
         self._note(settlement)
         if error and isinstance(meaning := MEANING.get(error.code), Setback):

@@ -10,8 +10,7 @@ from msgspec import DecodeError
 from msgspec.structs import asdict
 
 from hookrun.journal.store.installations import PackageLock
-from hookrun.journal.store.plugin_config import Sealed, stored_config
-from hookrun.journal.store.plugins import PluginRow, damaged, get_plugin
+from hookrun.journal.store.plugins import PluginRow, Sealed, damaged, get_plugin, stored_config
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.codes.manifest import ManifestCode

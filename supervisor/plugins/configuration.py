@@ -7,7 +7,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import UNSET
 
-from hookrun.journal.store.plugin_config import SaveConfig, Sealed, stored_config
+from hookrun.journal.store.plugins import SaveConfig, Sealed, stored_config
 from hookrun.protocol.bounds import check_json
 from hookrun.protocol.codes.packages import ConfigCode
 from hookrun.protocol.errors import HookError

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from hookrun.journal.store.installations import Head, Moved, PackageLock, lock_digest
+from hookrun.journal.store.installations import Moved, PackageLock, StoredInstallation, lock_digest
 from hookrun.protocol.plugins import InstallState, Outcome
 
 logger = logging.getLogger("hookrun.packages")
@@ -26,11 +26,13 @@ class Repository(Protocol):
     async def page(self, after: tuple[str, str] | None, size: int) -> Any:
         """Unfinished installations. The caller validates what it gets."""
 
-    async def head(self, plugin_id: str) -> Head | None: ...
+    async def head(self, plugin_id: str) -> StoredInstallation | None: ...
 
-    async def move(self, seen: Head, to: InstallState, staged: str | None = None) -> Moved: ...
+    async def move(
+        self, seen: StoredInstallation, to: InstallState, staged: str | None = None
+    ) -> Moved: ...
 
-    async def activate(self, seen: Head, lock: PackageLock) -> Moved:
+    async def activate(self, seen: StoredInstallation, lock: PackageLock) -> Moved:
         """Commit `active`, the new generation and the superseded deliveries together."""
 
 
@@ -48,11 +50,11 @@ class Publisher(Protocol):
 
 
 class _Conflict(Exception):
-    def __init__(self, seen: Head) -> None:
+    def __init__(self, seen: StoredInstallation) -> None:
         self.seen = seen
 
 
-def verified_lock(head: Head) -> PackageLock:
+def verified_lock(head: StoredInstallation) -> PackageLock:
     try:
         lock = PackageLock.decode(head.lock)
     except msgspec.DecodeError as error:
@@ -90,7 +92,7 @@ class Installer:
             return await self._reread(plugin_id, installation_id, conflict.seen)
         return "settled"
 
-    async def _drive(self, head: Head, lock: PackageLock) -> None:
+    async def _drive(self, head: StoredInstallation, lock: PackageLock) -> None:
         if head.state == "activating":
             # Someone won the right to publish, so it is never done again.
             arrived = await self._publisher.published(lock)
@@ -108,7 +110,7 @@ class Installer:
         if moved == "conflict":
             raise _Conflict(head)
 
-    async def _stage(self, head: Head, lock: PackageLock) -> Head:
+    async def _stage(self, head: StoredInstallation, lock: PackageLock) -> StoredInstallation:
         if head.state == "queued":
             await self._stager.stage(lock)
         computed = await self._stager.staged(lock)
@@ -123,7 +125,7 @@ class Installer:
         return head
 
     async def _reread(
-        self, plugin_id: str, installation_id: str, conflicted: Head | None = None
+        self, plugin_id: str, installation_id: str, conflicted: StoredInstallation | None = None
     ) -> Outcome:
         try:
             head = await self._repository.head(plugin_id)

@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.installations import (
-    Head,
     Moved,
     MoveInstallation,
     PackageLock,
-    get_head,
+    StoredInstallation,
+    latest_installation,
     unfinished_page,
 )
 from hookrun.journal.store.plugins import ActivatePlugin, plugin_ids
 from hookrun.journal.store.store import Store
-from hookrun.journal.writer.operation import Operation
+from hookrun.journal.writer.operation import WriteOperation
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.codes.storage import StorageCode
 from hookrun.protocol.errors import HookError
@@ -77,7 +77,7 @@ class PluginRepository:
     ) -> RetireDeliveries:
         return RetireDeliveries(plugin_id, self.now(), reason, keep, self._delivery)
 
-    async def change(self, plugin_id: str, write: Operation[T], *, forced: bool = False) -> T:
+    async def change(self, plugin_id: str, write: WriteOperation[T], *, forced: bool = False) -> T:
         """Commit behind the plugin's barrier, then put in force whatever the tables hold."""
         async with self.runtime.policy_change(plugin_id, forced=forced) as change:
             try:
@@ -95,13 +95,15 @@ class PluginRepository:
     async def page(self, after: tuple[str, str] | None, size: int) -> Any:
         return unfinished_page(self.store.db, after, size)
 
-    async def head(self, plugin_id: str) -> Head | None:
-        return get_head(self.store.db, plugin_id)
+    async def head(self, plugin_id: str) -> StoredInstallation | None:
+        return latest_installation(self.store.db, plugin_id)
 
-    async def move(self, seen: Head, to: InstallState, staged: str | None = None) -> Moved:
+    async def move(
+        self, seen: StoredInstallation, to: InstallState, staged: str | None = None
+    ) -> Moved:
         return await self.store.writer.write(MoveInstallation(seen, to, self.now(), staged))
 
-    async def activate(self, seen: Head, lock: PackageLock) -> Moved:
+    async def activate(self, seen: StoredInstallation, lock: PackageLock) -> Moved:
         manifest = load_manifest(lock.manifest.encode())
         declared = frozenset(manifest.permissions + manifest.optional_permissions)
         superseded = self.retire(

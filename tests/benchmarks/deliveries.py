@@ -117,7 +117,7 @@ async def claim_cost(folder, rows):
             leases = claim.apply(db).leases
             elapsed = time.perf_counter() - began
             db.execute("ROLLBACK TO claim")
-            assert sum(len(lease.parcels) for lease in leases) == 64
+            assert sum(len(lease.deliveries) for lease in leases) == 64
             return elapsed
 
         write = rig.store.writer.write

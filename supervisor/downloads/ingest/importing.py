@@ -8,7 +8,7 @@ from typing import Final
 from hookrun.journal import inbox
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.folders import Folder
-from hookrun.journal.store.reports import Arrival, ImportReports, count_reports, is_imported
+from hookrun.journal.store.reports import ImportReports, NewReport, count_reports, is_imported
 from hookrun.journal.store.store import Store
 from hookrun.protocol.text import printable
 from hookrun.supervisor.clock import Clock, unix_ms
@@ -61,7 +61,7 @@ class Importer:
             digest = hashlib.sha256(os.fsencode(f"{folder}/{name}\0") + body).digest()
             if not is_imported(db, digest):
                 arrivals.append(
-                    Arrival(digest, os.fsencode(shared_as) if shared_as else None, body)
+                    NewReport(digest, os.fsencode(shared_as) if shared_as else None, body)
                 )
             if len(arrivals) == _BATCH:
                 break

@@ -17,10 +17,9 @@ from msgspec.structs import replace
 from hookrun.journal.finalize.finalizer import Committer
 from hookrun.journal.store.delivery_admission import HOOK_OF
 from hookrun.journal.store.store import Store
-from hookrun.journal.store.task_steps import SaveSteps
-from hookrun.journal.store.tasks import RemoveTask, SaveUnlessCompleted, get_task
+from hookrun.journal.store.tasks import RemoveTask, SaveSteps, SaveUnlessCompleted, get_task
 from hookrun.journal.writer.cells import Claim
-from hookrun.journal.writer.operation import Operation
+from hookrun.journal.writer.operation import WriteOperation
 from hookrun.protocol.dto import PostHook, TaskType
 from hookrun.protocol.tasks import Task, TaskError
 from hookrun.protocol.timeline import Step
@@ -32,11 +31,19 @@ class Ending(Protocol):
     """The terminal transaction: the task, its occurrence and its deliveries."""
 
     async def finish(
-        self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
+        self,
+        task: Task,
+        *,
+        also: WriteOperation[object] | None = None,
+        claims: Iterable[Claim] = (),
     ) -> Task: ...
 
     def finish_blocking(
-        self, task: Task, *, also: Operation[object] | None = None, claims: Iterable[Claim] = ()
+        self,
+        task: Task,
+        *,
+        also: WriteOperation[object] | None = None,
+        claims: Iterable[Claim] = (),
     ) -> Task: ...
 
 
@@ -85,6 +92,8 @@ class Ledger:
             task, also=self._last_steps(lease, task, also), claims=lease.claims
         )
 
-    def _last_steps(self, lease: Lease, ended: Task, also: Operation[object] | None) -> SaveSteps:
+    def _last_steps(
+        self, lease: Lease, ended: Task, also: WriteOperation[object] | None
+    ) -> SaveSteps:
         steps = (*lease.steps, *self.not_asked(HOOK_OF[ended.status], ended.type))
         return SaveSteps(ended.id, lease.id, steps, also)
