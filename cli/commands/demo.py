@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from hookrun.cli.demo.site import serving
-from hookrun.cli.demo.story import Surprise, tell
+from hookrun.cli.demo.story import DemoFailed, tell
 from hookrun.cli.output import print_line
 
 
@@ -20,5 +20,5 @@ def demo() -> None:
         try:
             for word, sentence in tell(Path(scratch).resolve(), site):
                 print_line(f"{word:<12}{sentence}")
-        except Surprise as surprise:
-            raise click.ClickException(str(surprise)) from None
+        except DemoFailed as failure:
+            raise click.ClickException(str(failure)) from None

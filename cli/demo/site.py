@@ -15,7 +15,7 @@ FILE: Final = "/files/annual_report.pdf"
 CONTENT: Final = bytes(range(256)) * 4096
 
 
-class Site(ThreadingHTTPServer):
+class DemoServer(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -25,8 +25,8 @@ class Site(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving() -> Iterator[Site]:
-    with Site() as site:
+def serving() -> Iterator[DemoServer]:
+    with DemoServer() as site:
         threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield site
@@ -35,7 +35,7 @@ def serving() -> Iterator[Site]:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Site
+    server: DemoServer
 
     def do_GET(self) -> None:
         if body := {PAGE: json.dumps({"file": FILE}).encode(), FILE: CONTENT}.get(self.path):

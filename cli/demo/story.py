@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, Site
+from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, DemoServer
 from hookrun.cli.download import download
 from hookrun.supervisor import BlockingSupervisor
 
@@ -23,11 +23,11 @@ _SETTINGS: Final = {
 _PATIENCE: Final = 60
 
 
-class Surprise(Exception):
+class DemoFailed(Exception):
     """The demo did not see what it set out to show."""
 
 
-def tell(folder: Path, site: Site) -> Iterator[Line]:
+def tell(folder: Path, site: DemoServer) -> Iterator[Line]:
     home, downloads = folder / "home", folder / "downloads"
     with BlockingSupervisor(home, settings=_SETTINGS) as host:
         yield from _install(host, site)
@@ -35,13 +35,13 @@ def tell(folder: Path, site: Site) -> Iterator[Line]:
     yield from _crash(home, site, downloads)
 
 
-def _install(host: BlockingSupervisor, site: Site) -> Iterator[Line]:
+def _install(host: BlockingSupervisor, site: DemoServer) -> Iterator[Line]:
     plugins = [host.plugins.install(each, approve=True) for each in sorted(_PLUGINS.iterdir())]
     host.plugins.configure("demo.webhook", {"url": site.url + WEBHOOK})
     yield "installed", ", ".join(plugin.id for plugin in plugins)
 
 
-def _download(host: BlockingSupervisor, site: Site, downloads: Path) -> Iterator[Line]:
+def _download(host: BlockingSupervisor, site: DemoServer, downloads: Path) -> Iterator[Line]:
     task = host.create([site.url + PAGE], save_dir=downloads)
     yield "resolved", f"{task.source_url} -> {task.uris[0]}"
 
@@ -64,7 +64,7 @@ def _download(host: BlockingSupervisor, site: Site, downloads: Path) -> Iterator
     yield "running", ", ".join(f"{worker.plugin_id} (pid {worker.pid})" for worker in alive)
 
 
-def _crash(home: Path, site: Site, downloads: Path) -> Iterator[Line]:
+def _crash(home: Path, site: DemoServer, downloads: Path) -> Iterator[Line]:
     """Kill a supervisor after its plugin's side effect and before the receipt."""
     second = downloads / "meeting_notes.txt"
     second.write_text("Nothing is lost.\n")
@@ -93,13 +93,13 @@ def _crash(home: Path, site: Site, downloads: Path) -> Iterator[Line]:
     yield "redelivered", f"{stored.id}: the same id, on attempt {stored.attempts}"
 
 
-def _next_post(site: Site) -> dict[str, str]:
+def _next_post(site: DemoServer) -> dict[str, str]:
     try:
         return site.posts.get(timeout=_PATIENCE)
     except queue.Empty:
-        raise Surprise("the webhook heard nothing") from None
+        raise DemoFailed("the webhook heard nothing") from None
 
 
 def _expect(seen: object, otherwise: str) -> None:
     if not seen:
-        raise Surprise(otherwise)
+        raise DemoFailed(otherwise)

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
-from hookrun.cli.drills.child import Broken
-from hookrun.cli.drills.steps import Step, Steps
+from hookrun.cli.drills.child import BrokenPromise
+from hookrun.cli.drills.steps import DrillStep, Steps
 from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor.api.operations.declare import Blocking
 from hookrun.supervisor.api.reader import Reader
@@ -26,7 +26,7 @@ QUICK_RETRIES: Final = {"delivery": {"base_delay": 0.1}}
 
 
 @dataclass(frozen=True)
-class Site:
+class TrialSite:
     """Where one trial takes place."""
 
     home: Path
@@ -49,7 +49,7 @@ class Site:
 
 
 class Case(ABC):
-    """Each check raises `Broken`."""
+    """Each check raises `BrokenPromise`."""
 
     name: str
 
@@ -60,34 +60,34 @@ class Case(ABC):
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def volume(self, site: Site) -> Effects:
+    def volume(self, site: TrialSite) -> Effects:
         return Effects()
 
     @abstractmethod
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         """Once, to make the home that each trial gets a copy of."""
 
     @abstractmethod
-    def lay_out(self, site: Site) -> None:
+    def lay_out(self, site: TrialSite) -> None:
         """Fill a trial's empty folder."""
 
     @abstractmethod
-    async def act(self, host: Supervisor, site: Site) -> None: ...
+    async def act(self, host: Supervisor, site: TrialSite) -> None: ...
 
     @abstractmethod
-    def check_wreck(self, site: Site) -> None:
+    def check_after_kill(self, site: TrialSite) -> None:
         """Straight after a kill, before anything is mended."""
 
     @abstractmethod
-    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+    async def await_recovery(self, host: Supervisor, site: TrialSite) -> None:
         """Wait for what a newly started supervisor does by itself."""
 
     @abstractmethod
-    async def check(self, host: Supervisor, site: Site) -> str:
+    async def check(self, host: Supervisor, site: TrialSite) -> str:
         """After recovery. Says in a word or two which of the allowed endings it found."""
 
     @asynccontextmanager
-    async def supervised(self, site: Site, steps: Steps) -> AsyncIterator[Supervisor]:
+    async def supervised(self, site: TrialSite, steps: Steps) -> AsyncIterator[Supervisor]:
         commands: dict[str, Callable[[Any], None]] = {
             NOTE_COMMAND: partial(_side_effect, site, steps)
         }
@@ -99,7 +99,7 @@ class Case(ABC):
 
 def require(holds: object, problem: str) -> None:
     if not holds:
-        raise Broken(problem)
+        raise BrokenPromise(problem)
 
 
 async def deliver_all(host: Supervisor) -> None:
@@ -110,7 +110,7 @@ async def deliver_all(host: Supervisor) -> None:
         await asyncio.sleep(due - time.time())
 
 
-def _side_effect(site: Site, steps: Steps, value: Any) -> None:
+def _side_effect(site: TrialSite, steps: Steps, value: Any) -> None:
     """What a plugin does to the outside world is a step too."""
-    with steps.take(Step("side effect")):
+    with steps.take(DrillStep("side effect")):
         site.note("side effect", value)

@@ -18,7 +18,7 @@ _MOST_LANES: Final = 8
 _context = multiprocessing.get_context("fork")
 
 
-class Broken(Exception):
+class BrokenPromise(Exception):
     """A promise did not hold. The message says what was seen."""
 
 
@@ -26,7 +26,7 @@ class Killed(Exception):
     """The child ended by SIGKILL before it had a result."""
 
 
-class Child(Generic[T]):
+class ForkedCall(Generic[T]):
     """Make one only while no other thread runs. Leaving the `with` block ends the process."""
 
     def __init__(self, work: Callable[[], T]) -> None:
@@ -45,17 +45,17 @@ class Child(Generic[T]):
         self._answers.close()
 
     def result(self, timeout: float | None = None) -> T:
-        """What the function returned. Anything that it raised arrives as `Broken`."""
+        """What the function returned. Anything that it raised arrives as `BrokenPromise`."""
         if not self._answers.poll(timeout):
-            raise Broken(f"it was still running after {timeout} s")
+            raise BrokenPromise(f"it was still running after {timeout} s")
         try:
-            answer: T | Broken = self._answers.recv()
+            answer: T | BrokenPromise = self._answers.recv()
         except EOFError:
             self._process.join()
             if self._process.exitcode == -signal.SIGKILL:
                 raise Killed from None
-            raise Broken(f"its process ended with status {self._process.exitcode}") from None
-        if isinstance(answer, Broken):
+            raise BrokenPromise(f"its process ended with status {self._process.exitcode}") from None
+        if isinstance(answer, BrokenPromise):
             raise answer
         return answer
 
@@ -64,8 +64,8 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map`, over a child for each core."""
     count = min(len(items), len(os.sched_getaffinity(0)), _MOST_LANES)
 
-    def lane(first: int) -> Child[list[R]]:
-        return Child(lambda: [work(item) for item in items[first::count]])
+    def lane(first: int) -> ForkedCall[list[R]]:
+        return ForkedCall(lambda: [work(item) for item in items[first::count]])
 
     with ExitStack() as running:
         lanes = [running.enter_context(lane(first)) for first in range(count)]
@@ -73,12 +73,12 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return [results[index % count][index // count] for index in range(len(items))]
 
 
-def as_broken(error: Exception) -> Broken:
-    if isinstance(error, Broken):
+def as_broken(error: Exception) -> BrokenPromise:
+    if isinstance(error, BrokenPromise):
         return error
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{os.path.basename(place.filename)}:{place.lineno}"
-    return Broken(f"{type(error).__name__} at {where}: {error}")
+    return BrokenPromise(f"{type(error).__name__} at {where}: {error}")
 
 
 def _answer(work: Callable[[], object], answers: Connection) -> None:

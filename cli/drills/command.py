@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import click
 
-from hookrun.cli.drills.outcome import Drill, Options, Outcome
+from hookrun.cli.drills.outcome import CaseResult, Drill, DrillOptions
 from hookrun.cli.output import json_option, print_json, print_line, print_table, say
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
@@ -53,7 +53,7 @@ def drill_command(
         outcomes = []
         for each, run in named.items():
             with scratch_folder(directory) as scratch:
-                options = Options(
+                options = DrillOptions(
                     drill=each, scratch=scratch, directory=directory, seed=seed, **rest
                 )
                 for outcome in run(options):
@@ -99,13 +99,13 @@ def scratch_folder(parent: Path | None) -> Iterator[Path]:
         yield Path(path).resolve()
 
 
-def _verdict(outcome: Outcome) -> str:
+def _verdict(outcome: CaseResult) -> str:
     if outcome.failures:
         return f"FAILED {len(outcome.failures)}"
     return "ok" if outcome.trials else "skipped"
 
 
-def _print_outcomes(outcomes: Sequence[Outcome]) -> None:
+def _print_outcomes(outcomes: Sequence[CaseResult]) -> None:
     print_table(
         ["DRILL", "CASE", "TRIALS", "RESULT", "SEEN"],
         ([each.drill, each.case, each.trials, _verdict(each), each.summary] for each in outcomes),

@@ -19,10 +19,10 @@ from functools import partial
 from pathlib import Path
 from typing import Final, cast
 
-from hookrun.cli.drills.case import Case, Site
-from hookrun.cli.drills.child import Broken, Child, Killed, as_broken, spread
-from hookrun.cli.drills.outcome import Options, Outcome
-from hookrun.cli.drills.steps import Point, Side, Step, Steps, points
+from hookrun.cli.drills.case import Case, TrialSite
+from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed, as_broken, spread
+from hookrun.cli.drills.outcome import CaseResult, DrillOptions
+from hookrun.cli.drills.steps import DrillStep, Point, Side, Steps, points
 from hookrun.protocol.codes.host import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.supervisor import Supervisor
@@ -31,11 +31,11 @@ from hookrun.supervisor.api.supervisor import Supervisor
 _PATIENCE: Final = 120
 _POINT: Final = re.compile(r"(before|after):([1-9][0-9]{0,5})")
 
-Work = Callable[[Supervisor, Site], Awaitable[None]]
+Work = Callable[[Supervisor, TrialSite], Awaitable[None]]
 
 
 @dataclass
-class Trial:
+class CrashTrial:
     points: tuple[Point, ...]
     # Where each kill struck. A point beyond the last step is never reached.
     kills: list[str] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Trial:
     problem: str | None = None
 
 
-class Range:
+class CaseRunner:
     """One case, ready to be tried any number of times. Homes and files may be on two volumes."""
 
     def __init__(self, case: Case, homes: Path, files: Path) -> None:
@@ -59,7 +59,7 @@ class Range:
                 await self.case.prepare(host, site)
             shutil.copytree(site.home, self._template)
 
-    async def rehearse(self) -> list[Step]:
+    async def rehearse(self) -> list[DrillStep]:
         """The case's steps. Run in this process, it also loads all that the children will need."""
         with self.site() as site:
             self.case.lay_out(site)
@@ -68,69 +68,69 @@ class Range:
         return steps
 
     @contextmanager
-    def site(self) -> Iterator[Site]:
+    def site(self) -> Iterator[TrialSite]:
         with (
             tempfile.TemporaryDirectory(dir=self._homes) as private,
             tempfile.TemporaryDirectory(dir=self._files) as folder,
         ):
-            site = Site(Path(private, "home"), Path(folder), Path(private, "diary"))
+            site = TrialSite(Path(private, "home"), Path(folder), Path(private, "diary"))
             if self._template.exists():
                 shutil.copytree(self._template, site.home)
             yield site
 
-    def attempt(self, at: tuple[Point, ...]) -> Trial:
-        trial = Trial(at)
+    def attempt(self, at: tuple[Point, ...]) -> CrashTrial:
+        trial = CrashTrial(at)
         with self.site() as site:
             self.case.lay_out(site)
             try:
                 for index, point in enumerate(at):
                     self._kill(site, self.case.await_recovery if index else self.case.act, point)
-                    self.case.check_wreck(site)
-                with Child(lambda: asyncio.run(self._recover_and_check(site))) as child:
+                    self.case.check_after_kill(site)
+                with ForkedCall(lambda: asyncio.run(self._recover_and_check(site))) as child:
                     trial.recovery_steps, trial.ending = child.result(_PATIENCE)
             except Exception as error:
                 trial.problem = str(as_broken(error))
             trial.kills = site.notes("kill")
         return trial
 
-    def _kill(self, site: Site, work: Work, point: Point) -> None:
-        with Child(lambda: asyncio.run(self._run(site, work, point))) as victim:
+    def _kill(self, site: TrialSite, work: Work, point: Point) -> None:
+        with ForkedCall(lambda: asyncio.run(self._run(site, work, point))) as victim:
             try:
                 victim.result(_PATIENCE)
             except Killed:
                 return
 
-    async def _run(self, site: Site, work: Work, fatal: Point | None) -> list[Step]:
+    async def _run(self, site: TrialSite, work: Work, fatal: Point | None) -> list[DrillStep]:
         steps = Steps(self.case.volume(site), partial(_die_at, site, fatal))
         async with self.case.supervised(site, steps) as host:
             await work(host, site)
         return steps.taken
 
-    async def _recover_and_check(self, site: Site) -> tuple[int, str]:
+    async def _recover_and_check(self, site: TrialSite) -> tuple[int, str]:
         steps = Steps(self.case.volume(site))
         async with self.case.supervised(site, steps) as host:
             await self.case.await_recovery(host, site)
             return len(steps.taken), await self.case.check(host, site)
 
 
-def crash_each(cases: Iterable[Case], options: Options, homes: Path) -> Iterator[Outcome]:
+def crash_each(cases: Iterable[Case], options: DrillOptions, homes: Path) -> Iterator[CaseResult]:
     replay = _parse(options)
     for case in cases:
         if not options.wants(case.name):
             continue
-        row = partial(Outcome, drill=options.drill, case=case.name)
+        row = partial(CaseResult, drill=options.drill, case=case.name)
         if obstacle := case.obstacle():
             yield row(trials=0, summary=obstacle)
             continue
-        ground = Range(case, homes, options.scratch)
+        runner = CaseRunner(case, homes, options.scratch)
         try:
-            asyncio.run(ground.prepare())
-            steps = asyncio.run(asyncio.wait_for(ground.rehearse(), _PATIENCE))
-        except (Broken, HookError, OSError) as error:
+            asyncio.run(runner.prepare())
+            steps = asyncio.run(asyncio.wait_for(runner.rehearse(), _PATIENCE))
+        except (BrokenPromise, HookError, OSError) as error:
             problem = f"with no kill at all, {as_broken(error)}"
             yield row(summary="", failures=[options.failure(case.name, problem)])
             continue
-        trials = [ground.attempt(replay)] if replay else _explore(ground, len(steps), options)
+        trials = [runner.attempt(replay)] if replay else _explore(runner, len(steps), options)
         yield row(
             trials=len(trials),
             summary=_summary(len(steps), trials),
@@ -142,44 +142,44 @@ def crash_each(cases: Iterable[Case], options: Options, homes: Path) -> Iterator
         )
 
 
-def _explore(ground: Range, steps: int, options: Options) -> list[Trial]:
-    chance = random.Random(f"{options.seed} {ground.case.name}")
-    once = _sample(ground, steps, options.sample, chance) if options.sample else _all(ground, steps)
+def _explore(runner: CaseRunner, steps: int, options: DrillOptions) -> list[CrashTrial]:
+    chance = random.Random(f"{options.seed} {runner.case.name}")
+    once = _sample(runner, steps, options.sample, chance) if options.sample else _all(runner, steps)
     twice = []
     for trial in once:
         again = points(trial.recovery_steps) if trial.kills else []
         if again and not options.thorough:
             again = [chance.choice(again)]
         twice += [(*trial.points, point) for point in again]
-    return once + spread(ground.attempt, twice)
+    return once + spread(runner.attempt, twice)
 
 
-def _all(ground: Range, steps: int) -> list[Trial]:
-    trials = spread(ground.attempt, [(point,) for point in points(steps)])
+def _all(runner: CaseRunner, steps: int) -> list[CrashTrial]:
+    trials = spread(runner.attempt, [(point,) for point in points(steps)])
     # Threads can take more steps than at the rehearsal: go on until a run meets no kill.
     while trials[-1].kills:
         steps += 1
-        trials += spread(ground.attempt, [(point,) for point in points(steps)[-2:]])
+        trials += spread(runner.attempt, [(point,) for point in points(steps)[-2:]])
     return trials
 
 
-def _sample(ground: Range, steps: int, kills: int, chance: random.Random) -> list[Trial]:
+def _sample(runner: CaseRunner, steps: int, kills: int, chance: random.Random) -> list[CrashTrial]:
     left = chance.sample(points(steps), 2 * steps)
-    trials: list[Trial] = []
+    trials: list[CrashTrial] = []
     # They can also take fewer, and a point that was never reached does not count.
     while left and (wanted := kills - sum(bool(trial.kills) for trial in trials)):
-        trials += spread(ground.attempt, [(point,) for point in left[:wanted]])
+        trials += spread(runner.attempt, [(point,) for point in left[:wanted]])
         del left[:wanted]
     return trials
 
 
-def _die_at(site: Site, fatal: Point | None, point: Point, step: Step) -> None:
+def _die_at(site: TrialSite, fatal: Point | None, point: Point, step: DrillStep) -> None:
     if point == fatal:
         site.note("kill", f"{point.side} step {point.number} ({step})")
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _parse(options: Options) -> tuple[Point, ...]:
+def _parse(options: DrillOptions) -> tuple[Point, ...]:
     if options.at is None:
         return ()
     found = [_POINT.fullmatch(word) for word in options.at.split(",")]
@@ -189,14 +189,14 @@ def _parse(options: Options) -> tuple[Point, ...]:
     return tuple(Point(cast(Side, each[1]), int(each[2])) for each in found if each)
 
 
-def _summary(steps: int, trials: list[Trial]) -> str:
+def _summary(steps: int, trials: list[CrashTrial]) -> str:
     kills = sum(len(trial.kills) for trial in trials)
     endings = Counter(trial.ending for trial in trials if trial.ending)
     seen = ", ".join(f"{count} {ending}" for ending, count in endings.most_common())
     return f"{steps} steps, {kills} kills: {seen or 'no good ending'}"
 
 
-def _story(trial: Trial) -> str:
+def _story(trial: CrashTrial) -> str:
     if not trial.kills:
         return f"before any kill, {trial.problem}"
     return f"killed {', then in recovery '.join(trial.kills)}: {trial.problem}"

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hookrun.cli.drills.case import QUICK_RETRIES, URL, Case, Site, deliver_all, require
+from hookrun.cli.drills.case import QUICK_RETRIES, URL, Case, TrialSite, deliver_all, require
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
-from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_witness
 from hookrun.protocol.deliveries import Delivery, DeliveryHook
 from hookrun.supervisor.api.supervisor import Supervisor
@@ -26,19 +26,19 @@ class DeliveryCase(Case):
     def settings(self) -> dict[str, Any]:
         return QUICK_RETRIES
 
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         for plugin_id in self.plugins:
             await host.plugins.install(write_witness(site.folder, plugin_id), approve=True)
 
-    def lay_out(self, site: Site) -> None:
+    def lay_out(self, site: TrialSite) -> None:
         for subject in self.subjects:
             (site.folder / subject).write_text(subject)
 
-    async def act(self, host: Supervisor, site: Site) -> None:
+    async def act(self, host: Supervisor, site: TrialSite) -> None:
         await asyncio.gather(*(self._submit(host, site, subject) for subject in self.subjects))
         await self.await_recovery(host, site)
 
-    def check_wreck(self, site: Site) -> None:
+    def check_after_kill(self, site: TrialSite) -> None:
         reports = site.reports()
         rows = reports.deliveries.list()
         self._check_rows(site, rows)
@@ -51,10 +51,10 @@ class DeliveryCase(Case):
             if row.status == "delivered":
                 site.note("receipt", [row.id, len(_side_effects(site, row))])
 
-    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+    async def await_recovery(self, host: Supervisor, site: TrialSite) -> None:
         await deliver_all(host)
 
-    async def check(self, host: Supervisor, site: Site) -> str:
+    async def check(self, host: Supervisor, site: TrialSite) -> str:
         survivors = await host.deliveries.list()
         self._check_rows(site, survivors)
         self._check_delivered(site, survivors)
@@ -70,7 +70,7 @@ class DeliveryCase(Case):
             return "redelivered"
         return "delivered once" if survivors else "not yet accepted"
 
-    async def _submit(self, host: Supervisor, site: Site, subject: str) -> None:
+    async def _submit(self, host: Supervisor, site: TrialSite, subject: str) -> None:
         if self.hook == "command":
             await host.deliveries.enqueue(f"{self.plugins[0]}.run", {"key": subject}, key=subject)
         elif self.hook == "onError":
@@ -80,7 +80,7 @@ class DeliveryCase(Case):
             await host.finalize(subject, path, save_dir=site.folder, source_url=URL)
         site.note("accepted", subject)
 
-    def _check_rows(self, site: Site, rows: Sequence[Delivery]) -> None:
+    def _check_rows(self, site: TrialSite, rows: Sequence[Delivery]) -> None:
         """Whatever was accepted, even unheard, is owed exactly once to every plugin."""
         accepted = {*site.notes("accepted"), *map(_subject, rows)}
         due = Counter((subject, plugin) for subject in accepted for plugin in self.plugins)
@@ -92,7 +92,7 @@ class DeliveryCase(Case):
             unearned = row.status == "delivered" and not _side_effects(site, row)
             require(not unearned, f"{row.id} has a receipt, but its plugin never did the work")
 
-    def _check_delivered(self, site: Site, rows: Sequence[Delivery]) -> None:
+    def _check_delivered(self, site: TrialSite, rows: Sequence[Delivery]) -> None:
         for row in rows:
             require(row.status == "delivered", f"{row.id} ended {row.status}: {row.last_error}")
             first, *repeats = _side_effects(site, row)
@@ -112,7 +112,7 @@ def _label(row: Delivery) -> str:
     return row.key or row.id
 
 
-def _side_effects(site: Site, row: Delivery) -> list[Any]:
+def _side_effects(site: TrialSite, row: Delivery) -> list[Any]:
     return [each for each in site.notes("side effect") if each["id"] == _label(row)]
 
 
@@ -125,7 +125,7 @@ CASES: Final = [
 ]
 
 
-def run(options: Options) -> Iterator[Outcome]:
+def run(options: DrillOptions) -> Iterator[CaseResult]:
     return crash_each(CASES, options, homes=options.scratch)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Final
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import URL, Case, Site, require
-from hookrun.cli.drills.child import Broken
+from hookrun.cli.drills.case import URL, Case, TrialSite, require
+from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.pictures import Picture, difference, placed
 from hookrun.cli.drills.volumes import Volume
 from hookrun.protocol.codes.host import HostCode
@@ -28,7 +28,7 @@ _BYSTANDER: Final[Picture] = {".": b"somebody else's\n"}
 
 
 @dataclass(frozen=True)
-class Download(Case):
+class FinalizeCase(Case):
     """Paths are relative to the trial's folder."""
 
     name: str
@@ -58,25 +58,25 @@ class Download(Case):
     def settings(self) -> dict[str, Any]:
         return {"finalize": dict(self.policy)}
 
-    def volume(self, site: Site) -> Volume:
+    def volume(self, site: TrialSite) -> Volume:
         return self.disk
 
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         """No plugin is needed."""
 
-    def lay_out(self, site: Site) -> None:
+    def lay_out(self, site: TrialSite) -> None:
         pictures.draw(self.before, site.folder)
 
-    async def act(self, host: Supervisor, site: Site) -> None:
+    async def act(self, host: Supervisor, site: TrialSite) -> None:
         task = await self.create(host, site)
         await host.finalize(task.id, site.folder / self.source, mode=self.mode)
 
-    async def create(self, host: Supervisor, site: Site) -> Task:
+    async def create(self, host: Supervisor, site: TrialSite) -> Task:
         """Repeated, it returns the stored task, once any recovery of that task has ended."""
         save_dir = (site.folder / self.target).parent
         return await host.create([URL], save_dir=save_dir, task_id=task_id(site))
 
-    def check_wreck(self, site: Site) -> None:
+    def check_after_kill(self, site: TrialSite) -> None:
         found = pictures.take(site.folder)
         surroundings = self._surroundings()
         harm = difference({name: found[name] for name in surroundings.keys() & found}, surroundings)
@@ -92,30 +92,30 @@ class Download(Case):
         allowed = [{}, self.content, self.result, *placeholders]
         require(at_target in allowed, "the target's name shows an unfinished copy")
 
-    def is_done(self, task: Task, site: Site) -> bool:
+    def is_done(self, task: Task, site: TrialSite) -> bool:
         return task.status == "completed"
 
-    def named_places(self, site: Site) -> list[Path]:
+    def named_places(self, site: TrialSite) -> list[Path]:
         """The source, and wherever `hookctl journal` says to look."""
         journal = site.reports().journal
         entries = journal.list(task_id=task_id(site))
         places = [place.path for entry in entries for place in journal.explain(entry.id).places]
         return [site.folder / self.source, *map(Path, places)]
 
-    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+    async def await_recovery(self, host: Supervisor, site: TrialSite) -> None:
         await self.create(host, site)
 
-    async def check(self, host: Supervisor, site: Site) -> str:
+    async def check(self, host: Supervisor, site: TrialSite) -> str:
         task = await self.check_settled(host, site, "after recovery")
         await self.act(host, site)
         again = await self.check_settled(host, site, "after finalizing again")
         require(self.is_done(again, site), f"finalizing again left the task {again.status}")
         return "completed" if self.is_done(task, site) else "untouched"
 
-    async def check_settled(self, host: Supervisor, site: Site, when: str) -> Task:
+    async def check_settled(self, host: Supervisor, site: TrialSite, when: str) -> Task:
         """All done or nothing done, on the disk and in the database alike."""
         for entry in await host.journal.list(task_id=task_id(site)):
-            raise Broken(f"{when}, the journal is {entry.state}: {entry.problem}")
+            raise BrokenPromise(f"{when}, the journal is {entry.state}: {entry.problem}")
         task = await host.tasks.get(task_id(site))
         require(task.status != "finalizing", f"{when}, the task is still finalizing")
         done = self.is_done(task, site)
@@ -140,11 +140,11 @@ class Download(Case):
         return picture
 
 
-def task_id(site: Site) -> str:
+def task_id(site: TrialSite) -> str:
     return site.folder.name
 
 
-def _stored_task(site: Site) -> Task | None:
+def _stored_task(site: TrialSite) -> Task | None:
     try:
         return site.reports().tasks.get(task_id(site))
     except HookError as error:

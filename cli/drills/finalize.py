@@ -7,9 +7,9 @@ from typing import Final
 
 from hookrun.cli.drills.command import drill_command, scratch_folder
 from hookrun.cli.drills.crashes import crash_each
-from hookrun.cli.drills.downloads import FILE, SAVE, TREE, Download
-from hookrun.cli.drills.guest_moves import SOUND, GuestRename, Replacement
-from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.downloads import FILE, SAVE, TREE, FinalizeCase
+from hookrun.cli.drills.guest_moves import SOUND, GuestRenameCase, ReplacementCase
+from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.volumes import SECOND_DEVICE, Volume
 from hookrun.cli.output import say
 from hookrun.journal.effects.seam import Effects
@@ -22,30 +22,32 @@ _EXFAT: Final = Volume(noreplace=False, links=False)
 _FAR: Final = f"{SECOND_DEVICE}/clip"
 
 CASES: Final = [
-    Download("in-place-file", FILE, source=f"{SAVE}/clip", mode="in_place"),
-    Download("in-place-tree", TREE, source=f"{SAVE}/clip"),
-    Download("rename-file", FILE),
-    Download("rename-tree", TREE),
-    Download("name-taken", FILE, target=f"{SAVE}/clip (1)", bystanders=(f"{SAVE}/clip",)),
-    Download("new-folder", FILE, target=f"{SAVE}/new/clip"),
-    Download("link-file", FILE, mode="link"),
-    Download("link-tree", TREE, mode="link"),
-    Download("copy-file", FILE, mode="copy"),
-    Download("copy-tree", TREE, mode="copy"),
-    Download("cross-device-file", FILE, source=_FAR),
-    Download("cross-device-tree", TREE, source=_FAR),
-    Download("nfs-file", FILE, disk=_NFS),
-    Download("nfs-tree", TREE, disk=_NFS),
-    Download("nfs-cross-device", FILE, source=_FAR, disk=_NFS),
-    Download("exfat-file", FILE, disk=_EXFAT, policy={"allow_placeholder": True}),
-    Download("exfat-tree", TREE, disk=_EXFAT),
-    Replacement("replace", SOUND, target=f"{SAVE}/clip.wav"),
-    Replacement("replace-same-name", SOUND, source=f"{SAVE}/clip.wav", target=f"{SAVE}/clip.wav"),
-    GuestRename("guest-rename", FILE, source=f"{SAVE}/clip.part"),
+    FinalizeCase("in-place-file", FILE, source=f"{SAVE}/clip", mode="in_place"),
+    FinalizeCase("in-place-tree", TREE, source=f"{SAVE}/clip"),
+    FinalizeCase("rename-file", FILE),
+    FinalizeCase("rename-tree", TREE),
+    FinalizeCase("name-taken", FILE, target=f"{SAVE}/clip (1)", bystanders=(f"{SAVE}/clip",)),
+    FinalizeCase("new-folder", FILE, target=f"{SAVE}/new/clip"),
+    FinalizeCase("link-file", FILE, mode="link"),
+    FinalizeCase("link-tree", TREE, mode="link"),
+    FinalizeCase("copy-file", FILE, mode="copy"),
+    FinalizeCase("copy-tree", TREE, mode="copy"),
+    FinalizeCase("cross-device-file", FILE, source=_FAR),
+    FinalizeCase("cross-device-tree", TREE, source=_FAR),
+    FinalizeCase("nfs-file", FILE, disk=_NFS),
+    FinalizeCase("nfs-tree", TREE, disk=_NFS),
+    FinalizeCase("nfs-cross-device", FILE, source=_FAR, disk=_NFS),
+    FinalizeCase("exfat-file", FILE, disk=_EXFAT, policy={"allow_placeholder": True}),
+    FinalizeCase("exfat-tree", TREE, disk=_EXFAT),
+    ReplacementCase("replace", SOUND, target=f"{SAVE}/clip.wav"),
+    ReplacementCase(
+        "replace-same-name", SOUND, source=f"{SAVE}/clip.wav", target=f"{SAVE}/clip.wav"
+    ),
+    GuestRenameCase("guest-rename", FILE, source=f"{SAVE}/clip.part"),
 ]
 
 
-def run(options: Options) -> Iterator[Outcome]:
+def run(options: DrillOptions) -> Iterator[CaseResult]:
     needs = _opt_ins(options.scratch)
     cases = [replace(case, policy={**case.policy, **needs}) for case in CASES]
     # The volume under test may be a network share, where a home cannot be.

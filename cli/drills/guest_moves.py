@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Final
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import QUICK_RETRIES, Site, deliver_all, require
-from hookrun.cli.drills.downloads import Download
+from hookrun.cli.drills.case import QUICK_RETRIES, TrialSite, deliver_all, require
+from hookrun.cli.drills.downloads import FinalizeCase
 from hookrun.cli.drills.pictures import Picture
 from hookrun.cli.drills.plugins import write_plugin
 from hookrun.protocol.tasks import Task
@@ -28,7 +28,7 @@ SOUND: Final[Picture] = {".": _eight_bit_sound()}
 
 
 @dataclass(frozen=True)
-class Replacement(Download):
+class ReplacementCase(FinalizeCase):
     # What this machine's ffmpeg makes of the content, as `prepare` finds.
     _converted: dict[str, bytes | None] = field(default_factory=dict)
 
@@ -39,7 +39,7 @@ class Replacement(Download):
     def obstacle(self) -> str | None:
         return None if shutil.which("ffmpeg") else "needs ffmpeg"
 
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         plugin = _write(site.home.parent, "converter", "beforeFinalize", "ffmpeg")
         await host.plugins.install(plugin, approve=True)
         self.lay_out(site)
@@ -49,24 +49,24 @@ class Replacement(Download):
 
 
 @dataclass(frozen=True)
-class GuestRename(Download):
+class GuestRenameCase(FinalizeCase):
     def settings(self) -> dict[str, Any]:
         return super().settings() | QUICK_RETRIES
 
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         plugin = _write(site.home.parent, "renamer", "onError", "fs.task.write")
         await host.plugins.install(plugin, approve=True)
 
-    async def act(self, host: Supervisor, site: Site) -> None:
+    async def act(self, host: Supervisor, site: TrialSite) -> None:
         task = await self.create(host, site)
         await host.fail(task.id, path=site.folder / self.source)
         await deliver_all(host)
 
-    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+    async def await_recovery(self, host: Supervisor, site: TrialSite) -> None:
         await self.create(host, site)
         await deliver_all(host)
 
-    def is_done(self, task: Task, site: Site) -> bool:
+    def is_done(self, task: Task, site: TrialSite) -> bool:
         return task.file_path == str(site.folder / self.target)
 
 

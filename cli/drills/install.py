@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hookrun.cli.drills.case import URL, Case, Site, require
+from hookrun.cli.drills.case import URL, Case, TrialSite, require
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
-from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_witness
 from hookrun.protocol.codes.delivery import Reason
 from hookrun.protocol.deliveries import Delivery
@@ -31,30 +31,30 @@ class InstallCase(Case):
     def settings(self) -> dict[str, Any]:
         return {"delivery": {"breaker_threshold": 1, "breaker_pause": 86_400}}
 
-    async def prepare(self, host: Supervisor, site: Site) -> None:
+    async def prepare(self, host: Supervisor, site: TrialSite) -> None:
         if self.old:
             await _become(host, site, self.old)
             await host.fail(_OWED, save_dir=site.folder, source_url=URL)
             await host.deliveries.drain()
 
-    def lay_out(self, site: Site) -> None:
+    def lay_out(self, site: TrialSite) -> None:
         if self.old:
             private = Home(site.home).plugin_data / _PLUGIN
             private.mkdir(parents=True, exist_ok=True)
             (private / "kept.txt").write_text(self.old)
 
-    async def act(self, host: Supervisor, site: Site) -> None:
+    async def act(self, host: Supervisor, site: TrialSite) -> None:
         await _become(host, site, self.new)
         site.note("changed")
 
-    def check_wreck(self, site: Site) -> None:
+    def check_after_kill(self, site: TrialSite) -> None:
         reports = site.reports()
         self._active(site, reports.plugins.list(), reports.deliveries.list(task_id=_OWED))
 
-    async def await_recovery(self, host: Supervisor, site: Site) -> None:
+    async def await_recovery(self, host: Supervisor, site: TrialSite) -> None:
         """A supervisor does not finish starting until its packages are recovered."""
 
-    async def check(self, host: Supervisor, site: Site) -> str:
+    async def check(self, host: Supervisor, site: TrialSite) -> str:
         found = await self._check_settled(host, site, "after recovery")
         if found != self.new:
             await self.act(host, site)
@@ -65,7 +65,7 @@ class InstallCase(Case):
             require(not reply["stored"], "the plugin's storage outlived its uninstall")
         return f"at {found}" if found else "not installed"
 
-    async def _check_settled(self, host: Supervisor, site: Site, task_id: str) -> str | None:
+    async def _check_settled(self, host: Supervisor, site: TrialSite, task_id: str) -> str | None:
         owed = await host.deliveries.list(task_id=_OWED)
         plugin = self._active(site, await host.plugins.list(), owed)
         unfinished = await host.plugins.unfinished()
@@ -82,7 +82,7 @@ class InstallCase(Case):
         return plugin.version if plugin else None
 
     def _active(
-        self, site: Site, plugins: Sequence[Plugin], owed: Sequence[Delivery]
+        self, site: TrialSite, plugins: Sequence[Plugin], owed: Sequence[Delivery]
     ) -> Plugin | None:
         """One version or none, which never goes back, and which the old deliveries agree with."""
         plugin = plugins[0] if plugins else None
@@ -106,7 +106,7 @@ class InstallCase(Case):
         require(kept == bool(plugin and self.old), f"the plugin's own files {fate}")
 
 
-async def _become(host: Supervisor, site: Site, version: str | None) -> None:
+async def _become(host: Supervisor, site: TrialSite, version: str | None) -> None:
     if version:
         await host.plugins.install(write_witness(site.folder, _PLUGIN, version), approve=True)
     else:
@@ -120,7 +120,7 @@ CASES: Final = [
 ]
 
 
-def run(options: Options) -> Iterator[Outcome]:
+def run(options: DrillOptions) -> Iterator[CaseResult]:
     return crash_each(CASES, options, homes=options.scratch)
 
 

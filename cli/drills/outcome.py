@@ -14,7 +14,7 @@ class Failure(Record, frozen=True, kw_only=True):
     replay: str
 
 
-class Outcome(Record, frozen=True, kw_only=True):
+class CaseResult(Record, frozen=True, kw_only=True):
     """One row of the table: a case, tried one or more times."""
 
     drill: str
@@ -26,7 +26,7 @@ class Outcome(Record, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class DrillOptions:
     drill: str
     # An empty folder, inside `directory` if the user named one. It is removed afterwards.
     scratch: Path
@@ -48,4 +48,4 @@ class Options:
         return Failure(problem=problem, replay=shlex.join(words))
 
 
-Drill = Callable[[Options], Iterator[Outcome]]
+Drill = Callable[[DrillOptions], Iterator[CaseResult]]

@@ -22,7 +22,7 @@ class Point(NamedTuple):
         return f"{self.side}:{self.number}"
 
 
-class Step(NamedTuple):
+class DrillStep(NamedTuple):
     action: str
     # The names that it acts on.
     subjects: tuple[str, ...] = ()
@@ -32,14 +32,14 @@ class Step(NamedTuple):
 
 
 # What it raises, the step seems to have raised.
-Fault = Callable[[Point, Step], None]
+Fault = Callable[[Point, DrillStep], None]
 
 
 class Steps:
     """Lets one step happen at a time, so that each has a number whichever thread takes it."""
 
     def __init__(self, volume: Effects, fault: Fault | None = None) -> None:
-        self.taken: list[Step] = []
+        self.taken: list[DrillStep] = []
         self.fault = fault
         self.effects = Effects()
         self._turn = threading.Lock()
@@ -48,7 +48,7 @@ class Steps:
             setattr(self.effects, action, self._watched(action, getattr(volume, action)))
 
     @contextmanager
-    def take(self, step: Step) -> Iterator[None]:
+    def take(self, step: DrillStep) -> Iterator[None]:
         with self._turn:
             self.taken.append(step)
             self._reach("before")
@@ -65,7 +65,7 @@ class Steps:
         def watched(*args: Any, **keywords: Any) -> Any:
             if action == "commit" and not self._has_changes(*args):
                 return act(*args, **keywords)
-            with self.take(Step(action, _subjects(*args))):
+            with self.take(DrillStep(action, _subjects(*args))):
                 return act(*args, **keywords)
 
         return watched

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Final, Literal
 
 from hookrun.cli.drills.case import NOTE_COMMAND, require
-from hookrun.cli.drills.child import Broken, Child, Killed
+from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed
 from hookrun.cli.drills.command import drill_command
-from hookrun.cli.drills.outcome import Options, Outcome
+from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_plugin
 from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
@@ -61,7 +61,7 @@ CASES: Final = [
 
 
 @dataclass
-class _Trial:
+class _WorkerTrial:
     case: WorkerCase
     folder: Path
     seed: int
@@ -70,7 +70,7 @@ class _Trial:
     def run(self) -> str:
         """What was seen. The supervisor has a process to itself, which a case may kill."""
         try:
-            with Child(lambda: asyncio.run(self._supervise())) as child:
+            with ForkedCall(lambda: asyncio.run(self._supervise())) as child:
                 summary = child.result(_PATIENCE)
         except Killed:
             require(self.case.name == "orphans", "the supervisor was killed")
@@ -176,7 +176,7 @@ def _parent(pid: int) -> int | None:
 def _fork_server(worker: int) -> int:
     server = _parent(worker)
     if server is None or _parent(server) != os.getpid():
-        raise Broken("the worker is no child of this supervisor's fork server")
+        raise BrokenPromise("the worker is no child of this supervisor's fork server")
     return server
 
 
@@ -189,16 +189,18 @@ def _still_running(pids: list[int], seconds: float) -> list[int]:
     return pids
 
 
-def run(options: Options) -> Iterator[Outcome]:
+def run(options: DrillOptions) -> Iterator[CaseResult]:
     for case in CASES:
         if options.wants(case.name):
             folder = options.scratch / case.name
             folder.mkdir()
             try:
-                summary, failures = _Trial(case, folder, options.seed).run(), []
-            except Broken as broken:
+                summary, failures = _WorkerTrial(case, folder, options.seed).run(), []
+            except BrokenPromise as broken:
                 summary, failures = "", [options.failure(case.name, str(broken))]
-            yield Outcome(drill=options.drill, case=case.name, summary=summary, failures=failures)
+            yield CaseResult(
+                drill=options.drill, case=case.name, summary=summary, failures=failures
+            )
 
 
 worker = drill_command(

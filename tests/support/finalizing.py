@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from unittest import mock
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import Site
-from hookrun.cli.drills.downloads import FILE, SAVE, Download, task_id
+from hookrun.cli.drills.case import TrialSite
+from hookrun.cli.drills.downloads import FILE, SAVE, FinalizeCase, task_id
 from hookrun.cli.drills.finalize import CASES as DRILLED
 from hookrun.cli.drills.steps import Steps
 from hookrun.cli.drills.volumes import Volume, refusal
@@ -24,7 +24,7 @@ PLACEHOLDERS = {"allow_placeholder": True}
 
 
 @dataclass(frozen=True)
-class Replaced(Download):
+class Replaced(FinalizeCase):
     """The plan names a plugin's output, as it does after a transcode."""
 
     output: bytes = OUTPUT
@@ -50,7 +50,7 @@ _HERE = f"{SAVE}/clip"
 CASES = {
     case.name: case
     for case in [
-        *(case for case in DRILLED if type(case) is Download),
+        *(case for case in DRILLED if type(case) is FinalizeCase),
         Replaced("replace", FILE, source=_HERE),
         Replaced("replace-elsewhere", FILE),
         Replaced("replace-nfs", FILE, source=_HERE, disk=NFS),
@@ -79,7 +79,7 @@ class Rig:
     async def new_site(self):
         folder = self._files / f"trial-{next(self._numbers)}"
         folder.mkdir()
-        site = Site(self.home, folder, self.home / "diary")
+        site = TrialSite(self.home, folder, self.home / "diary")
         self.case.lay_out(site)
         await self.case.create(self.host, site)
         return site

@@ -12,8 +12,8 @@ import pytest
 
 from hookrun.cli.drills import pictures
 from hookrun.cli.drills.case import require
-from hookrun.cli.drills.child import Broken
-from hookrun.cli.drills.crashes import Range
+from hookrun.cli.drills.child import BrokenPromise
+from hookrun.cli.drills.crashes import CaseRunner
 from hookrun.cli.drills.downloads import task_id
 from hookrun.cli.drills.finalize import CASES
 from hookrun.cli.drills.steps import Steps
@@ -49,9 +49,9 @@ async def test_a_missing_fsync_is_caught(tmp_path, monkeypatch, sync, name, harm
 
 async def problems_of(case, folder):
     """Notes what each point of one run could leave behind, then recovers from each of those."""
-    ground, problems = Range(case, folder, folder), []
-    await ground.prepare()
-    with ground.site() as site:
+    runner, problems = CaseRunner(case, folder, folder), []
+    await runner.prepare()
+    with runner.site() as site:
         case.lay_out(site)
         wrecks = await _collect_wrecks(case, site)
         assert len(wrecks) > 3
@@ -61,7 +61,7 @@ async def problems_of(case, folder):
             shutil.copytree(home, site.home)
             try:
                 await _recover(case, site, image)
-            except (Broken, HookError) as problem:
+            except (BrokenPromise, HookError) as problem:
                 problems.append(f"{story}: {problem}")
     return problems
 
@@ -106,7 +106,7 @@ def _copy_home(site, number):
 
 async def _recover(case, site, image):
     with closing(PowerVolume.restored(case.volume(site), site.folder, image)) as power:
-        case.check_wreck(site)
+        case.check_after_kill(site)
         async with case.supervised(site, Steps(power.effects)) as host:
             await case.await_recovery(host, site)
             await case.check(host, site)

@@ -9,8 +9,8 @@ import os
 import pytest
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.child import Broken
-from hookrun.cli.drills.downloads import FILE, SAVE, Download, task_id
+from hookrun.cli.drills.child import BrokenPromise
+from hookrun.cli.drills.downloads import FILE, SAVE, FinalizeCase, task_id
 from hookrun.journal.effects import linux
 from hookrun.journal.finalize.identity import Inspector
 from support import mounts
@@ -27,8 +27,8 @@ async def at_every_step(rig, trial, first=1):
     for number, step in list(enumerate(await rig.rehearse(), 1))[first - 1 :]:
         try:
             await trial(rig, await rig.new_site(), number, step)
-        except (AssertionError, Broken) as error:
-            raise Broken(f"at step {number} ({step}): {error}") from error
+        except (AssertionError, BrokenPromise) as error:
+            raise BrokenPromise(f"at step {number} ({step}): {error}") from error
 
 
 async def survives(rig, site, fault):
@@ -75,7 +75,7 @@ async def test_a_copy_between_devices_survives_a_lasting_error(tmp_path, case):
 
 async def test_a_volume_that_folds_case_survives_errors(tmp_path):
     taken = {"target": f"{SAVE}/clip (1)", "bystanders": (f"{SAVE}/CLIP",)}
-    case = Download("folded", FILE, policy=PLACEHOLDERS, **taken)
+    case = FinalizeCase("folded", FILE, policy=PLACEHOLDERS, **taken)
     with mounts.exfat(tmp_path / "stick") as stick:
         async with rigged(case, tmp_path, stick) as rig:
             await at_every_step(rig, lasting_error)
@@ -195,12 +195,12 @@ async def test_another_program_meets_a_replacement(tmp_path, trial):
 async def test_a_missing_identity_check_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(Inspector, "matches", lambda *_: True)
     async with rigged("cross-device-file", tmp_path) as rig:
-        with pytest.raises(Broken, match="the edit was deleted"):
+        with pytest.raises(BrokenPromise, match="the edit was deleted"):
             await at_every_step(rig, source_is_edited, ONCE_READ)
 
 
 async def test_a_missing_no_replace_flag_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(linux, "_RENAME_NOREPLACE", 0)
     async with rigged("rename-file", tmp_path) as rig:
-        with pytest.raises(Broken, match="the newcomer was overwritten"):
+        with pytest.raises(BrokenPromise, match="the newcomer was overwritten"):
             await at_every_step(rig, target_is_taken)

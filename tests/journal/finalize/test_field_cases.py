@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.downloads import FILE, SAVE, TREE, Download
+from hookrun.cli.drills.downloads import FILE, SAVE, TREE, FinalizeCase
 from hookrun.cli.drills.steps import path_of
 from hookrun.cli.drills.volumes import Volume, refusal
 from hookrun.supervisor import HookError, Supervisor
@@ -87,7 +87,7 @@ async def is_refused(rig, setting):
 @BOTH
 @pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP])
 async def test_without_a_no_replace_rename_nothing_is_copied(tmp_path, content, code):
-    case = Download("nfs", content, disk=Quirky(rename_errno=code), **TAKEN)
+    case = FinalizeCase("nfs", content, disk=Quirky(rename_errno=code), **TAKEN)
     async with rigged(case, tmp_path) as rig:
         entry = await completes(rig)
         assert entry.method == ("link" if content is FILE else "placeholder")
@@ -96,7 +96,7 @@ async def test_without_a_no_replace_rename_nothing_is_copied(tmp_path, content, 
 
 @pytest.mark.parametrize("code", [errno.EPERM, errno.ENOSYS])
 async def test_without_links_either_the_operator_must_opt_in(tmp_path, code):
-    case = Download("rclone", FILE, disk=Quirky(rename_errno=errno.EINVAL, link_errno=code))
+    case = FinalizeCase("rclone", FILE, disk=Quirky(rename_errno=errno.EINVAL, link_errno=code))
     async with rigged(case, tmp_path) as rig:
         await is_refused(rig, "finalize.allow_placeholder")
     (tmp_path / "again").mkdir()
@@ -105,7 +105,7 @@ async def test_without_links_either_the_operator_must_opt_in(tmp_path, code):
 
 
 async def test_a_volume_is_refused_before_anything_is_copied_to_it(tmp_path):
-    async with rigged(Download("stick", FILE, mode="copy", disk=EXFAT), tmp_path) as rig:
+    async with rigged(FinalizeCase("stick", FILE, mode="copy", disk=EXFAT), tmp_path) as rig:
         await is_refused(rig, "finalize.allow_placeholder")
         assert "write" not in {step.action for step in rig.steps.taken}
 
@@ -141,13 +141,13 @@ async def test_on_real_exfat(tmp_path):
 
 async def test_a_file_that_only_its_owner_may_link_is_copied(tmp_path):
     disk = Quirky(rename_errno=errno.EINVAL, link_errno=errno.EPERM, protected=True)
-    async with rigged(Download("theirs", FILE, disk=disk), tmp_path) as rig:
+    async with rigged(FinalizeCase("theirs", FILE, disk=disk), tmp_path) as rig:
         entry = await completes(rig)
     assert (entry.route, entry.method) == ("copy", "link")
 
 
 async def test_a_volume_that_cannot_sync_a_folder_needs_an_opt_in(tmp_path):
-    case = Download("cifs", TREE, disk=Quirky(syncs_folders=False))
+    case = FinalizeCase("cifs", TREE, disk=Quirky(syncs_folders=False))
     async with rigged(case, tmp_path) as rig:
         await is_refused(rig, "finalize.allow_reduced_durability")
     (tmp_path / "again").mkdir()
@@ -363,7 +363,7 @@ async def test_names_limited_to_143_bytes(tmp_path, monkeypatch, declared):
 @pytest.mark.parametrize("name", [b"cafe\xcc\x81.txt", b"caf\xe9\x1b[2J.txt"], ids=["NFD", "bytes"])
 async def test_a_name_keeps_its_exact_bytes_through_recovery(tmp_path, name):
     text = os.fsdecode(name)
-    case = Download("odd", FILE, source=f"in{text}/{text}", target=f"to{text}/{text}")
+    case = FinalizeCase("odd", FILE, source=f"in{text}/{text}", target=f"to{text}/{text}")
     async with rigged(case, tmp_path) as rig:
         listener = "hooks.afterComplete((ctx) => log.info(ctx.task.name));"
         await install(rig.host, tmp_path, "acme.ear", listener, hooks={"afterComplete": "enrich"})

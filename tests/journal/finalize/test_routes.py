@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.downloads import FILE, SAVE, TREE, Download
+from hookrun.cli.drills.downloads import FILE, SAVE, TREE, FinalizeCase
 from hookrun.journal.finalize.disk import is_trusted
 from hookrun.journal.finalize.folders import Folder
 from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor
@@ -105,7 +105,9 @@ async def test_in_place_ignores_a_replacement_and_says_so(tmp_path):
 
 @pytest.mark.parametrize("racer", [False, True])
 async def test_a_collision_can_be_an_error(tmp_path, racer):
-    async with rigged(Download("strict", FILE, policy={"on_collision": "fail"}), tmp_path) as rig:
+    async with rigged(
+        FinalizeCase("strict", FILE, policy={"on_collision": "fail"}), tmp_path
+    ) as rig:
         site = await rig.new_site()
         take = (site.folder / SAVE / "clip").mkdir
         error = await rig.finalize(site, before_first(installs if racer else bool, take))
@@ -169,7 +171,9 @@ def test_a_filename_that_mode_in_place_ignores_is_reported(host, tmp_path):
 
 @pytest.mark.parametrize("limit", [3, 4])
 async def test_the_entry_limit(tmp_path, limit):
-    async with rigged(Download("limited", TREE, policy={"max_entries": limit}), tmp_path) as rig:
+    async with rigged(
+        FinalizeCase("limited", TREE, policy={"max_entries": limit}), tmp_path
+    ) as rig:
         error = await rig.finalize(await rig.new_site())
     assert (error and error.code) == ("plugin.finalize.artifact_too_large" if limit < 4 else None)
 
@@ -213,7 +217,7 @@ def test_how_often_a_renamed_download_is_read(tmp_path, trusted, content, verify
 
 
 async def test_a_reused_digest_does_not_hide_an_edit_whose_mtime_was_put_back(tmp_path, trusted):
-    async with rigged(Download("large", pictures.placed(LARGE, "a")), tmp_path) as rig:
+    async with rigged(FinalizeCase("large", pictures.placed(LARGE, "a")), tmp_path) as rig:
         site = await rig.new_site()
 
         def edit(path=site.folder / "incoming/clip/a"):
