@@ -1,6 +1,7 @@
 """The route through an httpx transport that the application supplied."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 import httpx
@@ -34,9 +35,16 @@ class AdapterRoute:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
                 assert isinstance(response.stream, httpx.AsyncByteStream)
                 headers = header_text(response.headers.raw)
-                yield Incoming(response.status_code, headers, response.stream)
+                yield Incoming(response.status_code, headers, _one_per_turn(response.stream))
         except (httpx.HTTPError, OSError) as error:
             raise network_failure(hop, error) from None
 
     async def close(self) -> None:
         """The transport is the application's to close."""
+
+
+async def _one_per_turn(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """A transport gives all that it has read without waiting, however small the pieces are."""
+    async for piece in pieces:
+        yield piece
+        await asyncio.sleep(0)

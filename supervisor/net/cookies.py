@@ -1,11 +1,13 @@
 """The rules of a plugin's cookie jar."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from itertools import accumulate
 from typing import Final
 
 from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
@@ -17,10 +19,12 @@ from hookrun.supervisor.net.route import Location
 
 COOKIE_BYTES: Final = 4096
 COOKIES_PER_RESPONSE: Final = 128
+COOKIE_HEADER_BYTES: Final = 64 * 1024
 
 _CONTROL: Final = re.compile("[\x00-\x1f\x7f]")
 _SECONDS: Final = re.compile("-?[0-9]+")
 _LONGEST_AGE: Final = 10**10
+_ATTRIBUTES: Final = 16
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Jar:
 
 def parse_set_cookie(line: str, host: str, now_ms: int) -> Cookie | None:
     """None for a line that a browser would ignore as well."""
-    pair, *rest = line.split(";")
+    pair, *rest = line.split(";", _ATTRIBUTES + 1)[: _ATTRIBUTES + 1]
     name, equals, value = (part.strip(" \t") for part in pair.partition("="))
     if not (name and equals) or len(line.encode()) > COOKIE_BYTES or _CONTROL.search(name + value):
         return None
@@ -73,7 +77,9 @@ def cookie_header(cookies: Iterable[Cookie], location: Location) -> str:
     path, encrypted = location.target.partition("?")[0], location.origin.scheme == "https"
     sent = [c for c in cookies if _covers(c.path, path) and (encrypted or not c.secure)]
     sent.sort(key=lambda cookie: (-len(cookie.path), cookie.name))
-    return "; ".join(f"{cookie.name}={cookie.value}" for cookie in sent)
+    pairs = [f"{cookie.name}={cookie.value}" for cookie in sent]
+    ends = list(accumulate(len(pair.encode()) + 2 for pair in pairs))
+    return "; ".join(pairs[: bisect(ends, COOKIE_HEADER_BYTES + 2)])
 
 
 def _covers(prefix: str, path: str) -> bool:

@@ -15,6 +15,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import URL_BYTES
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+RESPONSE_HEADERS = 512
 # No name server takes such a host, and converting it to punycode would hold up the event loop.
 _LONG_HOST = re.compile(
     r"[\x00- ]*+(?:[^:/\\?#]*+:|(?:[/\\][\t\n\r]*+){2})[/\\\t\n\r]*+[^/\\?#]{512}"
@@ -95,12 +96,18 @@ class Incoming:
 
 
 def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
+    if len(headers) > RESPONSE_HEADERS:
+        raise too_many_headers()
     named = [(name.decode().lower(), value) for name, value in headers]
     # A redirect leads to its exact bytes, in whatever encoding the server names its files.
     return [
         (name, quote(value, punctuation) if name == "location" else value.decode(errors="replace"))
         for name, value in named
     ]
+
+
+def too_many_headers() -> OSError:
+    return OSError(f"its answer has more than {RESPONSE_HEADERS} headers")
 
 
 def network_failure(hop: Hop, error: Exception) -> HookError:

@@ -22,9 +22,10 @@ from hookrun.supervisor.net.route import (
     header_text,
     network_failure,
 )
+from hookrun.supervisor.net.streams import PacedStream
 
 KEEP_ALIVE_SECONDS: Final = 4
-IDLE_LINES: Final = 16
+IDLE_CONNECTIONS: Final = 16
 # How long an address has to answer when there is another to try.
 FALLBACK_SECONDS: Final = 2
 
@@ -38,7 +39,7 @@ _FAILURES: Final = (
 )
 
 
-class _Line(httpcore.AsyncNetworkBackend):
+class _Connection(httpcore.AsyncNetworkBackend):
     """One connection to one origin, used by one request at a time.
 
     It dials only addresses that the policy has just seen, so a second lookup cannot swap them.
@@ -52,11 +53,13 @@ class _Line(httpcore.AsyncNetworkBackend):
         policy: NetworkPolicy,
         backend: httpcore.AsyncNetworkBackend,
         tls: ssl.SSLContext | None,
+        turn: asyncio.Lock,
     ) -> None:
         self.origin = origin
         self._policy = policy
         self._backend = backend
-        self._stream: httpcore.AsyncNetworkStream | None = None
+        self._turn = turn
+        self.stream: PacedStream | None = None
         proxy = _proxy(policy.settings.proxy, tls) if policy.settings.proxy else None
         self.pool = httpcore.AsyncConnectionPool(tls, proxy, network_backend=self)
 
@@ -68,6 +71,11 @@ class _Line(httpcore.AsyncNetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.AsyncNetworkStream:
+        self.stream = PacedStream(await self._dial(host, port), self._turn)
+        await self.stream.take_turn()  # The request's headers are checked next.
+        return self.stream
+
+    async def _dial(self, host: str, port: int) -> httpcore.AsyncNetworkStream:
         if self._policy.settings.proxy:
             await self._policy.admit_host(self.origin.host)
             addresses = [host]  # The operator chose the proxy, wherever it is.
@@ -75,14 +83,12 @@ class _Line(httpcore.AsyncNetworkBackend):
             addresses = [str(address) for address in await self._policy.addresses(host)]
         for address in addresses[:-1]:
             with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
-                self._stream = await self._backend.connect_tcp(address, port, FALLBACK_SECONDS)
-                return self._stream
-        self._stream = await self._backend.connect_tcp(addresses[-1], port)
-        return self._stream
+                return await self._backend.connect_tcp(address, port, FALLBACK_SECONDS)
+        return await self._backend.connect_tcp(addresses[-1], port)
 
     async def close(self) -> None:
-        if self._stream:
-            await self._stream.aclose()
+        if self.stream:
+            await self.stream.aclose()
 
 
 class SocketRoute:
@@ -93,7 +99,8 @@ class SocketRoute:
         self._backend = backend or httpcore.AnyIOBackend()
         self._tls: ssl.SSLContext | None = None
         self._loading_tls = asyncio.Lock()
-        self._idle: dict[_Line, asyncio.TimerHandle] = {}
+        self._turn = asyncio.Lock()
+        self._idle: dict[_Connection, asyncio.TimerHandle] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -103,45 +110,55 @@ class SocketRoute:
         url = httpcore.URL(
             scheme=origin.scheme, host=origin.host, port=port, target=hop.location.target
         )
-        line = self._take_idle(origin) or await self._new_line(origin)
+        connection = self._take_idle(origin) or await self._connection_to(origin)
         reusable = False
         try:
             headers, body = hop.wire_headers(), hop.body and _in_pieces(hop.body)
-            async with line.pool.stream(hop.method, url, headers=headers, content=body) as got:
-                yield Incoming(got.status, header_text(got.headers), got.aiter_stream())
-            reusable = bool(line.pool.connections) and len(self._idle) < IDLE_LINES
+            async with connection.pool.stream(
+                hop.method, url, headers=headers, content=body
+            ) as got:
+                assert connection.stream
+                received = header_text(got.headers)
+                chunked = any(name == "transfer-encoding" for name, _ in received)
+                pieces = connection.stream.body(got.aiter_stream(), chunked=chunked)
+                yield Incoming(got.status, received, pieces)
+            reusable = bool(connection.pool.connections) and len(self._idle) < IDLE_CONNECTIONS
         except _FAILURES as error:
             raise network_failure(hop, error) from None
         finally:
             if reusable:
                 loop = asyncio.get_running_loop()
-                self._idle[line] = loop.call_later(KEEP_ALIVE_SECONDS, self._discard, line)
+                self._idle[connection] = loop.call_later(
+                    KEEP_ALIVE_SECONDS, self._discard, connection
+                )
             else:
-                self._discard(line)
+                self._discard(connection)
 
     async def close(self) -> None:
-        for line in list(self._idle):
-            self._discard(line)
+        for connection in list(self._idle):
+            self._discard(connection)
         await asyncio.gather(*self._closing)
 
-    def _take_idle(self, origin: Origin) -> _Line | None:
-        line = next((line for line in reversed(self._idle) if line.origin == origin), None)
-        if line:
-            self._idle.pop(line).cancel()
-        return line
+    def _take_idle(self, origin: Origin) -> _Connection | None:
+        connection = next(
+            (connection for connection in reversed(self._idle) if connection.origin == origin), None
+        )
+        if connection:
+            self._idle.pop(connection).cancel()
+        return connection
 
-    async def _new_line(self, origin: Origin) -> _Line:
+    async def _connection_to(self, origin: Origin) -> _Connection:
         settings = self._policy.settings
         if origin.scheme == "https" or (settings.proxy or "").lower().startswith("https:"):
             async with self._loading_tls:
                 self._tls = self._tls or await asyncio.to_thread(tls_context, settings.ca_file)
-        return _Line(origin, self._policy, self._backend, self._tls)
+        return _Connection(origin, self._policy, self._backend, self._tls, self._turn)
 
-    def _discard(self, line: _Line) -> None:
-        if expiry := self._idle.pop(line, None):
+    def _discard(self, connection: _Connection) -> None:
+        if expiry := self._idle.pop(connection, None):
             expiry.cancel()
         # In a task of its own, out of reach of the request's cancellation.
-        task = asyncio.create_task(line.close())
+        task = asyncio.create_task(connection.close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
