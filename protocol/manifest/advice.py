@@ -8,7 +8,7 @@ from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.dto import TaskType
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.manifest.document import member, misspelling_of
-from hookrun.protocol.manifest.draft import Draft
+from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import ffmpeg_minimum
 from hookrun.protocol.manifest.locales import PLACEHOLDER
 from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem
@@ -20,20 +20,20 @@ _CREATE_EVENTS: Final = frozenset({"*", "onTaskType:http", "onProtocol:http", "o
 _OTHER_EVENT = re.compile(r"onStartup|onProtocol:[a-z][a-z0-9+.-]*|onCommand:.+")
 
 
-def warnings_for(draft: Draft) -> Iterator[Problem]:
+def warnings_for(draft: ManifestDraft) -> Iterator[Problem]:
     for advise in (_contributions, _activation, _permissions, _hosts, _commands, _other_fields):
         for field, message in advise(draft):
             code = ManifestCode.NO_EFFECT.value
             yield Problem(code=code, field=field, message=message, severity="warning")
 
 
-def _contributions(draft: Draft) -> Iterator[tuple[str, str]]:
+def _contributions(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     for key in draft.keys("contributes"):
         if not misspelling_of(key, CONTRIBUTIONS):
             yield member("contributes", key), "is not a known contribution, and is ignored"
 
 
-def _activation(draft: Draft) -> Iterator[tuple[str, str]]:
+def _activation(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     for event, field in draft.entries("activationEvents"):
         if event not in _TASK_EVENTS and not _OTHER_EVENT.fullmatch(event):
             yield field, "is not a known activation event, and never matches"
@@ -47,7 +47,7 @@ def _activation(draft: Draft) -> Iterator[tuple[str, str]]:
             )
 
 
-def _permissions(draft: Draft) -> Iterator[tuple[str, str]]:
+def _permissions(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     for key in ("permissions", "optionalPermissions"):
         for name, field in draft.entries(key):
             if name == "http" and draft.is_sound("hostPermissions"):
@@ -58,7 +58,7 @@ def _permissions(draft: Draft) -> Iterator[tuple[str, str]]:
                 yield field, "unlocks nothing" + (f"; did you mean `{meant}`?" if meant else "")
 
 
-def _hosts(draft: Draft) -> Iterator[tuple[str, str]]:
+def _hosts(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     for pattern, field in draft.entries("hostPermissions"):
         if HostPattern.parse(pattern) is None:
             yield field, "matches nothing; it needs a plain host and a path such as /*, without `#`"
@@ -66,7 +66,7 @@ def _hosts(draft: Draft) -> Iterator[tuple[str, str]]:
             yield field, "matches nothing; percent-encode its path"
 
 
-def _commands(draft: Draft) -> Iterator[tuple[str, str]]:
+def _commands(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     seen = set()
     for command, field in draft.entries("contributes.commands"):
         if command["id"] in seen:
@@ -77,7 +77,7 @@ def _commands(draft: Draft) -> Iterator[tuple[str, str]]:
             yield field, "is the plugin's own command, which it cannot call; call the function"
 
 
-def _other_fields(draft: Draft) -> Iterator[tuple[str, str]]:
+def _other_fields(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     if (wanted := draft.get("engines.ffmpeg")) and ffmpeg_minimum(wanted) is None:
         yield "engines.ffmpeg", "is never satisfied; write a minimum such as >=6.0"
     if draft.is_sound("l10n") and not draft.get("l10n"):

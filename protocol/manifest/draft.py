@@ -14,7 +14,7 @@ _STEP = re.compile(r"(?=[.\[])|\Z")
 _MOST_KEYS = 128
 
 
-class Draft:
+class ManifestDraft:
     """Hides each value that has a structural problem, so that later rules can judge the rest."""
 
     def __init__(self, document: dict[str, Any], malformed: Iterable[Problem]) -> None:

@@ -9,7 +9,7 @@ from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.advice import warnings_for
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
-from hookrun.protocol.manifest.draft import Draft
+from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest, Problem
 from hookrun.protocol.manifest.rules import engine_problems, path_problems, policy_problems
 from hookrun.protocol.manifest.shapes import invalid
@@ -33,7 +33,9 @@ def manifest_problems(data: bytes, *, host_version: str, builtin: bool) -> list[
 def load_manifest(data: bytes) -> Manifest:
     """Read a manifest that was admitted before, whatever the host's version is by now."""
     document, problems = _read(data)
-    problems = problems or _first(MANIFEST(document, "")) or [*path_problems(Draft(document, ()))]
+    problems = (
+        problems or _first(MANIFEST(document, "")) or [*path_problems(ManifestDraft(document, ()))]
+    )
     _refuse_errors(document, problems)
     return build_manifest(document)
 
@@ -51,13 +53,13 @@ def _examine(data: bytes, host_version: str, builtin: bool) -> tuple[dict[str, A
     if unreadable:
         return document, unreadable
     # The range comes first: a plugin made for a later host may well have fields we do not know.
-    engine = list(engine_problems(Draft(document, ()), host_version))
+    engine = list(engine_problems(ManifestDraft(document, ()), host_version))
     malformed = _first(MANIFEST(document, ""))
     judged = {problem.field for problem in engine}
     problems = engine + [problem for problem in malformed if problem.field not in judged]
     # A structure check that was cut short cannot vouch for the fields it never reached.
     if len(malformed) < MOST_PROBLEMS:
-        draft = Draft(document, malformed)
+        draft = ManifestDraft(document, malformed)
         problems += _first(policy_problems(draft, builtin=builtin)) + _first(warnings_for(draft))
     return document, _first(problems)
 

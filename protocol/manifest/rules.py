@@ -6,7 +6,7 @@ from typing import Final
 
 from hookrun.protocol.codes.manifest import ManifestCode
 from hookrun.protocol.manifest.document import member, misspelling_of, quoted
-from hookrun.protocol.manifest.draft import Draft
+from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import parse_version, satisfies
 from hookrun.protocol.manifest.locales import PLACEHOLDER
 from hookrun.protocol.manifest.model import RESERVED_PUBLISHERS, Problem
@@ -17,7 +17,7 @@ from hookrun.protocol.manifest.structure import CONTRIBUTIONS
 _ROLE_CATEGORIES: Final = {"resolve": "site-resolver", "post-process": "post-action"}
 
 
-def engine_problems(draft: Draft, host_version: str) -> Iterator[Problem]:
+def engine_problems(draft: ManifestDraft, host_version: str) -> Iterator[Problem]:
     field = "engines.motrix"
     wanted, version = draft.get(field), parse_version(host_version)
     if version is None:
@@ -42,7 +42,7 @@ def engine_problems(draft: Draft, host_version: str) -> Iterator[Problem]:
         )
 
 
-def policy_problems(draft: Draft, *, builtin: bool) -> Iterator[Problem]:
+def policy_problems(draft: ManifestDraft, *, builtin: bool) -> Iterator[Problem]:
     """In the order that decides which code a manifest with several errors is refused under."""
     if not builtin:
         yield from _reserved_publisher(draft)
@@ -57,7 +57,7 @@ def policy_problems(draft: Draft, *, builtin: bool) -> Iterator[Problem]:
     yield from _public_schemas(draft)
 
 
-def _reserved_publisher(draft: Draft) -> Iterator[Problem]:
+def _reserved_publisher(draft: ManifestDraft) -> Iterator[Problem]:
     publisher = (draft.get("id") or "").partition(".")[0]
     if publisher in RESERVED_PUBLISHERS:
         yield invalid(
@@ -67,7 +67,7 @@ def _reserved_publisher(draft: Draft) -> Iterator[Problem]:
         )
 
 
-def _command_namespace(draft: Draft) -> Iterator[Problem]:
+def _command_namespace(draft: ManifestDraft) -> Iterator[Problem]:
     plugin_id = draft.get("id")
     for command, field in draft.entries("contributes.commands"):
         if plugin_id and not command["id"].startswith(f"{plugin_id}."):
@@ -78,7 +78,7 @@ def _command_namespace(draft: Draft) -> Iterator[Problem]:
             )
 
 
-def _contribution_typos(draft: Draft) -> Iterator[Problem]:
+def _contribution_typos(draft: ManifestDraft) -> Iterator[Problem]:
     for key in draft.keys("contributes"):
         if key not in CONTRIBUTIONS and (meant := misspelling_of(key, CONTRIBUTIONS)):
             yield invalid(
@@ -88,7 +88,7 @@ def _contribution_typos(draft: Draft) -> Iterator[Problem]:
             )
 
 
-def _hooks_need_hosts(draft: Draft) -> Iterator[Problem]:
+def _hooks_need_hosts(draft: ManifestDraft) -> Iterator[Problem]:
     field = "hostPermissions"
     if draft.keys("contributes.hooks") and draft.is_sound(field) and not draft.get(field):
         yield invalid(
@@ -98,7 +98,7 @@ def _hooks_need_hosts(draft: Draft) -> Iterator[Problem]:
         )
 
 
-def _roles(draft: Draft, builtin: bool) -> Iterator[Problem]:
+def _roles(draft: ManifestDraft, builtin: bool) -> Iterator[Problem]:
     categories = draft.get("categories")
     for _, role, field in draft.roles():
         category = _ROLE_CATEGORIES.get(role)
@@ -116,7 +116,7 @@ def _roles(draft: Draft, builtin: bool) -> Iterator[Problem]:
             )
 
 
-def _unsupported_permissions(draft: Draft) -> Iterator[Problem]:
+def _unsupported_permissions(draft: ManifestDraft) -> Iterator[Problem]:
     for permission, field in draft.entries("permissions"):
         if permission == "exec":
             yield invalid(
@@ -126,7 +126,7 @@ def _unsupported_permissions(draft: Draft) -> Iterator[Problem]:
             )
 
 
-def path_problems(draft: Draft) -> Iterator[Problem]:
+def path_problems(draft: ManifestDraft) -> Iterator[Problem]:
     main, l10n = draft.get("main"), draft.get("l10n")
     if main is not None and (not _stays_inside(main) or posixpath.normpath(main) == "."):
         yield invalid(
@@ -143,7 +143,7 @@ def _stays_inside(path: str) -> bool:
     return first not in ("", "..") and "\\" not in path and "\0" not in path
 
 
-def _mixed_placeholders(draft: Draft) -> Iterator[Problem]:
+def _mixed_placeholders(draft: ManifestDraft) -> Iterator[Problem]:
     for text, field in draft.texts():
         if PLACEHOLDER.search(text) and not PLACEHOLDER.fullmatch(text):
             yield invalid(
@@ -153,7 +153,7 @@ def _mixed_placeholders(draft: Draft) -> Iterator[Problem]:
             )
 
 
-def _public_schemas(draft: Draft) -> Iterator[Problem]:
+def _public_schemas(draft: ManifestDraft) -> Iterator[Problem]:
     for command, field in draft.entries("contributes.commands"):
         if command.get("public"):
             for key in ("argsSchema", "resultSchema"):

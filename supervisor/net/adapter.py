@@ -8,8 +8,7 @@ import httpx
 
 from hookrun.protocol.codes.http import HttpCode
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.net.addresses import literal
-from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.net.policy import NetworkPolicy, literal
 from hookrun.supervisor.net.route import Hop, Incoming, header_text, network_failure
 
 

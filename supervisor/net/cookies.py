@@ -14,7 +14,7 @@ from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
 from hookrun.supervisor.clock import Clock, unix_ms
-from hookrun.supervisor.net.addresses import literal
+from hookrun.supervisor.net.policy import literal
 from hookrun.supervisor.net.route import Location
 
 COOKIE_BYTES: Final = 4096

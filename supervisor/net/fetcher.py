@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import io
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from hookrun.protocol.calls.http import MAX_REDIRECTS, HttpRequest, HttpResponse, ResponseHeader
 from hookrun.protocol.codes.http import HttpCode
@@ -18,10 +19,11 @@ from hookrun.supervisor.net.cookies import Jar
 from hookrun.supervisor.net.hops import REDIRECTS, first_hop, next_hop, with_cookies
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Incoming, Route
-from hookrun.supervisor.net.share import Share
 
 if TYPE_CHECKING:
     import httpx
+
+CONNECTIONS: Final = 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,40 @@ class Caller:
     jar: Jar
     # A larger body is not worth reading. Whether a smaller one fits, only the worker can tell.
     heap_bytes: int
+
+
+class Share:
+    """What one plugin's requests in flight may hold of the host's sockets and memory."""
+
+    def __init__(self, max_bytes: int) -> None:
+        # Further requests wait their turn, within their own timeout.
+        self.connections = asyncio.Semaphore(CONNECTIONS)
+        self._max_bytes = max_bytes
+        self._held = 0
+
+    @contextmanager
+    def holding(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that charges bytes to the plugin until the block ends.
+
+        It refuses rather than waits: half-read bodies would wait for one another for ever.
+        """
+        mine = 0
+
+        def hold(size: int) -> None:
+            nonlocal mine
+            if self._held + size > self._max_bytes:
+                raise HookError(
+                    HttpCode.BUFFER_FULL,
+                    f"this plugin's requests in flight would hold more than {self._max_bytes} "
+                    "bytes (`network.max_buffered_bytes`); make fewer at once",
+                )
+            mine += size
+            self._held += size
+
+        try:
+            yield hold
+        finally:
+            self._held -= mine
 
 
 class Fetcher:

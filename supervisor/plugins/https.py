@@ -30,7 +30,7 @@ class Response(NamedTuple):
     moved_to: str | None
 
 
-class Client:
+class HttpsClient:
     """Sends no cookie or credential of its own accord, and follows nothing."""
 
     def __init__(self, route: SocketRoute) -> None:
@@ -52,13 +52,15 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(settings: PackageSettings, network: NetworkSettings) -> AsyncIterator[Client]:
+async def connect(
+    settings: PackageSettings, network: NetworkSettings
+) -> AsyncIterator[HttpsClient]:
     # `network.private` restrains plugins. This address is the operator's own choice.
     policy = NetworkPolicy(replace(network, private="allow"))
     route = SocketRoute(policy)
     try:
         async with asyncio.timeout(settings.fetch_timeout):
-            yield Client(route)
+            yield HttpsClient(route)
     except TimeoutError:
         late = f"it took longer than `packages.fetch_timeout`, {settings.fetch_timeout:g} s"
         raise unavailable(late) from None
@@ -106,7 +108,7 @@ async def fetch_https(url: str, settings: PackageSettings, network: NetworkSetti
     )
 
 
-async def _signature_beside(client: Client, at: Location) -> bytes:
+async def _signature_beside(client: HttpsClient, at: Location) -> bytes:
     """Empty if there is none. A fault that may pass must not make a signed package unsigned."""
     try:
         beside = Location.parse(f"{shown(at)}.sig")
@@ -120,7 +122,7 @@ async def _signature_beside(client: Client, at: Location) -> bytes:
     return found.body
 
 
-async def _follow(client: Client, at: Location, limit: int) -> Response:
+async def _follow(client: HttpsClient, at: Location, limit: int) -> Response:
     """Release pages redirect to a download host. The pin makes that safe."""
     for _ in range(REDIRECTS + 1):
         response = await client.get(at, limit, {})

@@ -19,7 +19,7 @@ from hookrun.supervisor.net.route import Location
 from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, too_large
 from hookrun.supervisor.plugins.credentials import authorization
 from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched, check_digest
-from hookrun.supervisor.plugins.https import Client, connect, refused
+from hookrun.supervisor.plugins.https import HttpsClient, connect, refused
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 
@@ -49,7 +49,7 @@ class Descriptor(Struct, frozen=True, rename="camel"):
     artifact_type: str | None = None
 
 
-class Artifact(Struct, frozen=True, rename="camel"):
+class ImageManifest(Struct, frozen=True, rename="camel"):
     schema_version: Literal[2]
     config: Descriptor
     layers: tuple[Descriptor]
@@ -91,15 +91,15 @@ async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSet
 
 
 class _Repository:
-    def __init__(self, client: Client, base: str, authorization: str | None) -> None:
+    def __init__(self, client: HttpsClient, base: str, authorization: str | None) -> None:
         self._client = client
         self._base = base
         self._headers = {"authorization": authorization} if authorization else {}
 
-    async def artifact(self, digest: str) -> Artifact:
+    async def artifact(self, digest: str) -> ImageManifest:
         data = await self._require(f"manifests/{digest}", MANIFEST_TYPE, DOCUMENT_BYTES)
         check_digest("The registry's manifest", data, digest.removeprefix("sha256:"))
-        return _decode(data, Artifact)
+        return _decode(data, ImageManifest)
 
     async def blob(self, descriptor: Descriptor, media_type: str, limit: int) -> bytes:
         if descriptor.media_type != media_type:
@@ -150,7 +150,9 @@ def _decode(data: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise _invalid(f"Its {shape.__name__.lower()} is malformed: {error}") from None
+        raise _invalid(
+            f"Its {shape.__name__.lower().removeprefix('image')} is malformed: {error}"
+        ) from None
 
 
 def _invalid(advice: str) -> HookError:

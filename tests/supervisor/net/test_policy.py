@@ -4,8 +4,7 @@ import msgspec
 import pytest
 
 from hookrun.protocol.sources import SourceRefused
-from hookrun.supervisor.net.addresses import scope_of
-from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.net.policy import NetworkPolicy, scope_of
 from hookrun.supervisor.settings.network import NetworkSettings
 
 SCOPES = {

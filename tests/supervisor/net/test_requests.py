@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from hookrun.protocol.limits import MIB
-from hookrun.supervisor.net.share import CONNECTIONS
+from hookrun.supervisor.net.fetcher import CONNECTIONS
 from support.http import Answer
 from support.sdk import fetching
 
