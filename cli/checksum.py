@@ -8,7 +8,7 @@ from typing import Any, Final
 import click
 
 from hookrun.cli.shell import reading
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 _PLUGIN: Final = "hookrun.checksum"

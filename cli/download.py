@@ -12,7 +12,7 @@ from typing import Final
 
 import httpx
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Request
 from hookrun.protocol.text import clipped, printable
@@ -43,7 +43,7 @@ def download(
             raise
     except OSError as error:
         problem = f"cannot write to {task.save_dir}: {error.strerror or error}"
-        raise HookError(HostCode.DOWNLOAD_FAILED, problem, retryable=True) from None
+        raise HookError(HostCode.DOWNLOAD_FAILED, problem) from None
 
 
 def tidy(downloaded: Path) -> None:
@@ -88,7 +88,7 @@ def _from_any_mirror(
             for partial in folder.iterdir():
                 partial.unlink()
     summary = clipped("; ".join(problems), 4096)
-    raise HookError(HostCode.DOWNLOAD_FAILED, f"cannot download {summary}", retryable=True)
+    raise HookError(HostCode.DOWNLOAD_FAILED, f"cannot download {summary}")
 
 
 def _open(client: httpx.Client, uri: str, headers: list[tuple[str, str]]) -> httpx.Response:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice

@@ -17,8 +17,7 @@ import click
 from hookrun.cli.home import choose_home
 from hookrun.cli.output import say
 from hookrun.journal import inbox
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.blocking_client import BlockingSocket
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Channel, Declared

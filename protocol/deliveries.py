@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hookrun.protocol.codes.delivery import PostCode, Reason
+from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.dto import PostHook
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice, TaskError

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hookrun.journal.writer.cells import Cell, Claim
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import Hook, TaskType
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostMatcher, Target

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Turns:
         await lock.acquire()
         if self._closed:
             lock.release()
-            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing", retryable=True)
+            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing")
 
         def ended(task: asyncio.Task[T]) -> None:
             lock.release()

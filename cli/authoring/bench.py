@@ -19,8 +19,7 @@ from msgspec import UNSET
 from hookrun.cli.authoring.mocks import Mock, MockNetwork, SentRequest
 from hookrun.cli.authoring.trial import Trial, explained, is_bookkeeping
 from hookrun.cli.timeline import WHY_SKIPPED
-from hookrun.protocol.codes.authors import AuthorCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
@@ -258,7 +257,7 @@ class Bench:
         step = next(step for step in timeline.steps if step.entry == run.entry)
         if step.reason:
             why = f"{run.entry} was not run: {WHY_SKIPPED[step.reason]}"
-            raise HookError(AuthorCode.NOT_RUN, why, plugin_id=self.plugin.id)
+            raise HookError(HookCode.NOT_RUN, why, plugin_id=self.plugin.id)
         if step.error_code:
             raise HookError(step.error_code, step.error_message or "", plugin_id=self.plugin.id)
         return step

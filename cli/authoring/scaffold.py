@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import Final, Literal
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import MANIFEST_FILE
 from hookrun.protocol.manifest.parse import parse_manifest

@@ -20,7 +20,7 @@ from hookrun.cli.output import (
 from hookrun.cli.shell import current_home, reading, writing
 from hookrun.cli.task_options import together
 from hookrun.journal.store.lock import home_owner
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import Delivery, DeliveryHook, DeliveryStatus, Rejection
 
 _SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

@@ -15,7 +15,7 @@ from hookrun.cli.output import json_option
 from hookrun.cli.progress import progress_bar
 from hookrun.cli.shell import Purpose, current_home, reading, writing
 from hookrun.cli.task_options import request_options
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Task
 from hookrun.supervisor.settings.tree import load_settings

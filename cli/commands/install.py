@@ -7,7 +7,7 @@ import click
 
 from hookrun.cli.output import json_option, print_json, print_line, say
 from hookrun.cli.shell import writing
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.plugins import Review
 

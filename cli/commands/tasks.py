@@ -8,7 +8,7 @@ from hookrun.cli.output import json_option, local_time, print_json, print_record
 from hookrun.cli.paging import limit_option, one_page
 from hookrun.cli.shell import Purpose, reading, writing
 from hookrun.cli.timeline import print_timeline, shown_source
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.tasks import Status
 
 

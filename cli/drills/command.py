@@ -11,7 +11,7 @@ import click
 
 from hookrun.cli.drills.outcome import CaseResult, Drill, DrillOptions
 from hookrun.cli.output import json_option, print_json, print_line, print_table, say
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 _FAILURES_SHOWN: Final = 3

@@ -23,7 +23,7 @@ from hookrun.cli.drills.case import Case, TrialSite
 from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed, as_broken, spread
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.steps import DrillStep, Point, Side, Steps, points
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.supervisor import Supervisor
 

@@ -10,7 +10,7 @@ from hookrun.cli.drills.case import URL, Case, TrialSite, require
 from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.pictures import Picture, difference, placed
 from hookrun.cli.drills.volumes import Volume
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import FinalizeMode, Task
 from hookrun.supervisor.api.supervisor import Supervisor

@@ -9,7 +9,7 @@ from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_witness
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import Delivery
 from hookrun.protocol.plugins import Plugin
 from hookrun.supervisor.api.supervisor import Supervisor

@@ -17,7 +17,7 @@ from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_plugin
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.supervisor import Supervisor
 

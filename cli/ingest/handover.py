@@ -30,7 +30,7 @@ def hand_over(home: Home, fields: Mapping[str, str]) -> int:
 
 def _make_inbox_and_drop(home: Home, fields: Mapping[str, str]) -> bool:
     from hookrun.journal.store.folder import prepare_folder
-    from hookrun.protocol.codes.ingest import IngestCode
+    from hookrun.protocol.codes import IngestCode
     from hookrun.protocol.errors import HookError
 
     try:

@@ -17,8 +17,7 @@ import click
 from hookrun.cli.output import print_line, say
 from hookrun.cli.shell import current_home
 from hookrun.journal.finalize.folders import Folder
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import HostCode, IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader
 from hookrun.supervisor.downloads.ingest.places import resolve

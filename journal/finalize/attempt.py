@@ -12,8 +12,7 @@ from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.moves import Moves
 from hookrun.journal.finalize.rules import NO_TARGET, Action, Fact, Is, decide
 from hookrun.journal.finalize.watch import Watch
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Slot
 
@@ -111,7 +110,7 @@ class FileCommit:
                 self._layout.inspector.watch.check()
                 self._acts[self._step]()
         message = "Something keeps changing the task's files or taking its name. Try again."
-        raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+        raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message)
 
     def _decide(self, *, undo: bool) -> Action:
         seen: dict[Fact, bool] = {}

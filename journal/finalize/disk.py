@@ -16,7 +16,7 @@ from hookrun.journal.finalize.errors import UNSUPPORTED, bad_name, naming, refus
 from hookrun.journal.finalize.folders import OPEN_ENTRY, Folder, Spot, closing_fd
 from hookrun.journal.finalize.walk import Cursor, Visit, walk
 from hookrun.journal.finalize.watch import Watch
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import ArtifactKind
 

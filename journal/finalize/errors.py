@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Final
 
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry
 
@@ -40,7 +40,6 @@ def io_failure(error: OSError) -> HookError:
     failure = HookError(
         FinalizeCode.FILE_COMMIT_FAILED,
         f"A file operation failed ({error}). {advice}, then try again.",
-        retryable=True,
         details={"errno": name},
     )
     failure.__cause__ = error
@@ -66,13 +65,12 @@ def source_changed(path: str) -> HookError:
     return HookError(
         FinalizeCode.SOURCE_CHANGED,
         f"{path} changed while it was being finalized. Stop whatever writes to it and try again.",
-        retryable=True,
     )
 
 
 def offline(sign: str) -> HookError:
     message = f"{sign}, so its volume may be offline. Recovery waits for it."
-    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message)
 
 
 def unsettled(entry: JournalEntry) -> HookError:
@@ -87,7 +85,7 @@ def unsettled(entry: JournalEntry) -> HookError:
         f"An earlier finalize of this task is still to be recovered ({entry.problem}). "
         f"It is retried by itself; `hookctl journal {entry.id}` shows where the files are."
     )
-    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True, details=details)
+    return HookError(FinalizeCode.FILE_COMMIT_FAILED, message, details=details)
 
 
 @contextmanager

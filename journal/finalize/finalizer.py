@@ -33,8 +33,7 @@ from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import require_task
 from hookrun.journal.writer.cells import Claim
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.tasks import Task
@@ -87,7 +86,7 @@ class Finalizer:
                     f"An earlier attempt on {hold.shown}, by task {earlier.task_id!r}, is "
                     f"unfinished. `hookctl journal {earlier.id}` says what to do."
                 )
-                raise HookError(FinalizeCode.RECOVERY_PENDING, advice, retryable=True)
+                raise HookError(FinalizeCode.RECOVERY_PENDING, advice)
             draft = draw_up(self._disk, hold, asked, opened)
             now = self._now()
             row = JournalRow(

@@ -24,8 +24,7 @@ from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import WriteOperation
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import FinalizeCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Task
 from hookrun.protocol.text import well_formed

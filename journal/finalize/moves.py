@@ -24,7 +24,7 @@ from hookrun.journal.finalize.names import free_spot
 from hookrun.journal.finalize.planning import bad_output
 from hookrun.journal.finalize.transfer import duplicate, fingerprint, is_covered, prune, scrap
 from hookrun.journal.finalize.walk import expecting_no_change
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import InstallMethod, Slot
 
@@ -74,7 +74,7 @@ class Moves:
         if plan.replacement:
             raise bad_output(plan.replacement.plugin_id, "changed or vanished before it was used")
         message = f"The copy of {plan.shown_source} differs from it. Check the volumes."
-        raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+        raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message)
 
     def scrap_stage(self) -> None:
         self._unsynced.append("stage")
@@ -280,7 +280,7 @@ class Moves:
         folder = self._layout.folders["target"]
         if folder and folder.has_moved():
             message = f"{folder.path} was moved or replaced during the finalize. Try again."
-            raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message, retryable=True)
+            raise HookError(FinalizeCode.FILE_COMMIT_FAILED, message)
 
     def _sync_recovered(self, slot: Slot) -> None:
         """An operator may have put these bytes back by hand, and then nothing has synced them."""

@@ -9,7 +9,7 @@ from typing import Final
 
 from hookrun.journal.finalize.folders import Spot
 from hookrun.journal.finalize.identity import Identity
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose
 

@@ -24,7 +24,7 @@ from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
 from hookrun.journal.store.lock import LOCK_NAME
 from hookrun.journal.store.store import DATABASE_NAME
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose, Route
 from hookrun.protocol.tasks import FinalizeMode, Notice, Task

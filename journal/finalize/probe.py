@@ -10,7 +10,7 @@ from hookrun.journal.finalize.disk import Disk, is_trusted
 from hookrun.journal.finalize.errors import CANNOT_LINK, UNSUPPORTED
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.transfer import scrap
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import ArtifactKind, InstallMethod, VolumeReport
 

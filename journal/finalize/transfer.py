@@ -20,7 +20,7 @@ from hookrun.journal.finalize.folders import Spot, closing_fd
 from hookrun.journal.finalize.identity import CHUNK_BYTES, Identity, Inspector
 from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
 from hookrun.journal.finalize.watch import Meter, Watch
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 
 

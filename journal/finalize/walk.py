@@ -12,7 +12,7 @@ from hookrun.journal.effects import linux
 from hookrun.journal.finalize.errors import Changed, Unsuitable
 from hookrun.journal.finalize.folders import OPEN_ENTRY, OPEN_FOLDER, Folder, Spot
 from hookrun.protocol import limits
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 
 
 class Visit(Enum):

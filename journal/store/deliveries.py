@@ -17,7 +17,7 @@ from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import trim_receipts
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import DeliveryHook
 
 # With `finished_at`, what turns an active row into a receipt.

@@ -19,8 +19,7 @@ from hookrun.journal.store.delivery_tombstones import record_rejection
 from hookrun.journal.store.occurrences import insert_command, insert_ending
 from hookrun.journal.store.tasks import SaveTask, get_task
 from hookrun.journal.writer.operation import Database, WriteOperation
-from hookrun.protocol.codes.delivery import PostCode, Reason
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode, PostCode, Reason
 from hookrun.protocol.deliveries import Delivery
 from hookrun.protocol.dto import DeliveryEnvelope, PostHook, PostHookEvent, TaskSnapshot
 from hookrun.protocol.errors import HookError
@@ -133,7 +132,6 @@ class EnqueueCommand(Struct, frozen=True, kw_only=True):
                 PostCode.ADMISSION_REJECTED,
                 f"nothing was queued: {queue_is_full(quota)}",
                 plugin_id=plugin_id,
-                retryable=True,
                 details={"reason": str(Reason.QUEUE_CAPACITY), "quota": quota},
             )
         seq, occurrence_id = insert_command(db, self.command_id, self.key, self.args, self.now_ms)

@@ -18,7 +18,7 @@ from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import trim_receipts
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol import limits
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import DeliveryHook
 from hookrun.protocol.text import clipped
 

@@ -13,7 +13,7 @@ from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import add_to_totals, exhausted_quota
 from hookrun.journal.store.delivery_reports import JOINED, DeliveryFilter, require_delivery
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.delivery import PostCode, Reason
+from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
 from hookrun.protocol.errors import HookError
 

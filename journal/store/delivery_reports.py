@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from hookrun.journal.store.occurrences import position_of
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.delivery import PostCode, Reason
+from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import (
     Delivery,
     DeliveryHook,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import Rejection
 
 DAILY_BUCKETS: Final = 32

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from hookrun.journal.store.tasks import SaveTask, require_task
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import EntryState, Phase
 

@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 from typing import Final
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 MOUNTS = Path("/proc/self/mountinfo")

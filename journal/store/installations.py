@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlite_utils import Database
 
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.structure import PLUGIN_ID
@@ -124,7 +124,6 @@ class QueueInstallation(Struct, frozen=True):
                 InstallCode.UNFINISHED,
                 "An earlier install is unfinished. Run `hookctl recover`, then try again.",
                 plugin_id=lock.plugin_id,
-                retryable=True,
             )
         db.execute(
             "INSERT OR REPLACE INTO installations"

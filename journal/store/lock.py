@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 LOCK_NAME: Final = "owner.lock"
@@ -46,7 +46,6 @@ class HomeLock:
                     StorageCode.HOME_LOCKED,
                     f"{root} is owned by {f'process {pid}' if pid else 'another process'}. "
                     "Connect to that supervisor, stop it, or use another home.",
-                    retryable=True,
                     details={"pid": pid or None},
                 )
             time.sleep(_POLL)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Occurrence
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Task, TaskError

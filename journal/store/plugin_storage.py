@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.calls.storage import QUOTA_BYTES, QUOTA_KEYS
-from hookrun.protocol.codes.capabilities import KeyValueCode
+from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
 
 
@@ -42,7 +42,7 @@ class SetValue(Struct, frozen=True):
         version, replaced = _version_and_size(db, self.plugin_id, key)
         if self.expected_version not in (None, version):
             stale = f"the key is at version {version}, not {self.expected_version}; read it again"
-            raise HookError(KeyValueCode.CAS_MISMATCH, stale)
+            raise HookError(CapabilityCode.CAS_MISMATCH, stale)
         added = 0 if version else 1
         _charge(db, self.plugin_id, added, added * len(key), len(self.value) - replaced)
         db.execute(
@@ -85,7 +85,7 @@ def _charge(db: Database, plugin_id: str, *change: int) -> None:
     for total, (what, quota) in zip(totals, quotas.items(), strict=True):
         if total > quota:
             full = f"storage would hold {total} {what}, and its quota is {quota}; delete some"
-            raise HookError(KeyValueCode.QUOTA_EXCEEDED, full)
+            raise HookError(CapabilityCode.QUOTA_EXCEEDED, full)
     db.execute(
         "INSERT OR REPLACE INTO plugin_storage_usage VALUES (?, ?, ?, ?)", [plugin_id, *totals]
     )

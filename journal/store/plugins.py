@@ -16,7 +16,7 @@ from hookrun.journal.store.installations import (
     StoredInstallation,
 )
 from hookrun.journal.store.tasks import ErasePluginMetadata
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 
 _COLUMNS = "id, lock, granted, generation, enabled, quarantine_reason, installed_at, updated_at"

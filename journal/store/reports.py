@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from hookrun.journal import inbox
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport, ReportState
 from hookrun.protocol.tasks import Notice

@@ -9,8 +9,7 @@ from sqlite_utils import Migrations
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
 APPLICATION_ID: Final = int.from_bytes(b"hook")

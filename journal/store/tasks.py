@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.writer.operation import Database, WriteOperation
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Status, Task
 from hookrun.protocol.text import well_formed_json

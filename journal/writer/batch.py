@@ -10,7 +10,7 @@ from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.database import DatabaseFile
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
 from hookrun.journal.writer.operation import Database, Receipt, WriteOperation, WriteOutcome
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 

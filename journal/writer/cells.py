@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from enum import StrEnum
 from typing import Final, NamedTuple
 
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 COMMIT_WAIT: Final = 60.0
@@ -123,7 +123,6 @@ class Claim(NamedTuple):
         return HookError(
             code,
             f"Nothing was written: {cell.name} {problem}.",
-            retryable=status is PENDING,
             details={"cell": cell.name, "status": str(status)},
         )
 

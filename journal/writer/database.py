@@ -11,7 +11,7 @@ from typing import Final
 
 from hookrun.journal.writer.cells import Cell, CellStatus
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 BUSY_TIMEOUT: Final = 5.0

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
 _SQLITE_CAUSES: Final = {
@@ -52,7 +51,7 @@ def storage_cause(error: BaseException) -> StorageCode | None:
 def storage_error(error: BaseException) -> HookError:
     if cause := storage_cause(error):
         message = _ADVICE[cause].format(error)
-        explained = HookError(cause, message, retryable=cause is not StorageCode.CORRUPT)
+        explained = HookError(cause, message)
     else:
         message = f"A database operation failed ({error!r}). This is a bug in hookrun."
         explained = HookError(HostCode.INTERNAL, message)

@@ -22,7 +22,7 @@ from hookrun.journal.writer.cells import Cell, Claim
 from hookrun.journal.writer.database import BUSY_TIMEOUT, DatabaseFile, connect
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
 from hookrun.journal.writer.operation import Receipt, WriteOperation, WriteOutcome
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Writer:
         with self._changed:
             write = Write(operation, (self.epoch.claim(), *claims), expires)
             if self._closing:
-                refusal = HookError(StorageCode.CLOSED, "The home has been closed.", retryable=True)
+                refusal = HookError(StorageCode.CLOSED, "The home has been closed.")
             elif len(self._queue) >= self.limits.queued:
                 refusal = _busy(f"{self.limits.queued} writes are already waiting")
             else:
@@ -186,7 +186,7 @@ def _settle(writes: list[Write]) -> None:
 
 def _busy(why: str) -> HookError:
     message = f"The home's database cannot keep up: {why}. Nothing was written; try again."
-    return HookError(StorageCode.BUSY, message, retryable=True)
+    return HookError(StorageCode.BUSY, message)
 
 
 def _stopped(error: BaseException) -> HookError:
@@ -195,4 +195,4 @@ def _stopped(error: BaseException) -> HookError:
     if storage_cause(error):
         return storage_error(error)
     message = f"The database writer stopped ({error!r}). Nothing was written; try again."
-    return HookError(StorageCode.UNAVAILABLE, message, retryable=True)
+    return HookError(StorageCode.UNAVAILABLE, message)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Final, get_args
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.dto import TaskType
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.manifest.document import member, misspelling_of

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES, quoted, read_document
 from hookrun.protocol.manifest.model import Manifest, Problem, Schema
 

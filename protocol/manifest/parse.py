@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Final
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.advice import warnings_for
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import Final
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.manifest.document import member, misspelling_of, quoted
 from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import parse_version, satisfies

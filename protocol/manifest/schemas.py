@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, Final
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.limits import SAFE_INTEGER
 from hookrun.protocol.manifest.document import member, quoted
 from hookrun.protocol.manifest.model import Problem, Schema

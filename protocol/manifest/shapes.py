@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.manifest.document import member, misspelling_of
 from hookrun.protocol.manifest.model import Problem
 

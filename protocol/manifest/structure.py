@@ -7,7 +7,7 @@ from typing import Any, Final, get_args
 
 from ada_url import check_url
 
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.hosts import ALL_URLS, Target
 from hookrun.protocol.manifest.model import (

@@ -11,7 +11,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.dispatch import Dispatcher

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 
 from hookrun.journal.writer.failures import storage_error, storage_errors
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.host import Host
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
@@ -65,4 +65,4 @@ class Dispatcher:
         # A call from an application's command is part of work that was already accepted.
         caller = CALLER.get()
         if caller is None or caller.ended:
-            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing", retryable=True)
+            raise HookError(HostCode.NOT_RUNNING, "the supervisor is closing")

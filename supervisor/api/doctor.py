@@ -7,8 +7,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import coded_errors
 from hookrun.journal.finalize.probe import examine
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
 from hookrun.supervisor.api import wire

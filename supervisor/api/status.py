@@ -13,9 +13,7 @@ from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.reports import count_reports
 from hookrun.journal.store.tasks import count_tasks
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.finalize import FinalizeCode
-from hookrun.protocol.codes.ingest import IngestCode
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import FinalizeCode, IngestCode, RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxCounts

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameDecoder, frame
 from hookrun.protocol.limits import MIB
@@ -65,9 +65,9 @@ def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
 
 def no_owner(home: Home) -> HookError:
     advice = f"no supervisor answers on {home.root}; run `hookctl serve`, or pass listen=True"
-    return HookError(HostCode.NOT_RUNNING, advice, retryable=True)
+    return HookError(HostCode.NOT_RUNNING, advice)
 
 
 def owner_lost(home: Home) -> HookError:
     advice = f"the owner of {home.root} went away before it answered; check the outcome, or repeat"
-    return HookError(HostCode.CONNECTION_LOST, advice, retryable=True)
+    return HookError(HostCode.CONNECTION_LOST, advice)

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 from cryptography.hazmat.primitives.padding import PKCS7, PaddingContext
 
 from hookrun.protocol.calls.crypto import Aes
-from hookrun.protocol.codes.capabilities import CryptoCode
+from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 
@@ -39,7 +39,7 @@ def decrypt(args: Aes, data: bytes) -> bytes:
         return _through(gcm, data[:-_TAG_BYTES])
     except (ValueError, InvalidTag):
         why = "the data does not decrypt: it is damaged, or `key`, `iv` or `aad` is not its own"
-        raise HookError(CryptoCode.DECRYPTION_FAILED, why) from None
+        raise HookError(CapabilityCode.DECRYPTION_FAILED, why) from None
 
 
 def _through(context: CipherContext | PaddingContext, data: bytes) -> bytes:

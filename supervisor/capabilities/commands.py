@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from hookrun.protocol import limits
-from hookrun.protocol.codes.runtime import CommandCode, RuntimeCode
+from hookrun.protocol.codes import CommandCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand

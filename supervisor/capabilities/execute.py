@@ -7,8 +7,7 @@ from typing import Any
 from msgspec import Raw
 
 from hookrun.protocol.calls.commands import ExecuteCommand
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
+from hookrun.protocol.codes import CommandCode, HookCode, HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.capabilities import commands
 from hookrun.supervisor.capabilities.threads import Threads

@@ -9,8 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from hookrun.protocol.calls.notify import Show
-from hookrun.protocol.codes.capabilities import NotifyCode
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import CapabilityCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.notifications import Notification
@@ -64,4 +63,4 @@ async def _hand_over(notifier: Notifier, threads: Threads, caller: Invocation, a
         await threads.call(caller.plugin.id, notifier, notification)
     except Exception:
         _logger.exception("the notifier failed for %s", caller.plugin.id)
-        raise HookError(NotifyCode.NOTIFIER_FAILED, "the host could not show it") from None
+        raise HookError(CapabilityCode.NOTIFIER_FAILED, "the host could not show it") from None

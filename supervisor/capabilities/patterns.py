@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from hookrun.journal.writer.cells import Cell
-from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
+from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostMatcher
 from hookrun.protocol.manifest.model import Engines, Manifest

@@ -12,7 +12,7 @@ import msgspec
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.plugins import Sealed
-from hookrun.protocol.codes.packages import ConfigCode
+from hookrun.protocol.codes import ConfigCode
 from hookrun.protocol.errors import HookError
 
 KEY_BYTES: Final = 32

@@ -17,7 +17,7 @@ from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_error, storage_errors
 from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
-from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.supervisor.runtime.capability import Attached, Capability

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.errors import HookError
 
 T = TypeVar("T")
@@ -51,4 +51,4 @@ class Threads:
 
 
 def _shutting_down() -> HookError:
-    return HookError(RuntimeCode.SHUTTING_DOWN, "the host is shutting down", retryable=True)
+    return HookError(RuntimeCode.SHUTTING_DOWN, "the host is shutting down")

@@ -10,10 +10,7 @@ import msgspec
 
 from hookrun.journal.store.delivery_leases import LeasedDelivery, Settlement
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
-from hookrun.protocol.codes.delivery import Reason
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import CommandCode, HookCode, HostCode, Reason, RuntimeCode, StorageCode
 from hookrun.protocol.dto import PostHook, PostHookEvent
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, unix_ms

@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from hookrun.journal.store.deliveries import Recipient
 from hookrun.journal.writer.cells import CellStatus
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import GRANTABLE
 from hookrun.supervisor.registry import InstalledPlugin, Registry

@@ -17,7 +17,7 @@ from hookrun.journal.store.delivery_quotas import RecountQuotas
 from hookrun.journal.store.delivery_reports import backlog
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Drained
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, Timer, unix_ms
@@ -91,7 +91,7 @@ class Scheduler:
             await asyncio.wait_for(quiet, timeout)
         except TimeoutError:
             message = f"Deliveries were still running after {timeout:g} s. None is lost."
-            raise HookError(HostCode.TIMEOUT, message, retryable=True) from None
+            raise HookError(HostCode.TIMEOUT, message) from None
         finally:
             self._drains.remove(quiet)
         with storage_errors():
@@ -277,4 +277,4 @@ class Scheduler:
 
 
 def _closed() -> HookError:
-    return HookError(HostCode.NOT_RUNNING, "The supervisor is closing.", retryable=True)
+    return HookError(HostCode.NOT_RUNNING, "The supervisor is closing.")

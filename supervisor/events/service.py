@@ -14,8 +14,7 @@ from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import WriteOperation
-from hookrun.protocol.codes.delivery import Reason
-from hookrun.protocol.codes.runtime import CommandCode
+from hookrun.protocol.codes import CommandCode, Reason
 from hookrun.protocol.deliveries import Delivery, Occurrence, Replayed
 from hookrun.protocol.dto import PostHook, TaskType
 from hookrun.protocol.errors import HookError

@@ -6,7 +6,7 @@ from typing import Final
 
 from hookrun.journal.store.delivery_leases import DeliveryLease, LeasedDelivery, Settlement
 from hookrun.journal.writer.cells import Cell, CellStatus
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.attempt import MEANING, Attempts, Send, Setback

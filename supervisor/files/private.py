@@ -14,8 +14,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.effects.trees import sync_folder
 from hookrun.journal.finalize.folders import is_within
 from hookrun.protocol.calls.fs_storage import PATH_CHARACTERS, PATH_DEPTH, StorageStat
-from hookrun.protocol.codes.files import FileCode
-from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode, FileCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.files import reading
 from hookrun.supervisor.files.drafts import Draft, Drafts, make_folders, missing_folders
@@ -140,7 +139,7 @@ class PrivateFolder:
 
     def full(self) -> HookError:
         advice = f"the plugin's files would pass {self._quota} bytes (files.storage_bytes)"
-        return HookError(FileCode.QUOTA_EXCEEDED, f"{advice}; delete some first")
+        return HookError(CapabilityCode.QUOTA_EXCEEDED, f"{advice}; delete some first")
 
     def _prepare(self) -> None:
         if not self._root.exists():

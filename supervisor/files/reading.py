@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from io import FileIO
 
 from hookrun.journal.finalize.folders import OPEN_ENTRY, Folder
-from hookrun.protocol.codes.files import FileCode
+from hookrun.protocol.codes import FileCode
 from hookrun.protocol.errors import HookError
 
 

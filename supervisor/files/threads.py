@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from typing import Final, TypeVar
 
-from hookrun.protocol.codes.files import FileCode
+from hookrun.protocol.codes import FileCode
 from hookrun.protocol.errors import HookError
 
 T = TypeVar("T")

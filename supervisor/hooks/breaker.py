@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
-from hookrun.protocol.codes.storage import STORAGE_FAULTS
+from hookrun.protocol.codes import Fault, HookCode
 from hookrun.protocol.dto import PreHook
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock
@@ -15,23 +14,6 @@ from hookrun.supervisor.settings.runtime import WorkerSettings
 _FORGOTTEN_AFTER = 24 * 3600
 # Their failing is the point: after three bad downloads, the fourth must still be checked.
 _NEVER_SKIPPED = {"hookrun.checksum"}
-# Failures that say nothing about the plugin.
-_BLAMELESS = {
-    *STORAGE_FAULTS,
-    HookCode.ABORTED,
-    HookCode.CIRCUIT_OPEN,
-    HookCode.INPUT_INVALID,
-    RuntimeCode.ADMISSION_CLOSED,
-    RuntimeCode.BOOT_FAILED,
-    RuntimeCode.CAP_EXCEEDED,
-    RuntimeCode.GENERATION_STALE,
-    RuntimeCode.QUEUE_FULL,
-    RuntimeCode.QUEUE_TIMEOUT,
-    RuntimeCode.REENTRANT_CALL,
-    RuntimeCode.SHUTTING_DOWN,
-    RuntimeCode.UNCONFINED,
-    RuntimeCode.WORKER_LOST,
-}
 
 
 @dataclass(frozen=True)
@@ -65,7 +47,8 @@ class Breakers:
 
     def failed(self, plugin: InstalledPlugin, hook: PreHook, error: HookError) -> None:
         """An opening breaker also lets go of the calls that are queued for the hook."""
-        if error.code in _BLAMELESS or plugin.id in _NEVER_SKIPPED:
+        blameless = error.fault is not Fault.PLUGIN or error.code == HookCode.CIRCUIT_OPEN
+        if blameless or plugin.id in _NEVER_SKIPPED:
             return
         before = self._streak(plugin, hook)
         streak = _Streak(before.failures + 1 if before else 1, self._clock.monotonic())

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Raw
 
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.dto import (
     CreateEffects,
     CreatePatch,

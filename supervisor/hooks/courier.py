@@ -7,7 +7,7 @@ from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.runtime import CommandCode, HookCode
+from hookrun.protocol.codes import CommandCode, HookCode
 from hookrun.protocol.dto import PostHook, PostHookEvent
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import RunPostHook

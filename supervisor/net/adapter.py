@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import httpx
 
-from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.net.policy import NetworkPolicy, literal
 from hookrun.supervisor.net.route import Hop, Incoming, header_text, network_failure

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from hookrun.protocol.calls.http import MAX_REDIRECTS, HttpRequest, HttpResponse, ResponseHeader
-from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.supervisor.clock import Clock

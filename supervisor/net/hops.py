@@ -7,8 +7,7 @@ from typing import Final
 from msgspec import UNSET
 
 from hookrun.protocol.calls.http import HttpRequest
-from hookrun.protocol.codes.http import HttpCode
-from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode, HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import SourceRefused, admit_headers
 from hookrun.supervisor.net.route import Hop, Location

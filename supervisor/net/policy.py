@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Final, Literal
 
-from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.protocol.sources import SourceRefused

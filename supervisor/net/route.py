@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 import ada_url
 
-from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import URL_BYTES
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import anyio
 import httpcore
 
-from hookrun.protocol.codes.http import HttpCode
+from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import admit_proxy
 from hookrun.supervisor.net.policy import NetworkPolicy

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hookrun.journal.store.installations import PackageLock
-from hookrun.protocol.codes.manifest import ManifestCode
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.engines import parse_version
 from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest

@@ -8,8 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Final
 
-from hookrun.protocol.codes.manifest import ManifestCode
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.manifest.model import MANIFEST_FILE

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from hookrun.journal.store.installations import PluginId, Sha256
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES

@@ -12,8 +12,7 @@ from msgspec.structs import asdict
 from hookrun.journal.store.installations import PackageLock
 from hookrun.journal.store.plugins import PluginRow, Sealed, damaged, get_plugin, stored_config
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.manifest import ManifestCode
+from hookrun.protocol.codes import HostCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import is_broad
 from hookrun.protocol.manifest.engines import parse_version, satisfies

@@ -11,9 +11,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes.manifest import ManifestCode
-from hookrun.protocol.codes.packages import ConfigCode, InstallCode
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import ConfigCode, HookCode, InstallCode, ManifestCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.document import member, read_document
 from hookrun.protocol.manifest.locales import coverage_problems, flatten

@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from hookrun.journal.store.plugins import SaveConfig, Sealed, stored_config
 from hookrun.protocol.bounds import check_json
-from hookrun.protocol.codes.packages import ConfigCode
+from hookrun.protocol.codes import ConfigCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.manifest.model import Manifest, Schema

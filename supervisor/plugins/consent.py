@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import asdict
 
 from hookrun.journal.store.installations import PackageLock
-from hookrun.protocol.codes.packages import GrantCode, InstallCode
+from hookrun.protocol.codes import GrantCode, InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.plugins import Change, Review

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
 
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 
 SIGNATURE_BYTES: Final = 1024

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 from typing import Final
 
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES
 from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest

@@ -7,8 +7,7 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes.http import HttpCode
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import HttpCode, InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Location

@@ -11,8 +11,7 @@ from typing import Annotated, Final, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from hookrun.protocol.codes.http import HttpCode
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import HttpCode, InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.supervisor.net.route import Location

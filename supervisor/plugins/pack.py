@@ -3,8 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import HostCode, InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.manifest.model import Problem

@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection
 from msgspec.structs import replace
 
 from hookrun.journal.store.plugins import Policy, SetPolicy
-from hookrun.protocol.codes.delivery import Reason
-from hookrun.protocol.codes.packages import GrantCode
+from hookrun.protocol.codes import GrantCode, Reason
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.plugins import Plugin

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.store.installations import PluginId
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.plugins import Outcome, PackageRecovery, Recovered
 from hookrun.supervisor.plugins.installer import Repository

@@ -16,8 +16,7 @@ from hookrun.journal.store.installations import (
 from hookrun.journal.store.plugins import ActivatePlugin, plugin_ids
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.operation import WriteOperation
-from hookrun.protocol.codes.delivery import Reason
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import Reason, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import InstallState, Plugin

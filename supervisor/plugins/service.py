@@ -20,8 +20,7 @@ from hookrun.journal.store.plugins import (
     is_known,
     pending_removals,
 )
-from hookrun.protocol.codes.delivery import Reason
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode, Reason
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Manifest, Problem
 from hookrun.protocol.plugins import Outcome, PackageRecovery, Packed, Plugin, Review
@@ -177,7 +176,6 @@ class Packages:
                     f"It is uninstalled, but some of its files are still there ({error}). Mend"
                     " that and uninstall it again.",
                     plugin_id=plugin_id,
-                    retryable=True,
                 ) from error
 
         await self._turns.take(plugin_id, change)
@@ -201,7 +199,6 @@ class Packages:
                 f"The package could not be stored ({error}). Check the home's disk and try again;"
                 " any version installed before is still in place.",
                 plugin_id=plugin_id,
-                retryable=True,
             ) from error
         finally:
             await self._tidy(plugin_id)

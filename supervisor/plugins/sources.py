@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Final
 
-from hookrun.protocol.codes.packages import InstallCode
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import parse_manifest
 from hookrun.protocol.text import well_formed

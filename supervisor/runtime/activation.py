@@ -6,7 +6,7 @@ import hashlib
 import msgspec
 from msgspec import Raw
 
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, Load, Loaded, Locale
 from hookrun.supervisor.registry import InstalledPlugin

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple, cast
 import msgspec
 
 from hookrun.protocol import limits
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import CapabilityCode
-from hookrun.protocol.codes.storage import STORAGE_FAULTS
+from hookrun.protocol.codes import CapabilityCode, Fault, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Call, CancelCall, Chunk, Refusal, Reply
@@ -158,7 +156,7 @@ class Calls:
         if not isinstance(error, HookError):
             _logger.error("a capability failed for %s", self._invocation.plugin.id, exc_info=error)
             error = HookError(HostCode.INTERNAL, "the host failed to carry out this call")
-        if error.code in STORAGE_FAULTS:
+        if error.fault is Fault.HOST:
             self._invocation.storage_fault = error
         if not self._closed:
             refusal = Refusal(error.code, clipped(error.message, _REFUSAL_BYTES))

@@ -2,7 +2,7 @@
 
 import re
 
-from hookrun.protocol.codes.runtime import CommandCode, HookCode, RuntimeCode
+from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import GuestFailure, RunCommand
 from hookrun.supervisor.runtime.invocation import BUDGETS, Invocation

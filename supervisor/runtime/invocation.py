@@ -13,7 +13,7 @@ from typing import Literal
 from msgspec import Raw
 
 from hookrun.journal.writer.cells import Cell, Claim
-from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.codes import HookCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry

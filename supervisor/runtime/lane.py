@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, RunLifecycle, RunTimers
 from hookrun.supervisor.clock import Timer

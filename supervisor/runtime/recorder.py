@@ -11,8 +11,7 @@ from typing import Any
 
 from hookrun.journal.store.invocations import SaveInvocations
 from hookrun.journal.writer.writer import Writer
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import HookCode
+from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.invocations import Outcome
 from hookrun.supervisor.clock import Clock

@@ -11,8 +11,7 @@ from typing import Any
 from msgspec import Raw, structs
 
 from hookrun.journal.writer.cells import Cell, CellStatus
-from hookrun.protocol.codes.runtime import RuntimeCode
-from hookrun.protocol.codes.storage import StorageCode
+from hookrun.protocol.codes import RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import ConfigChanged, Entry, LocaleChanged
 from hookrun.protocol.status import WorkerStatus

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Abort, Exit, Log, WorkerMessage

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from hookrun.journal.finalize.disk import FinalizePolicy
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.inbox import Downloader

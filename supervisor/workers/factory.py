@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.workers.server import Server, ServerLost
@@ -80,5 +80,5 @@ class WorkerFactory:
 
     def _failure(self, message: str) -> HookError:
         if self._closed:
-            return HookError(RuntimeCode.SHUTTING_DOWN, "The host is shutting down", retryable=True)
-        return HookError(RuntimeCode.BOOT_FAILED, message, retryable=True)
+            return HookError(RuntimeCode.SHUTTING_DOWN, "The host is shutting down")
+        return HookError(RuntimeCode.BOOT_FAILED, message)

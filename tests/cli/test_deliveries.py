@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from support.hookctl import hookctl as run_hookctl
 from support.plugins import write_plugin
 

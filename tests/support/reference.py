@@ -7,10 +7,7 @@ import inspect
 import re
 import textwrap
 from configparser import ConfigParser
-from enum import EnumType
-from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
 from typing import get_args, get_type_hints
 
 import click
@@ -18,7 +15,7 @@ import msgspec
 
 from hookrun import supervisor
 from hookrun.cli.main import main
-from hookrun.protocol import codes
+from hookrun.protocol.codes import CODES, Reason
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.operations.declare import Declared, Stream
 from hookrun.supervisor.api.surface import Api
@@ -76,9 +73,7 @@ def settings_keys(table=Settings, prefix=""):
 
 
 def error_codes():
-    modules = [import_module(f"{codes.__name__}.{m.name}") for m in iter_modules(codes.__path__)]
-    enums = [each for m in modules for each in vars(m).values() if isinstance(each, EnumType)]
-    return {member.value for enum in enums for member in enum}
+    return {*map(str, CODES), *map(str, Reason)}
 
 
 def surface():

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from hookrun.protocol.codes.delivery import Reason
+from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import (
     Delivery,
     DeliveryHook,

@@ -2,7 +2,7 @@
 
 import builtins
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry, VerboseMode
 from hookrun.protocol.messages import LogLevel

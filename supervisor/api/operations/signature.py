@@ -9,7 +9,7 @@ from typing import Annotated, Any, NewType, Union, get_args, get_origin, get_typ
 
 import msgspec
 
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 # The body gets an absolute `str`: the owner's working directory may not be the caller's.

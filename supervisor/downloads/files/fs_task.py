@@ -19,8 +19,7 @@ from hookrun.protocol.calls.fs_task import (
     RenameTask,
     TaskFileStat,
 )
-from hookrun.protocol.codes.files import FileCode
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FileCode, FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock

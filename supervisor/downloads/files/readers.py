@@ -10,7 +10,7 @@ from io import FileIO
 from typing import Final
 
 from hookrun.protocol.calls.fs_task import OPEN_READERS, READER_IDLE_SECONDS, OpenReader
-from hookrun.protocol.codes.files import FileCode
+from hookrun.protocol.codes import FileCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, Timer
 from hookrun.supervisor.files.threads import FileThread

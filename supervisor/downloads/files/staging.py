@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from hookrun.protocol.codes.files import FfmpegCode
+from hookrun.protocol.codes import FfmpegCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.files.drafts import Draft, Drafts
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice
 from hookrun.protocol.text import well_formed

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes.runtime import HookCode, RuntimeCode
+from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.dto import Hook, TaskType
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Metadata

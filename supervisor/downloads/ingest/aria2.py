@@ -4,7 +4,7 @@ import os
 from itertools import islice, takewhile
 from pathlib import Path
 
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.downloads.ingest.places import Places, files_in, is_beneath
 

@@ -10,8 +10,7 @@ from weakref import WeakValueDictionary
 from hookrun.journal.store.reports import ClaimReport, SettleReport
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import HostCode, IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport
 from hookrun.protocol.tasks import TASK_ERROR, Facts, Notice, Task

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hookrun.journal.finalize.folders import is_within
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.store.reports import Event
-from hookrun.protocol.codes.ingest import IngestCode
+from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader, InboxReport
 from hookrun.protocol.tasks import Facts, FinalizeMode

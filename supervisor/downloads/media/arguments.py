@@ -10,7 +10,7 @@ from hookrun.protocol.calls.ffmpeg import (
     MergeStreams,
     Transcode,
 )
-from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
 
 # Formats that hold all of their own data. Playlists (hls, dash, concat), image sequences and

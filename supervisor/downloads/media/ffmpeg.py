@@ -22,7 +22,7 @@ from hookrun.protocol.calls.ffmpeg import (
     Probe,
     Transcode,
 )
-from hookrun.protocol.codes.files import FfmpegCode, FileCode
+from hookrun.protocol.codes import FfmpegCode, FileCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock

@@ -11,7 +11,7 @@ from io import FileIO
 from typing import Final, Protocol, get_args
 
 from hookrun.journal.finalize.folders import is_within
-from hookrun.protocol.codes.files import FfmpegCode
+from hookrun.protocol.codes import FfmpegCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import SourceRefused, target_within

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from hookrun.protocol.codes.files import FfmpegCode
+from hookrun.protocol.codes import FfmpegCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.media import NOT_STARTED, JailOrder

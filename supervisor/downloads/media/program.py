@@ -8,8 +8,7 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes.manifest import ManifestCode
-from hookrun.protocol.codes.runtime import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.engines import ffmpeg_satisfies
 from hookrun.protocol.manifest.model import Manifest

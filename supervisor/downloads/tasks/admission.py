@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol import limits
 from hookrun.protocol.bounds import check_filled, check_metadata, check_text
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import CreatedBy, Header, TaskKind, TaskType
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import (

@@ -21,8 +21,7 @@ from msgspec.structs import replace
 from hookrun.journal.finalize.finalizer import Finalizer, HeldDownload
 from hookrun.journal.finalize.planning import HookPlan, PluginOutput
 from hookrun.journal.finalize.watch import Watch
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Progress
 from hookrun.protocol.tasks import FinalizeMode, Task

@@ -15,8 +15,7 @@ from typing import Any, Final, TypeVar
 
 from hookrun.journal.writer.cells import Cell
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes.host import HostCode
-from hookrun.protocol.codes.runtime import RuntimeCode
+from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.runtime.invocation import CALLER
@@ -59,7 +58,7 @@ class Lease:
             finally:
                 self._step = None
         message = "The work was cancelled. No file was changed."
-        raise HookError(HostCode.TASK_CANCELLED, message, task_id=self.task_id, retryable=True)
+        raise HookError(HostCode.TASK_CANCELLED, message, task_id=self.task_id)
 
     async def in_thread(self, step: Callable[[], T]) -> T:
         """Run a blocking step to its end. A long one watches `stopping`."""
@@ -91,7 +90,7 @@ class Leases:
         """
         if self.closed:
             message = "The supervisor is shutting down. Try again once it has restarted."
-            raise HookError(HostCode.NOT_RUNNING, message, task_id=task_id, retryable=True)
+            raise HookError(HostCode.NOT_RUNNING, message, task_id=task_id)
         lease = Lease(task_id, self._threads, preempt)
         line = self._lines.setdefault(task_id, _Line())
         for ahead in line.leases:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from hookrun.protocol.codes.finalize import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock
 
@@ -58,4 +58,4 @@ async def _in_thread(callback: Callable[[], object]) -> object:
 
 def _failed(how: str) -> HookError:
     message = f"`quiesce` {how}, so nothing was moved. Stop the download, then finalize again."
-    return HookError(FinalizeCode.QUIESCE_FAILED, message, retryable=True)
+    return HookError(FinalizeCode.QUIESCE_FAILED, message)

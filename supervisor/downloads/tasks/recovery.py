@@ -9,7 +9,7 @@ from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import ids_with_status
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.tasks import TaskError
 from hookrun.supervisor.clock import Clock, Timer

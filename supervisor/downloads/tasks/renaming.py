@@ -7,7 +7,7 @@ from functools import partial
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import unknown_task
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
 from hookrun.supervisor.downloads.tasks.ledger import Ledger

@@ -12,7 +12,7 @@ from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import unknown_task
-from hookrun.protocol.codes.host import HostCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, Progress, RecoveryAction
 from hookrun.protocol.tasks import (

@@ -1,1 +1,0 @@
-"""Stable error codes, a module per area. Our own start with `host.`."""
