@@ -20,6 +20,7 @@ from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.server import ControlServer
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides, load_settings
+from hookrun.supervisor.tools.threads import in_thread
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ class Coordinator:
         await _to_the_end(self._started.aclose())
 
     async def _start(self, overrides: Overrides | None) -> None:
-        settings = await asyncio.to_thread(load_settings, self._home.settings_file, overrides)
+        settings = await in_thread(load_settings, self._home.settings_file, overrides)
         effects = self._adapters.get("effects") or Effects()
 
         _logger.debug("open the database")
@@ -93,10 +94,10 @@ class Coordinator:
             self._stop_with(lambda: self._stop_listening(host, server))
 
     async def _open(self, effects: Effects, lock_timeout: float) -> Store:
-        store = await asyncio.to_thread(
+        store = await in_thread(
             Store.open, self._home.root, effects=effects, lock_timeout=lock_timeout
         )
-        self._stop_with(lambda: asyncio.to_thread(store.close))
+        self._stop_with(lambda: in_thread(store.close))
         return store
 
     async def _stop_listening(self, host: Host, server: ControlServer) -> None:
@@ -131,9 +132,9 @@ class Coordinator:
 async def _load_plugins(host: Host) -> None:
     _logger.debug("recover packages")
     await host.packages.pass_gate()
-    await asyncio.to_thread(host.files.sweep)
+    await in_thread(host.files.sweep)
     _logger.debug("load the secret key")
-    await asyncio.to_thread(host.secrets.load)
+    await in_thread(host.secrets.load)
     _logger.debug("discover plugins")
     await host.packages.discover()
 
@@ -147,7 +148,7 @@ async def _close_plumbing(host: Host) -> None:
     await host.fetcher.close()
     host.network.close()
     await host.recorder.flush()
-    await asyncio.to_thread(host.logs.close)
+    await in_thread(host.logs.close)
 
 
 async def _to_the_end(step: Awaitable[T]) -> T:

@@ -13,6 +13,7 @@ from hookrun.supervisor.api.host import Host
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.runtime.invocation import CALLER
+from hookrun.supervisor.tools.threads import in_thread
 
 _MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall"}
 
@@ -33,7 +34,7 @@ class Dispatcher:
         self._running += 1
         try:
             if isinstance(declared, Report):
-                return await asyncio.to_thread(declared.run, arguments, _view=self._view)
+                return await in_thread(declared.run, arguments, _view=self._view)
             if self.gate_shut and declared.name not in _MENDING:
                 raise self.gate_shut
             return await declared.run(arguments, _host=self._host)

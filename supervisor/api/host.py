@@ -44,7 +44,7 @@ from hookrun.supervisor.runtime.recorder import Recorder
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.settings.tree import Overrides, Settings
-from hookrun.supervisor.turns import Turns
+from hookrun.supervisor.tools.locks import Turns
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 

@@ -1,6 +1,5 @@
 """Applies the settings that can change while the host runs."""
 
-import asyncio
 import logging
 from typing import Final
 
@@ -9,6 +8,7 @@ from msgspec.structs import asdict, replace
 from hookrun.protocol.status import Reloaded
 from hookrun.supervisor.api.host import Host
 from hookrun.supervisor.settings.tree import load_settings
+from hookrun.supervisor.tools.threads import in_thread
 
 _LIVE: Final = ("timeouts", "plugins", "ingest")
 
@@ -20,7 +20,7 @@ async def reload_settings(host: Host) -> Reloaded:
 
 
 async def _reload(host: Host) -> Reloaded:
-    fresh = await asyncio.to_thread(load_settings, host.home.settings_file, host.overrides)
+    fresh = await in_thread(load_settings, host.home.settings_file, host.overrides)
     changed = {
         name: table
         for name, table in asdict(fresh).items()

@@ -22,6 +22,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.invocation import Invocation
+from hookrun.supervisor.tools.threads import in_thread
 
 T = TypeVar("T")
 
@@ -100,7 +101,7 @@ class Storage:
                 await asyncio.wait(order.writes)
             caller.check_live()
             with storage_errors():
-                return await asyncio.to_thread(lambda: query(self._store.db))
+                return await in_thread(lambda: query(self._store.db))
 
     async def _write(self, caller: Invocation, operation: WriteOperation[T]) -> T:
         order = self._orders[caller.plugin.id]

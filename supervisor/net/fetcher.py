@@ -19,6 +19,7 @@ from hookrun.supervisor.net.cookies import Jar
 from hookrun.supervisor.net.hops import REDIRECTS, first_hop, next_hop, with_cookies
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Incoming, Route
+from hookrun.supervisor.tools.threads import in_thread
 
 if TYPE_CHECKING:
     import httpx
@@ -145,7 +146,7 @@ class Fetcher:
 
     async def _open_route(self) -> Route:
         async with self._opening:
-            self._route = self._route or await asyncio.to_thread(self._build_route)
+            self._route = self._route or await in_thread(self._build_route)
             return self._route
 
     def _build_route(self) -> Route:

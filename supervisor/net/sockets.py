@@ -23,6 +23,7 @@ from hookrun.supervisor.net.route import (
     network_failure,
 )
 from hookrun.supervisor.net.streams import PacedStream
+from hookrun.supervisor.tools.threads import in_thread
 
 KEEP_ALIVE_SECONDS: Final = 4
 IDLE_CONNECTIONS: Final = 16
@@ -151,7 +152,7 @@ class SocketRoute:
         settings = self._policy.settings
         if origin.scheme == "https" or (settings.proxy or "").lower().startswith("https:"):
             async with self._loading_tls:
-                self._tls = self._tls or await asyncio.to_thread(tls_context, settings.ca_file)
+                self._tls = self._tls or await in_thread(tls_context, settings.ca_file)
         return _Connection(origin, self._policy, self._backend, self._tls, self._turn)
 
     def _discard(self, connection: _Connection) -> None:

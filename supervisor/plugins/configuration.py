@@ -1,6 +1,5 @@
 """Saving a plugin's settings: checked against its schema, with secrets sealed."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from typing import Any, Final
 
@@ -20,6 +19,7 @@ from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.tools.threads import in_thread
 
 # A change carries the old values and the new ones to the worker in one message.
 CONFIG_BYTES: Final = 512 * KIB
@@ -47,7 +47,7 @@ class Configuration:
         async def change() -> Plugin:
             before = repository.registry.require(plugin_id)
             await self._check(before, values, unset)
-            sealed = await asyncio.to_thread(self._seal, before, values)
+            sealed = await in_thread(self._seal, before, values)
             kept = {key: value for key, value in before.config.items() if key not in unset}
             if len(msgspec.json.encode(kept | sealed)) > CONFIG_BYTES:
                 raise _invalid(plugin_id, [f"all settings together exceed {CONFIG_BYTES:,} bytes"])
@@ -69,7 +69,7 @@ class Configuration:
             if key in plugin.config and not isinstance(plugin.config[key], Sealed)
         }
         if exposed:
-            sealed = await asyncio.to_thread(self._seal, plugin, exposed)
+            sealed = await in_thread(self._seal, plugin, exposed)
             await self._save(SaveConfig(plugin.id, sealed))
 
     async def _save(self, write: SaveConfig) -> None:

@@ -4,7 +4,6 @@ The locator's digest names the manifest, and the manifest's digests name everyth
 registry is trusted for nothing. It may not redirect, and a challenge is never answered.
 """
 
-import asyncio
 import re
 from typing import Annotated, Final, Literal, TypeVar
 
@@ -21,6 +20,7 @@ from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched, check_d
 from hookrun.supervisor.plugins.https import HttpsClient, connect, refused
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 MANIFEST_TYPE: Final = "application/vnd.oci.image.manifest.v1+json"
 INDEX_TYPE: Final = "application/vnd.oci.image.index.v1+json"
@@ -72,7 +72,7 @@ async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSet
     registry, name, digest = parts.groups()
     if registry not in settings.registries:
         raise _invalid(f"Add {registry!r} to `packages.registries` to install from it")
-    header = await asyncio.to_thread(authorization, registry, settings)
+    header = await in_thread(authorization, registry, settings)
     async with connect(settings, network) as client:
         repository = _Repository(client, f"https://{registry}/v2/{name}", header)
         artifact = await repository.artifact(digest)

@@ -26,7 +26,8 @@ from hookrun.supervisor.plugins import catalog
 from hookrun.supervisor.plugins.catalog import Stored
 from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime.runtime import Runtime
-from hookrun.supervisor.turns import Turns
+from hookrun.supervisor.tools.locks import Turns
+from hookrun.supervisor.tools.threads import in_thread
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class PluginRepository:
 
     async def describe(self, plugin_id: str) -> Plugin:
         stored = self.require(plugin_id)
-        return await asyncio.to_thread(catalog.describe, stored, self._host_version, self.language)
+        return await in_thread(catalog.describe, stored, self._host_version, self.language)
 
     def load_all(self) -> list[InstalledPlugin]:
         return [self._installed(self.require(each)) for each in plugin_ids(self.store.db)]

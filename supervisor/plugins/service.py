@@ -42,6 +42,7 @@ from hookrun.supervisor.plugins.staging import Staging
 from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 logger = logging.getLogger("hookrun.packages")
 
@@ -79,7 +80,7 @@ class Packages:
             pages=settings.recovery_pages,
             page_size=settings.recovery_page_size,
         )
-        folders = await asyncio.to_thread(self._shelf.plugin_ids)
+        folders = await in_thread(self._shelf.plugin_ids)
         for plugin_id in sorted({*folders, *pending_removals(repository.store.db)}):
             await self._turns.take(plugin_id, partial(self._tidy, plugin_id))
         return recovery
@@ -90,7 +91,7 @@ class Packages:
             raise gate_shut(recovery)
 
     async def discover(self) -> None:
-        plugins = await asyncio.to_thread(self._repository.load_all)
+        plugins = await in_thread(self._repository.load_all)
         self._repository.registry.load(plugins)
         for plugin in plugins:
             await self._seal_exposed(plugin.id)
@@ -136,7 +137,7 @@ class Packages:
     async def check(self, path: str, builtin: bool) -> list[Problem]:
         from hookrun.supervisor.plugins.check import examine, schema_problems
 
-        found = await asyncio.to_thread(examine, Path(path), self._settings, builtin=builtin)
+        found = await in_thread(examine, Path(path), self._settings, builtin=builtin)
         problems, manifest = found.problems, found.manifest
 
         async def load(manifest: Manifest, files: Files) -> None:
@@ -158,7 +159,7 @@ class Packages:
         from hookrun.supervisor.plugins.pack import pack, refuse_errors
 
         refuse_errors(await self.check(folder, builtin))
-        return await asyncio.to_thread(pack, Path(folder), Path(into), Path(key) if key else None)
+        return await in_thread(pack, Path(folder), Path(into), Path(key) if key else None)
 
     async def uninstall(self, plugin_id: str) -> None:
         repository = self._repository
@@ -205,7 +206,7 @@ class Packages:
 
     async def _fetch(self, source: str, sha256: str | None) -> Candidate:
         fetched = await fetch(source, sha256, self._settings, self._network)
-        return await asyncio.to_thread(admit, fetched, self._settings)
+        return await in_thread(admit, fetched, self._settings)
 
     def _review(self, candidate: Candidate, installed: Stored | None) -> Review:
         before = installed.row.lock if installed else None
@@ -217,7 +218,7 @@ class Packages:
     ) -> None:
         """Changes nothing, unless the installed files are damaged or there are new grants."""
         lock, policy = candidate.lock, installed.row.policy
-        await asyncio.to_thread(self._shelf.unpack, lock.plugin_id, lock.digest, candidate.archive)
+        await in_thread(self._shelf.unpack, lock.plugin_id, lock.digest, candidate.archive)
         await self.policies.put(installed, replace(policy, granted=policy.granted.union(grants)))
 
     async def _install(self, candidate: Candidate, lock: PackageLock) -> None:
@@ -226,7 +227,7 @@ class Packages:
         before = repository.registry.get(plugin_id)
         granted = [*lock.grants, *(before.permissions if before else ())]
         await self._try_out(candidate.manifest, candidate.files, granted)
-        await asyncio.to_thread(self._shelf.keep_archive, lock, candidate.archive)
+        await in_thread(self._shelf.keep_archive, lock, candidate.archive)
         try:
             await repository.store.writer.write(QueueInstallation(lock, repository.now()))
             await self._installer.advance(plugin_id, lock.installation_id)
@@ -242,7 +243,7 @@ class Packages:
         plugin = InstalledPlugin(
             manifest=manifest,
             digest=hashlib.sha256(files[manifest.main]).hexdigest(),
-            directory=await asyncio.to_thread(self._shelf.lay_out_trial, manifest.id, files),
+            directory=await in_thread(self._shelf.lay_out_trial, manifest.id, files),
             permissions=frozenset(granted),
         )
         await self._repository.runtime.trial(plugin)
@@ -281,7 +282,7 @@ class Packages:
         store = self._repository.store
         if plugin_id in pending_removals(store.db):
             await asyncio.wrap_future(self._logs.forget(plugin_id))
-            await asyncio.to_thread(self._shelf.erase, plugin_id)
+            await in_thread(self._shelf.erase, plugin_id)
             await store.writer.write(FinishRemoval(plugin_id))
 
     async def _tidy(self, plugin_id: str) -> None:
@@ -292,6 +293,6 @@ class Packages:
             if head is None or head.settled:
                 row = get_plugin(self._repository.store.db, plugin_id)
                 active = row.lock.digest if row else None
-                await asyncio.to_thread(self._shelf.sweep, plugin_id, active)
+                await in_thread(self._shelf.sweep, plugin_id, active)
         except (OSError, HookError) as error:
             logger.warning("Old files of %s could not be removed: %s", plugin_id, error)

@@ -1,6 +1,5 @@
 """From what the operator named to an archive in memory. A folder is packed on the way."""
 
-import asyncio
 import os
 import re
 from pathlib import Path
@@ -15,6 +14,7 @@ from hookrun.supervisor.plugins.fetched import BUNDLED, SIGNATURE_BYTES, Fetched
 from hookrun.supervisor.plugins.folder import read_folder, read_limited, read_manifest
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 # Plugins that ship with hookrun, each in a folder named by its id.
 BUNDLED_FOLDER: Final = Path(__file__).with_name("bundled")
@@ -31,9 +31,9 @@ async def fetch(
     pins = [_checked_pin(pin) for pin in pins]
 
     if source.startswith("/"):
-        fetched = await asyncio.to_thread(read_local, Path(source), settings.motrix_version)
+        fetched = await in_thread(read_local, Path(source), settings.motrix_version)
     elif "://" not in source:
-        fetched = await asyncio.to_thread(_read_bundled, source, settings.motrix_version)
+        fetched = await in_thread(_read_bundled, source, settings.motrix_version)
     elif scheme == "oci":
         from hookrun.supervisor.plugins.oci import fetch_oci
 

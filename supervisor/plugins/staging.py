@@ -1,12 +1,11 @@
 """The shelf as the installer sees it: a stager and a publisher that keep off the event loop."""
 
-import asyncio
-
 from hookrun.journal.store.installations import PackageLock
 from hookrun.supervisor.plugins.admission import still_signed
 from hookrun.supervisor.plugins.installer import BadEvidence
 from hookrun.supervisor.plugins.shelf import Shelf
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 
 class Staging:
@@ -15,16 +14,16 @@ class Staging:
         self._settings = settings
 
     async def stage(self, lock: PackageLock) -> None:
-        await asyncio.to_thread(self._stage, lock)
+        await in_thread(self._stage, lock)
 
     async def staged(self, lock: PackageLock) -> str:
-        return await asyncio.to_thread(self._shelf.staged, lock)
+        return await in_thread(self._shelf.staged, lock)
 
     async def publish(self, lock: PackageLock) -> None:
-        await asyncio.to_thread(self._shelf.publish, lock)
+        await in_thread(self._shelf.publish, lock)
 
     async def published(self, lock: PackageLock) -> bool:
-        return await asyncio.to_thread(self._shelf.published, lock)
+        return await in_thread(self._shelf.published, lock)
 
     def _stage(self, lock: PackageLock) -> None:
         archive = self._shelf.kept_archive(lock)

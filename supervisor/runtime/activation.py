@@ -1,6 +1,5 @@
 """From an installed plugin to a worker that has loaded its bundle."""
 
-import asyncio
 import hashlib
 
 import msgspec
@@ -14,6 +13,7 @@ from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.locale import read_locale
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.vm import Vm
+from hookrun.supervisor.tools.threads import in_thread
 
 _decode_loaded = msgspec.json.Decoder(Loaded).decode
 
@@ -21,7 +21,7 @@ _decode_loaded = msgspec.json.Decoder(Loaded).decode
 async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> Loaded:
     """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
     plugin = vm.standing.plugin
-    source, locale = await asyncio.to_thread(_read, plugin, services.language.tag)
+    source, locale = await in_thread(_read, plugin, services.language.tag)
     ffmpeg_version = await services.ffmpeg.offered_to(plugin.manifest, plugin.permissions)
     usable = plugin.permissions if ffmpeg_version else plugin.permissions - {"ffmpeg"}
     await vm.spawn()

@@ -13,12 +13,12 @@ from hookrun.protocol.messages import Entry, RunLifecycle, RunTimers
 from hookrun.supervisor.clock import Timer
 from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.runtime import activation
-from hookrun.supervisor.runtime.alarm import Alarm
 from hookrun.supervisor.runtime.invocation import Invocation, Phase, Standing
 from hookrun.supervisor.runtime.lifecycle import TRANSITIONS, Event, State
 from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.slots import Slots
 from hookrun.supervisor.runtime.vm import Vm
+from hookrun.supervisor.tools.waking import Alarm
 
 # These belong to one worker's state, so they never outlive it or start another.
 _CHORES: set[Phase] = {"timers", "configChanged", "localeChanged"}

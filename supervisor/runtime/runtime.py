@@ -26,6 +26,7 @@ from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.slots import Slots
 from hookrun.supervisor.runtime.vm import Vm
 from hookrun.supervisor.settings.runtime import PluginSettings, Timeouts
+from hookrun.supervisor.tools.threads import in_thread
 
 _STOPPING = "the host is shutting down"
 
@@ -149,7 +150,7 @@ class Runtime:
         language = self._services.language
         language.tag = tag
         for lane in [lane for lane in self._lanes.values() if lane.vm]:
-            locale = await asyncio.to_thread(read_locale, lane.standing.plugin, tag)
+            locale = await in_thread(read_locale, lane.standing.plugin, tag)
             if language.tag == tag:  # Or a later change has overtaken this one.
                 lane.submit_chore("localeChanged", partial(LocaleChanged, locale=locale))
 

@@ -11,12 +11,12 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Abort, Exit, Log, WorkerMessage
 from hookrun.supervisor.clock import Timer
-from hookrun.supervisor.runtime.alarm import Alarm
 from hookrun.supervisor.runtime.calls import Calls, Violation
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.runtime.failures import guest_error, timeout_error
 from hookrun.supervisor.runtime.invocation import Invocation, Standing
 from hookrun.supervisor.runtime.services import Services
+from hookrun.supervisor.tools.waking import Alarm
 from hookrun.supervisor.workers.worker import Death, Worker
 
 # Real seconds for which a dead worker's capability calls may go on ending.

@@ -20,6 +20,7 @@ from hookrun.supervisor.downloads.ingest.places import stamp
 from hookrun.supervisor.downloads.ingest.reading import Download, read_report
 from hookrun.supervisor.downloads.tasks.service import Tasks
 from hookrun.supervisor.settings.ingest import IngestTables
+from hookrun.supervisor.tools.threads import in_thread
 
 # Seconds before each further attempt, after a failure that may pass, such as a full disk.
 _RETRY_DELAYS: Final = (30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
@@ -41,7 +42,7 @@ class Handler:
     async def handle(self, report: InboxReport, tables: IngestTables) -> None:
         """Raises only if the outcome cannot be stored."""
         try:
-            download = await asyncio.to_thread(read_report, report, tables)
+            download = await in_thread(read_report, report, tables)
             name = download.paths[0] if download.paths else ""
             async with self._turns.setdefault(name, asyncio.Lock()):
                 await self._end_task(report, download)
@@ -73,7 +74,7 @@ class Handler:
         if task_id:
             task = await self._finish(task_id, path, facts, download)
             _logger.info("Task %s: %s %s", task.id, task.status, printable(task.file_path or ""))
-            left = await asyncio.to_thread(any, map(os.path.lexists, download.paths))
+            left = await in_thread(any, map(os.path.lexists, download.paths))
             moved = not (left or download.failed)
             await self._store.writer.write(SettleReport(report.id, "done", moved=moved))
 
@@ -94,7 +95,7 @@ class Handler:
             return next(iter(download.paths), None), "failed"
         earlier, changed_at = None, 0.0
         while True:
-            stamps = await asyncio.to_thread(lambda: [stamp(path) for path in download.paths])
+            stamps = await in_thread(lambda: [stamp(path) for path in download.paths])
             now = self._clock.monotonic()
             changed_at = changed_at if stamps == earlier else now
             present = [each for each in zip(download.paths, stamps, strict=True) if each[1]]

@@ -20,6 +20,7 @@ from hookrun.supervisor.downloads.ingest.places import resolve
 from hookrun.supervisor.downloads.ingest.watch import InboxWatch
 from hookrun.supervisor.downloads.tasks.service import Tasks
 from hookrun.supervisor.settings.ingest import IngestTables
+from hookrun.supervisor.tools.threads import in_thread
 
 _IN_HAND: Final = 64
 _SECONDS_AFTER_A_FAULT: Final = 30
@@ -112,7 +113,7 @@ class Ingest:
         try:
             while self._look_again and not (self._fault or self._closing):
                 self._look_again = False
-                if await asyncio.to_thread(self._import):
+                if await in_thread(self._import):
                     self._look_again = True
                 now = unix_ms(self._clock)
                 for report in due_reports(self._store.db, now, _IN_HAND):

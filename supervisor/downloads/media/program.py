@@ -16,6 +16,7 @@ from hookrun.protocol.media import UNCONFINED, FfmpegReport
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.downloads.media.process import Jail
 from hookrun.supervisor.settings.files import FfmpegSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 _TRIAL_SECONDS: Final = 20
 _VERSION: Final = re.compile(rb"ffmpeg version ([!-~]{1,128})")
@@ -75,7 +76,7 @@ class FfmpegFinder:
 
 async def describe_ffmpeg(settings: FfmpegSettings | None = None) -> FfmpegReport:
     """Finds ffmpeg on PATH and tries it, confined as a plugin's job would be."""
-    found = await asyncio.to_thread(_search)
+    found = await in_thread(_search)
     if found.path is None or found.problem:
         return found
     jail = Jail(SystemClock(), settings.libraries if settings else [])

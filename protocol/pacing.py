@@ -1,0 +1,65 @@
+"""How often something may be tried: a rate limiter, a back-off and a breaker.
+
+They are told the time, in any one unit, so the same rules serve in memory and in the database.
+"""
+
+from typing import NamedTuple
+
+
+class RateLimiter:
+    """A token bucket. It may go into debt, since some costs are known only once incurred."""
+
+    def __init__(self, per_second: float, reserve: float) -> None:
+        self._per_second = per_second
+        self._reserve = self._left = reserve
+        self._counted_at = float("-inf")
+
+    def grant(self, amount: float) -> None:
+        self._left += amount
+
+    def allows(self, amount: float, now: float) -> bool:
+        """Spend `amount`, however large, unless less than one token is left."""
+        self.spend(0, now)
+        if allowed := self._left >= 1:
+            self._left -= amount
+        return allowed
+
+    def spend(self, amount: float, now: float) -> float:
+        """Returns the seconds until the debt, if any, is paid off."""
+        refilled = self._left + (now - self._counted_at) * self._per_second
+        self._left, self._counted_at = min(refilled, self._reserve) - amount, now
+        return 0.0 if self._left >= 0 else -self._left / self._per_second
+
+
+class Backoff(NamedTuple):
+    first: float
+    longest: float
+    factor: float = 2.0
+
+    def delay(self, failures: int) -> float:
+        """The wait after so many failures in a row."""
+        return min(self.longest, self.first * self.factor ** min(failures - 1, 64))
+
+
+class BreakerRule(NamedTuple):
+    """`threshold` failures within `window` open a breaker for `pause`."""
+
+    threshold: int
+    window: float
+    pause: float
+
+
+class Breaker(NamedTuple):
+    """Closed while `paused_until` is None, open until then, and half open afterwards."""
+
+    failures: tuple[float, ...] = ()
+    paused_until: float | None = None
+
+    def is_open(self, now: float) -> bool:
+        return self.paused_until is not None and now < self.paused_until
+
+    def after_failure(self, now: float, rule: BreakerRule) -> "Breaker":
+        recent = (*(at for at in self.failures if at > now - rule.window), now)
+        if self.paused_until is None and len(recent) < rule.threshold:
+            return Breaker(recent)
+        return Breaker(paused_until=now + rule.pause)

@@ -1,0 +1,1 @@
+"""One tool for each job that every part has: blocking work, taking turns, waking, pacing."""
