@@ -7,9 +7,9 @@ from typing import Any, Final
 
 import click
 
+from hookrun.cli.paging import every
 from hookrun.cli.shell import reading
-from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.supervisor import HookError
 
 _PLUGIN: Final = "hookrun.checksum"
 _ALGORITHM_BY_DIGITS: Final = {40: "sha1", 64: "sha256", 128: "sha512"}
@@ -58,7 +58,7 @@ def _with_expected(metadata: Any, checksum: str) -> dict[str, Any]:
 def _require_plugin() -> None:
     """A checksum that nothing compares would pass for one that matched."""
     with reading() as host:
-        plugin = next((each for each in host.plugins.list() if each.id == _PLUGIN), None)
+        plugin = next((each for each in every(host.plugins.list) if each.id == _PLUGIN), None)
     if plugin is None:
         advice = f"--checksum needs this plugin. Run `hookctl install {_PLUGIN}`."
     elif (
@@ -69,4 +69,4 @@ def _require_plugin() -> None:
         return
     else:
         advice = f"--checksum needs it to run. `hookctl plugins show {_PLUGIN}` says why it cannot."
-    raise HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=_PLUGIN)
+    raise HookError("host.unknown_plugin", advice, plugin_id=_PLUGIN)

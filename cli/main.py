@@ -1,42 +1,101 @@
 """hookctl's entry point. A command's module loads only when that command runs."""
 
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
 import click
 
-from hookrun.cli.children import keep_exit_statuses
-from hookrun.cli.lazy import LazyGroup
+from hookrun.cli.environment import keep_exit_statuses
 
-# Name: the module in `commands` that defines a click command of that name, and its help.
-COMMANDS = {
-    "demo": ("demo", "Show plugins at work, a kill and a crash, offline."),
-    "get": ("get", "Download a URL, with every hook on the way."),
-    "create": ("create", "Record a task, after the beforeCreate hooks."),
-    "finalize": ("finalize", "Move a finished download to its final place."),
-    "fail": ("fail", "End a task in error."),
-    "ingest": ("ingest", "Take finished downloads from aria2 and others."),
-    "call": ("call", "Run a plugin's command."),
-    "install": ("install", "Install or upgrade a plugin."),
-    "plugins": ("plugins", "List, configure and control the installed plugins."),
-    "init": ("init", "Write a new plugin."),
-    "try": ("trying", "Run a hook or command on sample input, changing nothing."),
-    "dev": ("dev", "Run a plugin in a scratch home, reloading it on each save."),
-    "check": ("check", "Report every problem of a plugin's folder or archive."),
-    "pack": ("pack", "Make a .moext archive of a plugin's folder."),
-    "serve": ("serve", "Own the home until stopped, and retry what is due."),
-    "reload": ("reload", "Have the owner read its settings again."),
-    "status": ("status", "Show the owner, workers, confinement and deliveries."),
-    "tasks": ("tasks", "List, show, cancel and remove tasks."),
-    "deliveries": ("deliveries", "List, drain and replay deliveries."),
-    "journal": ("journal", "List file commits, and explain a quarantine."),
-    "recover": ("recover", "Finish interrupted work, or settle a quarantine."),
-    "doctor": ("doctor", "Say what finalize can promise in a folder."),
-    "logs": ("logs", "Show what plugins have logged."),
-    "metrics": ("metrics", "Print figures for Prometheus."),
-    "completion": ("completion", "Print a shell's completion script."),
-    "drill": ("drill", "Crash a real supervisor on purpose, and check the promises."),
+# Name: the module that defines a click command of that name, and its help.
+_COMMANDS = {
+    "demo": ("demo.story", "Show plugins at work, a kill and a crash, offline."),
+    "get": ("commands.get", "Download a URL, with every hook on the way."),
+    "create": ("commands.lifecycle", "Record a task, after the beforeCreate hooks."),
+    "finalize": ("commands.lifecycle", "Move a finished download to its final place."),
+    "fail": ("commands.lifecycle", "End a task in error."),
+    "ingest": ("main", "Take finished downloads from aria2 and others."),
+    "call": ("commands.plugins", "Run a plugin's command."),
+    "install": ("commands.install", "Install or upgrade a plugin."),
+    "plugins": ("commands.plugins", "List, configure and control the installed plugins."),
+    "init": ("commands.packages", "Write a new plugin."),
+    "try": ("commands.trials", "Run a hook or command on sample input, changing nothing."),
+    "dev": ("commands.trials", "Run a plugin in a scratch home, reloading it on each save."),
+    "check": ("commands.packages", "Report every problem of a plugin's folder or archive."),
+    "pack": ("commands.packages", "Make a .moext archive of a plugin's folder."),
+    "serve": ("commands.serve", "Own the home until stopped, and retry what is due."),
+    "reload": ("commands.serve", "Have the owner read its settings again."),
+    "status": ("commands.status", "Show the owner, workers, confinement and deliveries."),
+    "tasks": ("commands.tasks", "List, show, cancel and remove tasks."),
+    "deliveries": ("commands.deliveries", "List, drain and replay deliveries."),
+    "journal": ("commands.journal", "List file commits, and explain a quarantine."),
+    "recover": ("commands.recover", "Finish interrupted work, or settle a quarantine."),
+    "doctor": ("commands.doctor", "Say what finalize can promise in a folder."),
+    "logs": ("commands.logs", "Show what plugins have logged."),
+    "metrics": ("commands.status", "Print figures for Prometheus."),
+    "completion": ("main", "Print a shell's completion script."),
+    "drill": ("main", "Crash a real supervisor on purpose, and check the promises."),
+}
+_INGEST = {
+    "setup": ("ingest.setup", "Print the lines to paste into a downloader's configuration."),
+    "aria2": ("ingest.adapters", "Report a download of aria2."),
+    "transmission": ("ingest.adapters", "Report a torrent of Transmission."),
+    "qbittorrent": ("ingest.adapters", "Report a torrent of qBittorrent."),
+    "yt-dlp": ("ingest.adapters", "Report a download of yt-dlp."),
+    "list": ("ingest.reports", "List the reports, and what became of each."),
+    "drain": ("ingest.reports", "Work through the reports that are waiting."),
+    "retry": ("ingest.reports", "Try failed reports again."),
+    "dismiss": ("ingest.reports", "Stop counting failed reports."),
+}
+_DRILLS = {
+    "finalize": ("drills.finalize", "Kill a supervisor at every step of moving a download."),
+    "delivery": ("drills.delivery", "Kill a supervisor at every step of a delivery."),
+    "install": (
+        "drills.install",
+        "Kill a supervisor at every step of install, upgrade and uninstall.",
+    ),
+    "worker": ("drills.worker", "Run plugins that spin, crash and flood, beside one that behaves."),
+    "all": ("drills.all", "Run every drill."),
 }
 
 
-@click.group(cls=LazyGroup, package="hookrun.cli.commands", table=COMMANDS)
+class LazyGroup(click.Group):
+    """Imports nothing until a command is chosen, and turns errors into exits."""
+
+    def __init__(self, *args: Any, table: Mapping[str, tuple[str, str]], **options: Any) -> None:
+        options.setdefault("context_settings", {"help_option_names": ["-h", "--help"]})
+        super().__init__(*args, **options)
+        self._table = table
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._table)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._table:
+            return None
+        module = import_module(f"hookrun.cli.{self._table[cmd_name][0]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in self._table.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            from hookrun.supervisor import HookError
+
+            if not isinstance(error, HookError):
+                raise
+            from hookrun.cli.output import print_error
+
+            ctx.exit(print_error(error))
+
+
+@click.group(cls=LazyGroup, table=_COMMANDS)
 @click.option(
     "--home",
     envvar="HOOKCTL_HOME",
@@ -50,3 +109,32 @@ def main(context: click.Context, home: str | None) -> None:
     """Run untrusted JavaScript plugins beside a downloader."""
     keep_exit_statuses()
     context.obj = home
+
+
+@click.group(cls=LazyGroup, table=_INGEST)
+def ingest() -> None:
+    """Take finished downloads from a downloader.
+
+    A report is on disk before anything else happens, and the exit status is 0 from then on.
+    Reporting the same download again changes nothing.
+    """
+
+
+@click.group(cls=LazyGroup, table=_DRILLS)
+def drill() -> None:
+    """Crash a real supervisor on purpose, in a scratch folder, and check the promises."""
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that makes SHELL complete hookctl's commands and options.
+
+    Add to the shell's start-up file, for example: eval "$(hookctl completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(context.find_root().command, {}, "hookctl", "_HOOKCTL_COMPLETE").source())

@@ -3,19 +3,17 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import click
 
-from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.records import Record
-from hookrun.protocol.tasks import Notice
-from hookrun.protocol.text import printable
+from hookrun.supervisor import HookError, Notice, printable
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R")
 
 _WANTS_JSON = "hookrun.json"
 _STACK_LINES = 8
@@ -33,7 +31,7 @@ json_option = click.option(
 
 def print_json(value: Any) -> None:
     """Records print as their `to_dict()`. ASCII, so that no character can reach a terminal raw."""
-    click.echo(json.dumps(value, indent=2, default=Record.to_dict))
+    click.echo(json.dumps(value, indent=2, default=methodcaller("to_dict")))
 
 
 def print_line(text: object) -> None:
@@ -58,7 +56,7 @@ def print_error(error: HookError) -> int:
         say(f"error: {error}")
         for line in str(error.details.get("stack", "")).splitlines()[:_STACK_LINES]:
             say(line)
-    return 2 if error.code == HostCode.INVALID_ARGUMENT else 1
+    return 2 if error.code == "host.invalid_argument" else 1
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -95,3 +93,38 @@ def print_records(
 
 def local_time(unix_ms: int | None) -> str | None:
     return None if unix_ms is None else f"{datetime.fromtimestamp(unix_ms / 1000):%F %T}"
+
+
+# The stage, the bytes so far, and how many there are in all if that is known.
+Show = Callable[[str, int, int | None], None]
+
+
+@contextmanager
+def progress_bar(first_stage: str) -> Iterator[Show]:
+    """It pulses until told a total, and is gone when the block ends."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    row = bar.add_task(first_stage, total=None)
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        if done < bar.tasks[0].completed:
+            # Another pass or another mirror, whose speed is its own.
+            bar.reset(row)
+        bar.update(row, description=stage, completed=done, total=total)
+
+    with bar:
+        yield show

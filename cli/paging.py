@@ -1,8 +1,8 @@
-"""One page of a long list, and the way to the next."""
+"""The API's lists, which all page by `limit` and `after`: one page for a person, or all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import click
 
@@ -10,15 +10,28 @@ from hookrun.cli.output import say
 
 R = TypeVar("R")
 
+_PAGE: Final = 10_000
+
 limit_option = click.option(
     "--limit", type=int, default=100, show_default=True, help="How many at most."
 )
 
 
+def every(fetch: Callable[..., list[R]], *, after: object = None, **filters: Any) -> Iterator[R]:
+    while True:
+        page: list[Any] = fetch(limit=_PAGE, after=after, **filters)
+        yield from page
+        if len(page) < _PAGE:
+            return
+        after = page[-1].id
+
+
 def one_page(
-    fetch: Callable[..., list[R]], *, limit: int, after: object, **filters: Any
+    fetch: Callable[..., list[R]], *, limit: int | None, after: object, **filters: Any
 ) -> list[R]:
-    """If there are more, the command says so when it has printed these."""
+    """With no `limit`, everything. If there are more, the command says so after printing these."""
+    if limit is None:
+        return list(every(fetch, after=after, **filters))
     found: list[Any] = fetch(limit=limit, after=after, **filters)
     if len(found) == limit and fetch(limit=1, after=found[-1].id, **filters):
         hint = f"There are more: add --after {found[-1].id}"

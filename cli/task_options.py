@@ -1,14 +1,14 @@
 """What the task commands share. Each option is named after the API keyword that it becomes."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
 import click
 
 from hookrun.cli.output import print_json, print_line, print_warnings
-from hookrun.protocol.dto import TaskType
-from hookrun.protocol.tasks import Task, new_task_id
+from hookrun.supervisor import Task, TaskType
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -88,7 +88,7 @@ adoption_options = together(
 def task_or_new(task_id: str | None, save_dir: str | None) -> str:
     if task_id is None and save_dir is None:
         raise click.UsageError("Give --task for an existing task, or --save-dir for a new one.")
-    return new_task_id() if task_id is None else task_id
+    return os.urandom(12).hex() if task_id is None else task_id
 
 
 def print_task(task: Task, line: str | None, *, as_json: bool) -> None:

@@ -1,29 +1,12 @@
 """A task's history, worded for a person."""
 
 from datetime import datetime
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
 from hookrun.cli.output import local_time, print_fields, print_table, print_warnings
-from hookrun.protocol.deliveries import Delivery
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import JournalEntry
-from hookrun.protocol.tasks import Task
-from hookrun.protocol.timeline import SkipReason, Step, Timeline
-from hookrun.supervisor.logs.credentials import mask_text
-
-WHY_SKIPPED: Final[dict[SkipReason, str]] = {
-    "disabled": "it is disabled",
-    "quarantined": "it is quarantined",
-    "permission_revoked": "a permission that it requires was revoked",
-    "not_http": "beforeCreate is only for HTTP downloads",
-    "task_type": "its activationEvents leave out this type of task",
-    "hosts": "the URL matches none of its hosts",
-    "breaker_open": "it kept failing, so its breaker was open",
-    "chain_ended": "the chain ended before its turn",
-    "policy_changed": "it was upgraded, disabled or removed just then",
-}
+from hookrun.supervisor import Delivery, HookError, JournalEntry, Step, Task, Timeline, mask_text
 
 
 class _Row(NamedTuple):
@@ -72,8 +55,8 @@ def print_timeline(task: Timeline) -> None:
 
 
 def _step(step: Step) -> _Row:
-    if step.reason:
-        detail = WHY_SKIPPED[step.reason]
+    if step.why_skipped:
+        detail = step.why_skipped
     elif step.error_code:
         detail = _blamed(None, step.error_message or "", step.error_code)
     else:

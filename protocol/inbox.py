@@ -6,6 +6,7 @@ from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
 Downloader = Literal["aria2", "transmission", "qbittorrent", "yt-dlp"]
+AdapterName = Literal["aria2", "aria2-bt", "aria2-error", "transmission", "qbittorrent", "yt-dlp"]
 ReportState = Literal["waiting", "done", "duplicate", "ignored", "failed"]
 
 

@@ -4,7 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.dto import Hook
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.model import PERMISSIONS
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
@@ -39,6 +42,10 @@ class Package(Record, frozen=True, kw_only=True):
     broad_hosts: list[str]
     heap_mb: int
     engine_range: str
+
+    def describe(self, permission: str) -> str:
+        """What the permission lets it do, for the person who is asked to approve it."""
+        return PERMISSIONS.get(permission, "unlocks nothing")
 
 
 class Plugin(Package, frozen=True, kw_only=True):
@@ -111,6 +118,25 @@ class PackageRecovery(Record, frozen=True, kw_only=True):
     # The first plugin whose install is still unfinished.
     remaining: str | None
     safe_to_admit: bool
+
+    def as_exception(self) -> HookError:
+        """Why the home admits no work, when it is not `safe_to_admit`."""
+        manual = [row.plugin_id for row in self.outcomes if row.outcome == "manual_required"]
+        plugin_id = manual[0] if manual else self.remaining
+        give_up = f"`hookctl plugins abandon {plugin_id}`, which keeps any version installed before"
+        if manual:
+            advice = f"The record of an unfinished install is damaged. Run {give_up}."
+        elif self.truncated:
+            advice = "More installs are unfinished than one start recovers. Run `hookctl recover`."
+        else:
+            advice = f"An install is unfinished. Run `hookctl recover` to try again, or {give_up}."
+        return HookError(
+            InstallCode.GATE_SHUT,
+            advice,
+            plugin_id=plugin_id,
+            retryable=not manual,
+            details=self.to_dict(),
+        )
 
 
 class Packed(Record, frozen=True, kw_only=True):

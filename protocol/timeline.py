@@ -1,6 +1,6 @@
 """What happened to one task, as the public API returns it."""
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from hookrun.protocol.deliveries import Delivery
 from hookrun.protocol.finalize import JournalEntry
@@ -20,6 +20,17 @@ SkipReason = Literal[
     "chain_ended",
     "policy_changed",
 ]
+_WHY_SKIPPED: Final[dict[SkipReason, str]] = {
+    "disabled": "it is disabled",
+    "quarantined": "it is quarantined",
+    "permission_revoked": "a permission that it requires was revoked",
+    "not_http": "beforeCreate is only for HTTP downloads",
+    "task_type": "its activationEvents leave out this type of task",
+    "hosts": "the URL matches none of its hosts",
+    "breaker_open": "it kept failing, so its breaker was open",
+    "chain_ended": "the chain ended before its turn",
+    "policy_changed": "it was upgraded, disabled or removed just then",
+}
 
 
 class Step(Record, frozen=True, kw_only=True):
@@ -38,6 +49,11 @@ class Step(Record, frozen=True, kw_only=True):
     reason: SkipReason | None = None
     error_code: str | None = None
     error_message: str | None = None
+
+    @property
+    def why_skipped(self) -> str | None:
+        """`reason`, in words."""
+        return _WHY_SKIPPED[self.reason] if self.reason else None
 
 
 class Timeline(Task, frozen=True, kw_only=True):

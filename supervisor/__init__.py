@@ -1,4 +1,4 @@
-"""hookrun's public API. Every module below this package is private.
+"""hookrun's public API. Every module below this package is private, except `testing`.
 
 Names load on first use, so that a blocking client never pays for asyncio or the runtime.
 """
@@ -7,31 +7,47 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hookrun.protocol.errors import HookError as HookError
+    from hookrun.protocol.text import printable as printable
     from hookrun.supervisor.api.blocking import BlockingSupervisor as BlockingSupervisor
     from hookrun.supervisor.api.blocking_client import BlockingClient as BlockingClient
     from hookrun.supervisor.api.blocking_client import connect_blocking as connect_blocking
     from hookrun.supervisor.api.client import Client as Client
     from hookrun.supervisor.api.client import connect as connect
+    from hookrun.supervisor.api.connect_or_own import ClientOrOwner as ClientOrOwner
+    from hookrun.supervisor.api.connect_or_own import connect_or_own as connect_or_own
+    from hookrun.supervisor.api.reader import read_home as read_home
     from hookrun.supervisor.api.results import *  # noqa: F403
     from hookrun.supervisor.api.supervisor import Supervisor as Supervisor
+    from hookrun.supervisor.downloads.downloader import download as download
+    from hookrun.supervisor.downloads.ingest.dropping import drop_report as drop_report
+    from hookrun.supervisor.logs.credentials import mask_text as mask_text
 else:
-    _FORMS = {
-        "Supervisor": "supervisor",
-        "BlockingSupervisor": "blocking",
-        "Client": "client",
-        "connect": "client",
-        "BlockingClient": "blocking_client",
-        "connect_blocking": "blocking_client",
+    _MODULES = {
+        "Supervisor": "supervisor.api.supervisor",
+        "BlockingSupervisor": "supervisor.api.blocking",
+        "Client": "supervisor.api.client",
+        "connect": "supervisor.api.client",
+        "BlockingClient": "supervisor.api.blocking_client",
+        "connect_blocking": "supervisor.api.blocking_client",
+        "ClientOrOwner": "supervisor.api.connect_or_own",
+        "connect_or_own": "supervisor.api.connect_or_own",
+        "read_home": "supervisor.api.reader",
+        "download": "supervisor.downloads.downloader",
+        "drop_report": "supervisor.downloads.ingest.dropping",
+        "mask_text": "supervisor.logs.credentials",
+        "printable": "protocol.text",
+        "HookError": "protocol.errors",
     }
 
     def __getattr__(name: str) -> Any:
-        if name in _FORMS:
-            return getattr(import_module(f"{__name__}.api.{_FORMS[name]}"), name)
+        if name in _MODULES:
+            return getattr(import_module(f"hookrun.{_MODULES[name]}"), name)
         # `from hookrun.supervisor import clock` asks here first, and must not load anything.
         if name[0].isupper() or name == "__all__":
             results = import_module(f"{__name__}.api.results")
             if name == "__all__":
-                return [*_FORMS, *results.__all__]
+                return [*_MODULES, *results.__all__]
             if name in results.__all__:
                 return getattr(results, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,6 +3,7 @@
 import re
 
 from hookrun import supervisor
+from hookrun.supervisor import testing
 from support import reference
 
 DOCS = {page.name: page.read_text() for page in (reference.ROOT / "docs").glob("*.md")}
@@ -15,7 +16,21 @@ def test_nothing_public_has_gone_and_nothing_is_public_by_accident():
 
 
 def test_every_export_loads():
-    assert [getattr(supervisor, name).__name__ for name in supervisor.__all__] == supervisor.__all__
+    assert [name for name in supervisor.__all__ if not hasattr(supervisor, name)] == []
+
+
+def test_the_bench_is_still_where_it_was_released():
+    from hookrun.cli.authoring import bench, mocks, trial
+
+    assert (bench.Bench, trial.Trial) == (testing.Bench, testing.Trial)
+    assert mocks.SentRequest is testing.SentRequest
+
+
+def test_the_codes_that_hookctl_spells_out_exist():
+    source = "".join(path.read_text() for path in (reference.ROOT / "cli").rglob("*.py"))
+    spelled = set(re.findall(r'"((?:host|plugin)\.[a-z_.]+)"', source)) - {"plugin.js"}
+    assert spelled
+    assert spelled <= reference.error_codes()
 
 
 def test_the_reference_pages_are_current():

@@ -1,1 +1,1 @@
-"""For plugin authors: a new plugin, a trial run, reloading, and the pytest fixture."""
+"""For plugin authors: `try`, `dev` and the pytest fixture."""

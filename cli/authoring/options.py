@@ -9,14 +9,11 @@ from typing import Any, Final, get_args
 
 import click
 
-from hookrun.cli.authoring.bench import SAMPLE_NAME, SAMPLE_URL, Bench
-from hookrun.cli.authoring.trial import Trial
 from hookrun.cli.commands.plugins import assigned_settings
-from hookrun.cli.shell import current_home
+from hookrun.cli.shell import reading
 from hookrun.cli.task_options import parse_headers, parse_json, together
-from hookrun.protocol.dto import TaskType
-from hookrun.protocol.plugins import Plugin
-from hookrun.supervisor.settings.tree import load_settings
+from hookrun.supervisor import Plugin, TaskType
+from hookrun.supervisor.testing import SAMPLE_NAME, SAMPLE_URL, Bench, Trial
 
 _FILE: Final = click.Path(exists=True, path_type=Path)
 # The rest, such as which signatures to require, would only get in an author's way.
@@ -56,12 +53,12 @@ trial_options = together(
 
 
 def inherited_settings(*more: str) -> dict[str, Any]:
-    settings = load_settings(current_home().settings_file)
-    return {name: getattr(settings, name) for name in (*_INHERITED, *more)}
+    settings = reading().settings()
+    return {name: settings[name] for name in (*_INHERITED, *more)}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample:
+class TrialOptions:
     args: Any
     assignments: tuple[str, ...]
     deny: tuple[str, ...]

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from hookrun.cli.authoring.bench import Bench
+    from hookrun.supervisor.testing import Bench
 
 
 @pytest.fixture
 def hookrun_plugin() -> Iterator[Callable[..., Bench]]:
     """Call it with a plugin's folder or archive, to run its hooks and commands in a real worker."""
-    from hookrun.cli.authoring.bench import Bench
+    from hookrun.supervisor.testing import Bench
 
     def load(source: Any, **options: Any) -> Bench:
         return benches.enter_context(Bench(source, **options))

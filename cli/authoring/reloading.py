@@ -7,22 +7,19 @@ from typing import Final
 
 import watchfiles
 
-from hookrun.cli.authoring.bench import install_for_development
-from hookrun.cli.authoring.options import Sample
+from hookrun.cli.authoring.options import TrialOptions
 from hookrun.cli.authoring.report import log_line, print_failure, print_trial
 from hookrun.cli.output import print_line, say
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.plugins import Plugin
-from hookrun.supervisor.api.operations.declare import Blocking
-from hookrun.supervisor.api.surface import Api
+from hookrun.cli.paging import every
+from hookrun.supervisor import BlockingSupervisor, HookError, Plugin
+from hookrun.supervisor.testing import install_for_development
 
 _LOG_EVERY_MS: Final = 200
-_LOG_PAGE: Final = 1000
 
 
 class Reloader:
     def __init__(
-        self, host: Api[Blocking], folder: Path, entry: str | None, sample: Sample
+        self, host: BlockingSupervisor, folder: Path, entry: str | None, sample: TrialOptions
     ) -> None:
         self._host = host
         self._folder = folder
@@ -84,7 +81,7 @@ class Reloader:
             print_failure(error, str(self._folder))
 
     def _print_new_entries(self) -> None:
-        for entry in self._host.logs.list(after=self._last_logged, limit=_LOG_PAGE):
+        for entry in every(self._host.logs.list, after=self._last_logged):
             self._last_logged = entry.id
             stack = entry.fields.pop("stack", "") if entry.source == "host" else ""
             print_line(f"{entry.level:<5} {log_line(entry)}")

@@ -1,22 +1,15 @@
 """A trial, and a guest's error, worded for the plugin's author."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final, get_args
+from typing import Any, Final
 
-from hookrun.cli.authoring.trial import Trial
 from hookrun.cli.output import print_error, print_line, say
-from hookrun.protocol.dto import PreHook
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.logs import LogEntry
-from hookrun.protocol.manifest.parse import load_manifest
-from hookrun.supervisor.plugins.folder import read_folder, read_manifest
+from hookrun.supervisor import HookError, LogEntry
+from hookrun.supervisor.testing import Trial, source_excerpt
 
 _BODY_CHARACTERS: Final = 1000
-# Of a minified bundle's one line, this much is shown on either side of the place.
-_EXCERPT_CHARACTERS: Final = 60
 
 
 def print_trial(trial: Trial) -> None:
@@ -26,7 +19,7 @@ def print_trial(trial: Trial) -> None:
         print_line(f"{label:<11} {text}")
     if trial.error:
         raise trial.error.as_exception(trial.plugin_id)
-    if trial.entry in get_args(PreHook) and not trial.effects:
+    if trial.entry in ("beforeCreate", "beforeFinalize") and not trial.effects:
         advice = "Only ctx.update({...}) makes a change: what a hook returns is ignored."
         print_line(f"{trial.entry} ran, and changed nothing. {advice}")
     elif not rows:
@@ -36,7 +29,7 @@ def print_trial(trial: Trial) -> None:
 def print_failure(error: HookError, source: str) -> int:
     """The error, its stack, and the line where it arose. Returns the exit status."""
     status = print_error(error)
-    for line in _excerpt(Path(source), error.details.get("stack", "")):
+    for line in source_excerpt(Path(source), error.details.get("stack", "")):
         say(line)
     return status
 
@@ -63,21 +56,3 @@ def _rows(trial: Trial) -> Iterator[tuple[str, str]]:
 
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _excerpt(folder: Path, stack: str) -> Iterator[str]:
-    """A guest writes its own stack, so only the manifest is trusted to name a file."""
-    try:
-        data = read_manifest(folder)
-        manifest = load_manifest(data)
-        bundle = read_folder(folder, data, manifest).get(manifest.main, b"")
-    except HookError:
-        return
-    place = re.search(rf"{re.escape(manifest.main)}:(\d{{1,9}})(?::(\d{{1,9}}))?", stack)
-    lines = bundle.decode("utf-8-sig", "replace").split("\n")
-    if place and 0 < (number := int(place[1])) <= len(lines):
-        text, column = lines[number - 1].rstrip().replace("\t", " "), max(int(place[2] or 1), 1) - 1
-        start = max(column - _EXCERPT_CHARACTERS, 0)
-        yield f"{number:>6} | {text[start : column + _EXCERPT_CHARACTERS]}"
-        if place[2]:
-            yield f"{'':>6} | {' ' * (column - start)}^"

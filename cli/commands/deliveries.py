@@ -17,11 +17,17 @@ from hookrun.cli.output import (
     print_records,
     say,
 )
-from hookrun.cli.shell import current_home, reading, writing
+from hookrun.cli.paging import one_page
+from hookrun.cli.shell import reading, writing
 from hookrun.cli.task_options import together
-from hookrun.journal.store.lock import home_owner
-from hookrun.protocol.codes import Reason
-from hookrun.protocol.deliveries import Delivery, DeliveryHook, DeliveryStatus, Rejection
+from hookrun.supervisor import (
+    ClientOrOwner,
+    Delivery,
+    DeliveryHook,
+    DeliveryReason,
+    DeliveryStatus,
+    Rejection,
+)
 
 _SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ERROR_WIDTH: Final = 72
@@ -46,7 +52,7 @@ _filters: Final = together(
     click.option("--task", "task_id", metavar="ID", help="Only those about this task."),
     click.option(
         "--reason",
-        type=click.Choice([each.value for each in Reason if each is not Reason.QUEUE_CAPACITY]),
+        type=click.Choice([each.value for each in DeliveryReason if each != "queue_capacity"]),
         metavar="REASON",
         help="Only dead letters with this reason, such as attempts_exhausted or disabled.",
     ),
@@ -77,7 +83,7 @@ def deliveries() -> None:
 def list_(as_json: bool, **filters: Any) -> None:
     """List deliveries, oldest first."""
     with reading() as host:
-        found = host.deliveries.list(**filters)
+        found = one_page(host.deliveries.list, **filters)
     columns: dict[str, Callable[[Delivery], object]] = {
         "Id": lambda row: row.id,
         "Plugin": lambda row: row.plugin_id,
@@ -144,7 +150,7 @@ def drain(timeout: float | None, as_json: bool) -> None:
     if done.remaining:
         due = local_time(done.next_attempt_at)
         say(f"Awaiting a retry: {done.remaining}" + (f", the first at {due}." if due else "."))
-        _say_who_delivers()
+        _say_who_delivers(host)
 
 
 @deliveries.command()
@@ -172,7 +178,7 @@ def replay(
         for kept in replayed.skipped:
             say(f"{kept.plugin_id}: {len(kept.ids)} not replayed: {kept.message}.")
         if replayed.ids:
-            _say_who_delivers()
+            _say_who_delivers(host)
     if replayed.skipped:
         raise click.exceptions.Exit(1)
 
@@ -206,6 +212,6 @@ def _brief_error(row: Delivery) -> str | None:
     return text if len(text) <= _ERROR_WIDTH else f"{text[: _ERROR_WIDTH - 3]}..."
 
 
-def _say_who_delivers() -> None:
-    if home_owner(current_home().root) is None:
+def _say_who_delivers(host: ClientOrOwner) -> None:
+    if host.owned:
         say("No supervisor is running: `hookctl deliveries drain` or `hookctl serve` delivers.")

@@ -7,10 +7,9 @@ import click
 from hookrun.cli.commands.status import describe_layers
 from hookrun.cli.output import json_option, print_fields, print_json, print_warnings
 from hookrun.cli.shell import reading
-from hookrun.protocol.doctor import Diagnosis
-from hookrun.protocol.finalize import InstallMethod
+from hookrun.supervisor import Diagnosis
 
-_METHODS: Final[dict[InstallMethod, str]] = {
+_METHODS: Final[dict[str, str]] = {
     "noreplace": "a rename that cannot overwrite",
     "link": "a hard link, which cannot overwrite",
     "placeholder": "a rename onto an empty placeholder",

@@ -3,22 +3,18 @@
 import shlex
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
 import click
 
 from hookrun.cli.checksum import checksum_option
-from hookrun.cli.commands.finalize import finish
-from hookrun.cli.download import download, tidy
-from hookrun.cli.output import json_option
-from hookrun.cli.progress import progress_bar
-from hookrun.cli.shell import Purpose, current_home, reading, writing
+from hookrun.cli.commands.lifecycle import finish
+from hookrun.cli.output import json_option, progress_bar
+from hookrun.cli.shell import reading, writing
 from hookrun.cli.task_options import request_options
-from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.tasks import Task
-from hookrun.supervisor.settings.tree import load_settings
+from hookrun.supervisor import HookError, Task, download
 
 _LOOK_EVERY: Final = 1.0
 
@@ -37,7 +33,7 @@ def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
             "get downloads only HTTP and HTTPS. Use another downloader, then `hookctl finalize`."
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ca_file = load_settings(current_home().settings_file).network.ca_file
+    ca_file = reading().settings()["network"]["ca_file"]
     # Not as a task command, which would hold the download up until older deliveries were made.
     with writing() as host:
         task = host.create(list(uris), created_by="user", **request)
@@ -51,20 +47,21 @@ def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
             error.details["path"] = str(path)
         raise
     finally:
-        tidy(path)
+        with suppress(OSError):
+            path.parent.rmdir()
 
 
 def _download_or_end(task: Task, ca_file: str | None) -> Path:
     try:
         return _download(task, ca_file)
     except KeyboardInterrupt:
-        with writing(Purpose.TASKS) as host:
+        with writing("tasks") as host:
             host.tasks.cancel(task.id)
         raise
     except HookError as error:
         error.task_id = task.id
-        if error.code == HostCode.DOWNLOAD_FAILED:
-            with writing(Purpose.TASKS) as host:
+        if error.code == "host.download_failed":
+            with writing("tasks") as host:
                 host.fail(task.id, code=error.code, message=error.message)
         raise
 
@@ -87,4 +84,4 @@ def _require_wanted(task_id: str) -> None:
     """Another command may have cancelled or removed the task."""
     with reading() as host:
         if host.tasks.get(task_id).status != "queued":
-            raise HookError(HostCode.TASK_CANCELLED, "Another command ended the task.")
+            raise HookError("host.task_cancelled", "Another command ended the task.")

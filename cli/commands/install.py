@@ -7,21 +7,7 @@ import click
 
 from hookrun.cli.output import json_option, print_json, print_line, say
 from hookrun.cli.shell import writing
-from hookrun.protocol.codes import InstallCode
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.plugins import Review
-
-_MEANINGS = {
-    "http": "send requests to the hosts below",
-    "http.cookies": "keep cookies",
-    "storage": "keep data of its own",
-    "fs.storage": "keep files of its own",
-    "fs.task.read": "read your downloads",
-    "fs.task.write": "read and rename your downloads",
-    "metadata": "attach data to tasks",
-    "notify": "send notifications",
-    "ffmpeg": "run ffmpeg",
-}
+from hookrun.supervisor import HookError, Review
 
 
 @click.command()
@@ -78,9 +64,6 @@ def _summary(review: Review, grants: tuple[str, ...]) -> Iterator[str]:
             mark = "NEW " if (kind, value) in new else ""
             yield f"  {'' if index else title:<13}{mark}{value}{f' ({note})' if note else ''}"
 
-    def meaning(name: str) -> str:
-        return _MEANINGS.get(name, "unlocks nothing")
-
     replaces = f", in place of {review.installed_version}" if review.installed_version else ""
     signer = review.signed_by or "unsigned"
     hosts = {
@@ -88,10 +71,11 @@ def _summary(review: Review, grants: tuple[str, ...]) -> Iterator[str]:
         for pattern in review.host_permissions
     }
     optional = {
-        name: meaning(name) + ("" if name in grants or review.builtin else "; needs --grant")
+        name: review.describe(name)
+        + ("" if name in grants or review.builtin else "; needs --grant")
         for name in review.optional_permissions
     }
-    required = {name: meaning(name) for name in review.permissions}
+    required = {name: review.describe(name) for name in review.permissions}
     yield f"{review.id} {review.version}{replaces}: {review.name}"
     yield from section("source", "source", {review.source: _source_note(review)})
     yield from section("sha256", "", {review.digest: ""})
@@ -123,7 +107,7 @@ def _ask(review: Review) -> None:
     else:
         advice = "It was not approved, so nothing changed."
     raise HookError(
-        InstallCode.CONSENT_REQUIRED,
+        "host.consent_required",
         advice,
         plugin_id=review.id,
         details={"review": review.to_dict()},

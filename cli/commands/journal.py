@@ -16,7 +16,7 @@ from hookrun.cli.output import (
 )
 from hookrun.cli.paging import limit_option, one_page
 from hookrun.cli.shell import reading
-from hookrun.protocol.finalize import Explanation
+from hookrun.supervisor import Explanation
 
 _HOLDINGS: Final = {
     "nothing": "nothing",

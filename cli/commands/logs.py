@@ -4,28 +4,26 @@ import json
 import time
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_line, say
-from hookrun.cli.shell import current_home, reading, writing
-from hookrun.protocol.logs import LEVELS, LogEntry
-from hookrun.protocol.messages import LogLevel
-from hookrun.supervisor.api.operations.declare import Blocking
-from hookrun.supervisor.api.surface import Api
-from hookrun.supervisor.logs.files import logged_plugins
+from hookrun.cli.paging import every
+from hookrun.cli.shell import reading, writing
+from hookrun.supervisor import BlockingClient, LogEntry, LogLevel
 
 _POLL_SECONDS: Final = 0.25
-_PAGE: Final = 100_000
 _SWITCH: Final = {"on": True, "off": False, "status": None}
 
 
 @click.command()
 @click.argument("plugin_id", required=False)
 @click.option("--task", "task_id", metavar="ID", help="Only entries about this task.")
-@click.option("--level", type=click.Choice(LEVELS), default="trace", help="The lowest to show.")
-@click.option("-n", "--limit", type=click.IntRange(1, _PAGE), default=100, show_default=True)
+@click.option(
+    "--level", type=click.Choice(get_args(LogLevel)), default="trace", help="The lowest to show."
+)
+@click.option("-n", "--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @click.option("--after", type=int, metavar="ID", help="Start after this entry, not near the end.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing. With --json, an object a line.")
 @click.option("--redact", is_flag=True, help="Mask more, for sharing. Read the result first.")
@@ -71,15 +69,17 @@ def logs(
 
 
 def _new_entries(
-    host: Api[Blocking], plugin_id: str | None, start: int, filters: dict[str, Any]
+    host: BlockingClient, plugin_id: str | None, start: int, filters: dict[str, Any]
 ) -> Iterator[LogEntry]:
     # A cursor for each plugin: one's file may be written after another's that holds later ids.
     cursors: dict[str, int] = {}
     while True:
         time.sleep(_POLL_SECONDS)
         found: list[LogEntry] = []
-        for name in [plugin_id] if plugin_id else logged_plugins(current_home().logs):
-            found += host.logs.list(name, after=cursors.get(name, start), limit=_PAGE, **filters)
+        for name in [plugin_id] if plugin_id else host.logs.plugins():
+            found += every(
+                host.logs.list, plugin_id=name, after=cursors.get(name, start), **filters
+            )
         for entry in sorted(found, key=lambda entry: entry.id):
             cursors[entry.plugin_id] = entry.id
             yield entry

@@ -1,10 +1,14 @@
-"""`hookctl plugins`."""
+"""`hookctl plugins` and `call`."""
 
+import codecs
 import json
+import os
+import sys
 from collections.abc import Callable
 from typing import IO, Any
 
 import click
+import msgspec
 
 from hookrun.cli.output import (
     json_option,
@@ -17,11 +21,12 @@ from hookrun.cli.output import (
     print_warnings,
     say,
 )
-from hookrun.cli.shell import Purpose, reading, writing
-from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
-from hookrun.protocol.plugins import Plugin
+from hookrun.cli.paging import every
+from hookrun.cli.shell import reading, writing
+from hookrun.supervisor import Plugin
 
-_PAGE = 100_000
+# Of a command's argument, or a file of settings.
+_INPUT_BYTES = 2 * 1024 * 1024
 
 
 def _state(plugin: Plugin) -> str:
@@ -57,7 +62,7 @@ def plugins() -> None:
 def list_(as_json: bool) -> None:
     """List the installed plugins."""
     with reading() as host:
-        found = host.plugins.list(limit=_PAGE)
+        found = list(every(host.plugins.list))
     print_records(found, _COLUMNS, as_json=as_json, empty="No plugins are installed.")
 
 
@@ -202,7 +207,7 @@ def release(plugin_id: str, as_json: bool) -> None:
 @json_option
 def uninstall(plugin_id: str, as_json: bool) -> None:
     """Remove a plugin with its settings, storage, files, cookies and log."""
-    with writing(Purpose.REPAIR) as host:
+    with writing("repair") as host:
         host.plugins.uninstall(plugin_id)
     if as_json:
         print_json({"id": plugin_id, "uninstalled": True})
@@ -215,7 +220,7 @@ def uninstall(plugin_id: str, as_json: bool) -> None:
 @json_option
 def abandon(plugin_id: str, as_json: bool) -> None:
     """Give up an install that cannot be recovered, keeping any earlier version."""
-    with writing(Purpose.REPAIR) as host:
+    with writing("repair") as host:
         abandoned = host.plugins.abandon(plugin_id)
     if as_json:
         print_json({"id": plugin_id, "abandoned": abandoned})
@@ -237,10 +242,15 @@ def _settings(plugin: Plugin) -> dict[str, dict[str, Any]]:
 
 
 def _read_settings(file: IO[bytes]) -> dict[str, Any]:
+    data = file.read(_INPUT_BYTES + 1)
     try:
-        return read_document(file.read(DOCUMENT_BYTES + 1))
-    except ValueError as error:
-        raise click.BadParameter(f"the file {error}", param_hint="--file") from None
+        if len(data) > _INPUT_BYTES:
+            raise ValueError(f"it is larger than {_INPUT_BYTES} bytes")
+        if not isinstance(values := json.loads(data), dict):
+            raise ValueError("it holds another kind of value")
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"not a JSON object: {error}", param_hint="--file") from None
+    return values
 
 
 def assigned_settings(plugin: Plugin, assignments: tuple[str, ...]) -> dict[str, Any]:
@@ -257,3 +267,24 @@ def _assigned(text: str, schemas: dict[str, dict[str, Any]]) -> tuple[str, Any]:
         return key, json.loads(value)
     except (ValueError, RecursionError):
         return key, value  # Its schema says whether text will do.
+
+
+# A negative number is an argument, and no option.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("command_id")
+@click.argument("args", default="null")
+@json_option
+def call(command_id: str, args: str, as_json: bool) -> None:
+    """Run a plugin's command, and print its result as JSON.
+
+    ARGS is one JSON value, or - to read it from standard input.
+    """
+    text = sys.stdin.buffer.read(_INPUT_BYTES + 1) if args == "-" else os.fsencode(args)
+    if len(text) > _INPUT_BYTES:
+        raise click.BadParameter(f"longer than {_INPUT_BYTES} bytes", param_hint="ARGS")
+    try:
+        value = msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise click.BadParameter(f"not JSON in UTF-8: {error}", param_hint="ARGS") from None
+    with writing() as host:
+        print_json(host.call(command_id, value))

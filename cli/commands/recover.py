@@ -1,15 +1,11 @@
 """`hookctl recover`."""
 
-from collections.abc import Iterator
-
 import click
 
 from hookrun.cli.output import json_option, print_records, say
-from hookrun.cli.shell import Purpose, writing
-from hookrun.protocol.finalize import JournalEntry, RecoveryAction
-from hookrun.supervisor.api.operations.declare import Blocking
-from hookrun.supervisor.api.surface import Api
-from hookrun.supervisor.plugins.recovery import gate_shut
+from hookrun.cli.paging import every
+from hookrun.cli.shell import writing
+from hookrun.supervisor import JournalEntry, RecoveryAction
 
 
 @click.command()
@@ -52,21 +48,14 @@ def recover(
 
 def _recover_everything() -> list[JournalEntry]:
     """Installs come first: until they are settled, no task may end."""
-    with writing(Purpose.REPAIR) as host:
+    with writing("repair") as host:
         if not (installs := host.plugins.recover()).safe_to_admit:
-            raise gate_shut(installs)
-        entry_ids = list(_unfinished(host))
+            raise installs.as_exception()
+        entry_ids = [entry.id for entry in every(host.journal.list)]
     return _act(entry_ids, "resume")
-
-
-def _unfinished(host: Api[Blocking]) -> Iterator[str]:
-    after = None
-    while page := host.journal.list(after=after):
-        yield from (entry.id for entry in page)
-        after = page[-1].id
 
 
 def _act(entry_ids: list[str], action: RecoveryAction) -> list[JournalEntry]:
     # An owner for tasks resumes every open entry as it starts, before it could be told not to.
-    with writing(Purpose.TASKS if action in ("resume", "retry") else Purpose.REPAIR) as host:
+    with writing("tasks" if action in ("resume", "retry") else "repair") as host:
         return [host.journal.recover(entry_id, action) for entry_id in entry_ids]

@@ -1,4 +1,4 @@
-"""`hookctl serve`."""
+"""`hookctl serve` and `reload`."""
 
 import asyncio
 import logging
@@ -6,14 +6,14 @@ import os
 import signal
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
-from hookrun.cli.shell import current_home
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.text import printable
-from hookrun.supervisor import Supervisor
-from hookrun.supervisor.home import Home
+from hookrun import supervisor
+from hookrun.cli.output import json_option, print_json, say
+from hookrun.cli.shell import current_home, writing
+from hookrun.supervisor import HookError, printable
 
 _logger = logging.getLogger("hookrun.serve")
 
@@ -40,12 +40,12 @@ def serve(log_level: str) -> None:
     asyncio.run(_serve(current_home()))
 
 
-async def _serve(home: Home) -> None:
+async def _serve(home: Path) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with Supervisor(home.root, listen=True) as host:
-        _logger.info("Serving %s as process %d.", home.root, os.getpid())
+    async with supervisor.Supervisor(home, listen=True) as host:
+        _logger.info("Serving %s as process %d.", home, os.getpid())
         _tell_systemd(b"READY=1")
         while await signals.get() == signal.SIGHUP:
             try:
@@ -67,3 +67,20 @@ class _OneLine(logging.Formatter):
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
+
+
+@click.command()
+@json_option
+def reload(as_json: bool) -> None:
+    """Have the owner read hookrun.toml again. A file with an error changes nothing.
+
+    The tables timeouts, plugins and ingest take effect at once, and the others at a restart.
+    """
+    with writing() as host:
+        reloaded = host.reload()
+    if as_json:
+        print_json(reloaded)
+        return
+    say(f"Applied: {', '.join(reloaded.applied) or 'no change'}.")
+    if reloaded.needs_restart:
+        say(f"Restart to apply: {', '.join(reloaded.needs_restart)}.")

@@ -1,13 +1,12 @@
-"""`hookctl status`."""
+"""`hookctl status` and `metrics`."""
 
 from collections.abc import Mapping
 
 import click
 
 from hookrun.cli.output import json_option, print_fields, print_json, print_table, print_warnings
-from hookrun.cli.shell import asking
-from hookrun.protocol.confinement import Confinement
-from hookrun.protocol.status import HomeStatus
+from hookrun.cli.shell import current_home
+from hookrun.supervisor import Confinement, HomeStatus, connect_or_own
 
 _WORKERS_SHOWN = 10
 
@@ -16,7 +15,7 @@ _WORKERS_SHOWN = 10
 @json_option
 def status(as_json: bool) -> None:
     """Show the home's owner, confinement, tasks, deliveries and workers, and what needs you."""
-    found = asking(lambda host: host.status())
+    found = connect_or_own(current_home()).status()
     if as_json:
         print_json(found)
         return
@@ -59,3 +58,9 @@ def _counted(counts: Mapping[str, int]) -> str:
 def describe_layers(confinement: Confinement) -> str:
     layers = {"Landlock": confinement.landlock, "seccomp": confinement.seccomp, "limits": True}
     return ", ".join(f"{name} {'on' if on else 'OFF'}" for name, on in layers.items())
+
+
+@click.command()
+def metrics() -> None:
+    """Print the home's figures in Prometheus's text format."""
+    click.echo(connect_or_own(current_home()).metrics(), nl=False)

@@ -6,10 +6,9 @@ import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
 from hookrun.cli.paging import limit_option, one_page
-from hookrun.cli.shell import Purpose, reading, writing
+from hookrun.cli.shell import reading, writing
 from hookrun.cli.timeline import print_timeline, shown_source
-from hookrun.protocol.codes import HostCode
-from hookrun.protocol.tasks import Status
+from hookrun.supervisor import TaskStatus
 
 
 @click.group()
@@ -18,11 +17,11 @@ def tasks() -> None:
 
 
 @tasks.command("list")
-@click.option("--status", type=click.Choice(get_args(Status)), help="Only tasks in this state.")
+@click.option("--status", type=click.Choice(get_args(TaskStatus)), help="Only tasks in this state.")
 @limit_option
 @click.option("--after", metavar="ID", help="Start behind this task.")
 @json_option
-def list_tasks(status: Status | None, limit: int, after: str | None, as_json: bool) -> None:
+def list_tasks(status: TaskStatus | None, limit: int, after: str | None, as_json: bool) -> None:
     """List tasks, oldest first."""
     with reading() as host:
         found = one_page(host.tasks.list, status=status, limit=limit, after=after)
@@ -56,11 +55,11 @@ def show(task_id: str, as_json: bool) -> None:
 @json_option
 def cancel(task_id: str, as_json: bool) -> None:
     """Stop any work on a task and end it in error. Its files stay as they are."""
-    with writing(Purpose.TASKS) as host:
+    with writing("tasks") as host:
         task = host.tasks.cancel(task_id)
         if as_json:
             print_json(task)
-        elif task.error and task.error.code == HostCode.TASK_CANCELLED:
+        elif task.error and task.error.code == "host.task_cancelled":
             say(f"Cancelled {task.id}.")
         else:
             say(f"Task {task.id} had already ended ({task.status}).")

@@ -1,4 +1,4 @@
-"""What the demo does. Each line that it yields is read back from the host, the disk or the site."""
+"""`hookctl demo`. Each line that it prints is read back from the host, the disk or the site."""
 
 import os
 import queue
@@ -7,11 +7,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
-from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, DemoServer
-from hookrun.cli.download import download
-from hookrun.supervisor import BlockingSupervisor
+import click
+
+from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, DemoServer, serving
+from hookrun.cli.output import print_line
+from hookrun.supervisor import BlockingSupervisor, download
 
 # What happened, in a word and then in full.
 Line = tuple[str, str]
@@ -103,3 +106,17 @@ def _next_post(site: DemoServer) -> dict[str, str]:
 def _expect(seen: object, otherwise: str) -> None:
     if not seen:
         raise DemoFailed(otherwise)
+
+
+@click.command()
+def demo() -> None:
+    """Download a file from loopback through four plugins, kill one, and crash the supervisor.
+
+    It works in a scratch folder, which it removes, and leaves your home alone.
+    """
+    with TemporaryDirectory(prefix="hookrun-demo-") as scratch, serving() as site:
+        try:
+            for word, sentence in tell(Path(scratch).resolve(), site):
+                print_line(f"{word:<12}{sentence}")
+        except DemoFailed as failure:
+            raise click.ClickException(str(failure)) from None

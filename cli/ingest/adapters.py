@@ -2,9 +2,8 @@
 
 import click
 
-from hookrun.cli.home import choose_home
-from hookrun.cli.ingest.executables import aria2_fields, transmission_fields
-from hookrun.cli.ingest.handover import hand_over
+from hookrun.cli.environment import choose_home
+from hookrun.cli.ingest.executables import aria2_fields, hand_over, transmission_fields
 
 _save_dir = click.option(
     "--save-dir", metavar="DIR", default="", help="In place of ingest.<downloader>.save_dir."

@@ -6,8 +6,8 @@ import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
 from hookrun.cli.paging import limit_option, one_page
-from hookrun.cli.shell import Purpose, reading, writing
-from hookrun.protocol.inbox import InboxCounts, ReportState
+from hookrun.cli.shell import reading, writing
+from hookrun.supervisor import InboxCounts, ReportState
 
 _one_or_all = click.argument("report_id", metavar="[ID]", type=int, required=False)
 
@@ -41,7 +41,7 @@ def list_reports(state: ReportState | None, limit: int, after: int | None, as_js
 @json_option
 def drain(as_json: bool) -> None:
     """Import what is in the inboxes, and return once no report is due or being worked on."""
-    with writing(Purpose.TASKS) as host:
+    with writing("tasks") as host:
         _print_counts(host.inbox.drain(), as_json)
 
 
@@ -50,7 +50,7 @@ def drain(as_json: bool) -> None:
 @json_option
 def retry(report_id: int | None, as_json: bool) -> None:
     """Try a failed report again under the present settings, or without ID all of them."""
-    with writing(Purpose.TASKS) as host:
+    with writing("tasks") as host:
         host.inbox.retry(report_id)
         _print_counts(host.inbox.drain(), as_json)
 

@@ -7,22 +7,15 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Callable
-from functools import partial
-from importlib import resources
-from pathlib import Path, PurePosixPath
-from typing import Final, get_args
+from pathlib import Path
+from typing import Any, Final, get_args
 
 import click
 
+from hookrun import supervisor
 from hookrun.cli.output import print_line, say
 from hookrun.cli.shell import current_home
-from hookrun.journal.finalize.folders import Folder
-from hookrun.protocol.codes import HostCode, IngestCode
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.inbox import Downloader
-from hookrun.supervisor.downloads.ingest.places import resolve
-from hookrun.supervisor.settings.ingest import IngestTables
-from hookrun.supervisor.settings.tree import load_settings
+from hookrun.supervisor import Downloader
 
 _ARIA2_HOOKS: Final = {
     "on-download-complete": "aria2",
@@ -48,19 +41,18 @@ _WHERE: Final = {
 def setup(downloader: Downloader, container: bool) -> None:
     """Print the lines to paste into a downloader's configuration."""
     home = current_home()
-    tables = load_settings(home.settings_file).ingest
     if container:
-        lines = _lines(downloader, lambda name: _place_adapter(name, downloader, tables), None)
+        lines = _lines(downloader, supervisor.read_home(home).inbox.place_adapter, None)
     else:
-        lines = _lines(downloader, lambda name: _program(f"hookctl-{name}"), home.root)
+        lines = _lines(downloader, lambda name: _program(f"hookctl-{name}"), home)
     say(_WHERE[downloader])
     for line in lines:
         print_line(line)
     if not container and downloader in ("aria2", "transmission"):
-        say(f"Start it as this user, with HOOKCTL_HOME={shlex.quote(str(home.root))}.")
+        say(f"Start it as this user, with HOOKCTL_HOME={shlex.quote(str(home))}.")
 
 
-def _lines(downloader: Downloader, adapter: Callable[[str], str], home: Path | None) -> list[str]:
+def _lines(downloader: Downloader, adapter: Callable[[Any], str], home: Path | None) -> list[str]:
     if downloader == "aria2":
         return [f"{hook}={adapter(name)}" for hook, name in _ARIA2_HOOKS.items()]
     if downloader == "transmission":
@@ -90,31 +82,3 @@ def _lines(downloader: Downloader, adapter: Callable[[str], str], home: Path | N
 def _program(name: str) -> str:
     places = [os.path.dirname(os.path.abspath(sys.argv[0])), sysconfig.get_path("scripts")]
     return shutil.which(name, path=os.pathsep.join(places)) or shutil.which(name) or name
-
-
-def _place_adapter(name: str, downloader: Downloader, tables: IngestTables) -> str:
-    """Write the script, and return its path as the downloader sees it."""
-    settings = tables.get(downloader)
-    if not (settings and settings.inbox):
-        advice = "a folder that both can write to, with save_dir and path_map beside it"
-        raise HookError(HostCode.INVALID_SETTINGS, f"Set ingest.{downloader}.inbox to {advice}.")
-    script = Path(settings.inbox, f"{name}.sh")
-    try:
-        with Folder.open(resolve(settings.inbox, tables)) as inbox:
-            _write_script(inbox.fd, script.name)
-    except OSError as error:
-        problem = f"{script} cannot be written ({error.strerror})."
-        raise HookError(IngestCode.INBOX_UNUSABLE, problem) from None
-    for theirs, ours in sorted(settings.path_map.items(), key=lambda pair: -len(pair[1])):
-        if script.is_relative_to(ours):
-            return str(PurePosixPath(theirs, script.relative_to(ours)))
-    return str(script)
-
-
-def _write_script(folder: int, name: str) -> None:
-    """Others write to this folder, so the name is replaced and never opened."""
-    hidden = f".{os.urandom(8).hex()}"
-    with open(hidden, "xb", opener=partial(os.open, dir_fd=folder)) as fresh:
-        fresh.write(resources.files(__package__).joinpath("adapter.sh").read_bytes())
-        os.fchmod(fresh.fileno(), 0o755)
-    os.replace(hidden, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -13,20 +13,19 @@ ROLES: Final[tuple[Role, ...]] = get_args(Role)
 ALWAYS_GRANTED: Final = frozenset(
     {"log", "i18n", "config", "lifecycle", "commands", "app", "crypto"}
 )
-# A manifest may name others, which unlock nothing.
-GRANTABLE: Final = frozenset(
-    {
-        "http",
-        "http.cookies",
-        "storage",
-        "fs.storage",
-        "fs.task.read",
-        "fs.task.write",
-        "metadata",
-        "notify",
-        "ffmpeg",
-    }
-)
+# What each lets a plugin do. A manifest may name others, which unlock nothing.
+PERMISSIONS: Final = {
+    "http": "send requests to the hosts below",
+    "http.cookies": "keep cookies",
+    "storage": "keep data of its own",
+    "fs.storage": "keep files of its own",
+    "fs.task.read": "read your downloads",
+    "fs.task.write": "read and rename your downloads",
+    "metadata": "attach data to tasks",
+    "notify": "send notifications",
+    "ffmpeg": "run ffmpeg",
+}
+GRANTABLE: Final = frozenset(PERMISSIONS)
 RESERVED_PUBLISHERS: Final = frozenset(
     {"motrix", "verified", "official", "system", "hookrun", "app"}
 )

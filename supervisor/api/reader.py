@@ -1,5 +1,6 @@
 """Reports on a home, read straight from its files by a process that does not own it."""
 
+import os
 from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any, NoReturn
@@ -8,9 +9,15 @@ from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
+from hookrun.supervisor.api.blocking_client import BlockingClient
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.home import Home
+
+
+def read_home(home: str | os.PathLike[str]) -> BlockingClient:
+    """The operations that only report, answered from the home's files whoever owns it."""
+    return BlockingClient(Reader(Home(home)))
 
 
 class Reader:

@@ -1,7 +1,11 @@
-"""The types that `hookrun.supervisor` exports: what an operation returns, raises or calls with."""
+"""The types that `hookrun.supervisor` exports: what an operation takes, returns or calls with."""
 
+from hookrun.protocol.codes import Reason as DeliveryReason
+from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import (
     Delivery,
+    DeliveryHook,
+    DeliveryStatus,
     DeliverySummary,
     Drained,
     Occurrence,
@@ -9,32 +13,40 @@ from hookrun.protocol.deliveries import (
     Replayed,
 )
 from hookrun.protocol.doctor import Diagnosis
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import Explanation, JournalEntry, Progress
-from hookrun.protocol.inbox import InboxCounts, InboxReport
+from hookrun.protocol.dto import TaskType
+from hookrun.protocol.finalize import Explanation, JournalEntry, Progress, RecoveryAction
+from hookrun.protocol.inbox import Downloader, InboxCounts, InboxReport, ReportState
 from hookrun.protocol.invocations import InvocationRecord
 from hookrun.protocol.logs import LogEntry, VerboseMode
 from hookrun.protocol.manifest.model import Problem
+from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.notifications import Notification
 from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
 from hookrun.protocol.status import HomeStatus, Reloaded
-from hookrun.protocol.tasks import Notice, Request, Task
-from hookrun.protocol.timeline import Timeline
+from hookrun.protocol.tasks import FinalizeMode, Notice, Request, Task
+from hookrun.protocol.tasks import Status as TaskStatus
+from hookrun.protocol.timeline import Step, Timeline
 
 __all__ = [
+    "Confinement",
     "Delivery",
+    "DeliveryHook",
+    "DeliveryReason",
+    "DeliveryStatus",
     "DeliverySummary",
     "Diagnosis",
+    "Downloader",
     "Drained",
     "Explanation",
+    "FinalizeMode",
     "HomeStatus",
-    "HookError",
     "InboxCounts",
     "InboxReport",
     "Installation",
     "InvocationRecord",
     "JournalEntry",
     "LogEntry",
+    "LogLevel",
     "Notice",
     "Notification",
     "Occurrence",
@@ -43,12 +55,17 @@ __all__ = [
     "Plugin",
     "Problem",
     "Progress",
+    "RecoveryAction",
     "Rejection",
     "Reloaded",
     "Replayed",
+    "ReportState",
     "Request",
     "Review",
+    "Step",
     "Task",
+    "TaskStatus",
+    "TaskType",
     "Timeline",
     "VerboseMode",
 ]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.status import HomeStatus, Reloaded
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
@@ -55,6 +57,12 @@ class Api(Lifecycle[Mode]):
 
         self._view.ask(lambda host: host.recorder.flush())
         return render_metrics(self._view)
+
+    @report
+    def settings(self) -> dict[str, Any]:
+        """Every setting in force, defaults included, in the form that `settings=` takes."""
+        tree: dict[str, Any] = msgspec.to_builtins(self._view.settings)
+        return tree
 
     @operation
     async def reload(self) -> Reloaded:

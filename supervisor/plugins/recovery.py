@@ -77,25 +77,6 @@ async def recover_packages(
     )
 
 
-def gate_shut(recovery: PackageRecovery) -> HookError:
-    manual = [row.plugin_id for row in recovery.outcomes if row.outcome == "manual_required"]
-    plugin_id = manual[0] if manual else recovery.remaining
-    give_up = f"`hookctl plugins abandon {plugin_id}`, which keeps any version installed before"
-    if manual:
-        advice = f"The record of an unfinished install is damaged. Run {give_up}."
-    elif recovery.truncated:
-        advice = "More installs are unfinished than one start recovers. Run `hookctl recover`."
-    else:
-        advice = f"An install is unfinished. Run `hookctl recover` to try again, or {give_up}."
-    return HookError(
-        InstallCode.GATE_SHUT,
-        advice,
-        plugin_id=plugin_id,
-        retryable=not manual,
-        details=recovery.to_dict(),
-    )
-
-
 def _bad_page(fault: str) -> HookError:
     return HookError(
         InstallCode.GATE_SHUT,

@@ -34,7 +34,7 @@ from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
 from hookrun.supervisor.plugins.installer import BadEvidence, Installer
 from hookrun.supervisor.plugins.policies import Policies
-from hookrun.supervisor.plugins.recovery import gate_shut, recover_packages
+from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.plugins.shelf import Shelf
 from hookrun.supervisor.plugins.sources import fetch
@@ -88,7 +88,7 @@ class Packages:
     async def pass_gate(self) -> None:
         recovery = await self.recover()
         if not recovery.safe_to_admit:
-            raise gate_shut(recovery)
+            raise recovery.as_exception()
 
     async def discover(self) -> None:
         plugins = await in_thread(self._repository.load_all)

@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from hookrun.cli.download import download, tidy
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Request
+from hookrun.supervisor import download
 from support.http import LoopbackServer
 from support.tls import self_signed
 
@@ -30,10 +30,8 @@ def test_the_bytes_are_saved_as_sent_with_progress(server, task, tmp_path):
     path = download(task(url), on_progress=lambda *step: progress.append(step))
     assert (path.name, path.read_bytes()) == ("a.tar.gz", archive)
     assert (progress[0], progress[-1]) == ((0, len(archive)), (len(archive), len(archive)))
-    tidy(path)
-    assert path.exists()
     path.unlink()
-    tidy(path)
+    path.parent.rmdir()
     assert list((tmp_path / "downloads").iterdir()) == []
 
 

@@ -16,6 +16,7 @@ import msgspec
 from hookrun import supervisor
 from hookrun.cli.main import main
 from hookrun.protocol.codes import CODES, Reason
+from hookrun.supervisor import testing
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.operations.declare import Declared, Stream
 from hookrun.supervisor.api.surface import Api
@@ -83,6 +84,7 @@ def surface():
     scripts = re.findall(r"(\S+) =", setup["options.entry_points"]["console_scripts"])
     lines = {f"program {name}" for name in scripts}
     lines |= {f"export {name}" for name in supervisor.__all__}
+    lines |= {f"export testing.{name}" for name in testing.__all__}
     lines |= {f"keyword {name}" for name in Adapters.__optional_keys__ - {"effects"}}
     lines |= {f"setting {key}" for key in settings_keys()}
     lines |= {f"code {code}" for code in error_codes()}

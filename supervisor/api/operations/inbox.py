@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from hookrun.protocol.inbox import InboxCounts, InboxReport, ReportState
+from hookrun.protocol.inbox import AdapterName, InboxCounts, InboxReport, ReportState
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit
 
@@ -21,6 +21,13 @@ class Inbox(Namespace[Mode]):
         from hookrun.journal.store.reports import list_reports
 
         return list_reports(self._view.db, state=state, after=after or 0, limit=limit)
+
+    @report
+    def place_adapter(self, name: AdapterName) -> str:
+        """Put the `sh` adapter into its downloader's shared inbox. Returns the path there."""
+        from hookrun.supervisor.downloads.ingest.sh_adapter import place_adapter
+
+        return place_adapter(name, self._view.settings.ingest)
 
     @operation
     async def drain(self) -> InboxCounts:

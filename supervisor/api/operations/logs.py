@@ -43,6 +43,13 @@ class Logs(Namespace[Mode]):
             raise HookError(HostCode.HOME_UNUSABLE, f"cannot read the logs: {error}") from None
         return [redacted(entry) for entry in entries] if redact else entries
 
+    @report
+    def plugins(self) -> builtins.list[str]:
+        """The ids of the plugins that have a log."""
+        from hookrun.supervisor.logs.files import logged_plugins
+
+        return logged_plugins(self._view.home.logs)
+
     @operation
     async def verbose(self, plugin_id: str, enabled: bool | None = None) -> VerboseMode:
         """Capture a plugin's entries unmasked for an hour, or stop. None only asks."""

@@ -12,7 +12,7 @@ from hookrun.journal.store.store import Store
 from hookrun.supervisor.api.host import Host
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.plugins.installer import Installer
-from hookrun.supervisor.plugins.recovery import gate_shut, recover_packages
+from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.shelf import Shelf
 from hookrun.supervisor.plugins.staging import Staging
 from hookrun.supervisor.settings.tree import load_settings
@@ -183,7 +183,7 @@ async def test_work_inserted_behind_the_cursor_keeps_the_gate_shut(rigged):
         found = await rig.cycle(recover, page_size=2)
         assert [row.plugin_id for row in found.outcomes] == ["b.b", "c.c", "d.d"]
         assert (found.truncated, found.remaining, found.safe_to_admit) == (False, "a.a", False)
-        assert gate_shut(found).plugin_id == "a.a"
+        assert found.as_exception().plugin_id == "a.a"
 
 
 async def test_a_cycle_stops_at_its_bound_and_the_next_goes_on(rigged):

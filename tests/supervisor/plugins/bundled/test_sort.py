@@ -4,8 +4,8 @@ import unicodedata
 
 import pytest
 
-from hookrun.cli.authoring.bench import Bench
 from hookrun.supervisor import BlockingSupervisor, HookError
+from hookrun.supervisor.testing import Bench
 from support.pages import examples, run_in_shell
 
 

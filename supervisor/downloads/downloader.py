@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from email.message import Message
 from email.utils import collapse_rfc2231_value
 from pathlib import Path
@@ -30,7 +30,7 @@ def download(
 ) -> Path:
     """Fetch into a new `*.part` folder in `save_dir`, and return the file.
 
-    Once the file has been moved on, `tidy` removes the folder. A failure leaves nothing behind.
+    Remove the folder once the file has been moved on. A failure leaves nothing behind.
     """
     try:
         os.makedirs(task.save_dir, exist_ok=True)
@@ -44,11 +44,6 @@ def download(
     except OSError as error:
         problem = f"cannot write to {task.save_dir}: {error.strerror or error}"
         raise HookError(HostCode.DOWNLOAD_FAILED, problem) from None
-
-
-def tidy(downloaded: Path) -> None:
-    with suppress(OSError):
-        downloaded.parent.rmdir()
 
 
 def _client(task: Request, ca_file: str | None) -> httpx.Client:

@@ -18,16 +18,11 @@ _TEMPLATES: Final = Path(__file__).with_name("templates")
 _NAME_CHARACTERS: Final = 100
 
 
-def default_id(folder: Path) -> str:
-    name = folder.resolve().name
-    if re.fullmatch(PLUGIN_ID, name):
-        return name
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return f"local.{'-'.join(re.findall('[a-z0-9]+', plain))[:_NAME_CHARACTERS] or 'plugin'}"
-
-
-def scaffold(folder: Path, plugin_id: str, language: Language) -> list[str]:
-    """Returns the names of the files. Nothing is written if any of them exists."""
+def init_plugin(
+    folder: Path, plugin_id: str | None = None, language: Language = "javascript"
+) -> tuple[str, list[str]]:
+    """Returns its id and the names of its files. Nothing is written if any of them exists."""
+    plugin_id = _default_id(folder) if plugin_id is None else plugin_id
     if not re.fullmatch(PLUGIN_ID, plugin_id):
         advice = "An id reads publisher.name, in lower-case letters, digits and hyphens."
         raise HookError(HostCode.INVALID_ARGUMENT, advice)
@@ -45,7 +40,15 @@ def scaffold(folder: Path, plugin_id: str, language: Language) -> list[str]:
     except OSError as error:
         advice = f"Cannot write {error.filename or folder}: {error.strerror}."
         raise HookError(HostCode.INVALID_ARGUMENT, advice) from None
-    return list(files)
+    return plugin_id, list(files)
+
+
+def _default_id(folder: Path) -> str:
+    name = folder.resolve().name
+    if re.fullmatch(PLUGIN_ID, name):
+        return name
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return f"local.{'-'.join(re.findall('[a-z0-9]+', plain))[:_NAME_CHARACTERS] or 'plugin'}"
 
 
 def _rendered(plugin_id: str, language: Language) -> dict[str, str]:

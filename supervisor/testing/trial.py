@@ -1,0 +1,85 @@
+"""What came of running one hook or command on sample input."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Final
+
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.logs import LogEntry
+from hookrun.protocol.manifest.parse import load_manifest
+from hookrun.protocol.notifications import Notification
+from hookrun.protocol.records import Record
+from hookrun.supervisor.plugins.folder import read_folder, read_manifest
+from hookrun.supervisor.testing.mocks import SentRequest
+
+# Of a minified bundle's one line, this much is shown on either side of the place.
+_EXCERPT_CHARACTERS: Final = 60
+
+
+class TrialError(Record, frozen=True, kw_only=True):
+    code: str
+    message: str
+    # The `code` of what the plugin threw, and where it threw it.
+    guest_code: str | None = None
+    stack: str | None = None
+
+    def as_exception(self, plugin_id: str) -> HookError:
+        said = {"guest_code": self.guest_code, "stack": self.stack}
+        details = {name: text for name, text in said.items() if text}
+        error = HookError(self.code, self.message, plugin_id=plugin_id, details=details)
+        if self.stack:
+            error.add_note(self.stack)
+        return error
+
+
+class Trial(Record, frozen=True, kw_only=True):
+    plugin_id: str
+    # A hook's name or a command's id.
+    entry: str
+    # Also set if the plugin was passed over.
+    error: TrialError | None
+    # What changed, by its name in `Task`. `file_path` is relative to the save folder, and
+    # `metadata` is all of the plugin's own.
+    effects: dict[str, Any]
+    # What a command returned.
+    result: Any
+    logs: list[LogEntry]
+    requests: list[SentRequest]
+    notifications: list[Notification]
+
+
+def is_bookkeeping(entry: LogEntry) -> bool:
+    """The host's notes of what a trial reports anyway."""
+    return entry.source == "host" and (entry.level == "info" or entry.message.endswith(".error"))
+
+
+def explained(error: HookError, logs: Sequence[LogEntry]) -> TrialError:
+    """Of a failure that did not end its task, only the log has the message and the stack."""
+    noted = [each.fields for each in logs if is_bookkeeping(each) and each.level == "error"]
+    details = {**(noted[-1] if noted else {}), **error.details}
+    return TrialError(
+        code=error.code,
+        message=error.message or details.get("error", ""),
+        guest_code=details.get("guest_code"),
+        stack=details.get("stack"),
+    )
+
+
+def source_excerpt(folder: Path, stack: str) -> Iterator[str]:
+    """The line of a plugin's bundle that `stack` points at, and a caret under the place."""
+    # A guest writes its own stack, so only the manifest is trusted to name a file.
+    try:
+        data = read_manifest(folder)
+        manifest = load_manifest(data)
+        bundle = read_folder(folder, data, manifest).get(manifest.main, b"")
+    except HookError:
+        return
+    place = re.search(rf"{re.escape(manifest.main)}:(\d{{1,9}})(?::(\d{{1,9}}))?", stack)
+    lines = bundle.decode("utf-8-sig", "replace").split("\n")
+    if place and 0 < (number := int(place[1])) <= len(lines):
+        text, column = lines[number - 1].rstrip().replace("\t", " "), max(int(place[2] or 1), 1) - 1
+        start = max(column - _EXCERPT_CHARACTERS, 0)
+        yield f"{number:>6} | {text[start : column + _EXCERPT_CHARACTERS]}"
+        if place[2]:
+            yield f"{'':>6} | {' ' * (column - start)}^"
