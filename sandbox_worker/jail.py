@@ -56,6 +56,7 @@ ALLOWED: dict[str, Numbers] = {
     "readlinkat": (267, 78),
     "getdents64": (217, 61),
     "getcwd": (79, 17),
+    "dup": (32, 23),
     "dup2": (33, None),
     "dup3": (292, 24),
     # Threads.
@@ -63,6 +64,8 @@ ALLOWED: dict[str, Numbers] = {
     "set_robust_list": (273, 99),
     "rseq": (334, 293),
     "sched_getaffinity": (204, 123),
+    "sched_get_priority_max": (146, 125),
+    "sched_get_priority_min": (147, 126),
     "sched_yield": (24, 124),
     "nanosleep": (35, 101),
     "clock_nanosleep": (230, 115),

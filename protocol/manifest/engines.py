@@ -53,11 +53,20 @@ def ffmpeg_minimum(wanted: str) -> Version | None:
 
 
 def ffmpeg_satisfies(version: str, wanted: str | None) -> bool:
-    """`version` is as ffmpeg prints it, such as `5.1.6-0+deb12u1` or `n7.0`."""
+    """`version` is as ffmpeg prints it, such as `5.1.6-0+deb12u1`, `n7.0` or `N-121001-g0a1b2c3`.
+
+    One that names no release was built from the development branch, and is taken to be current.
+    """
     if wanted is None:
         return True
-    minimum, found = ffmpeg_minimum(wanted), re.match(f"n?{_DOTTED}", version)
-    return minimum is not None and found is not None and _padded(found[1]) >= minimum
+    minimum, found = ffmpeg_minimum(wanted), ffmpeg_release(version)
+    return minimum is not None and (found is None or found >= minimum)
+
+
+def ffmpeg_release(version: str) -> Version | None:
+    """None for a date or a commit's hash too, though they may start with digits."""
+    found = re.match(rf"n?(?=[0-9]{{1,3}}\.[0-9]){_DOTTED}", version)
+    return _padded(found[1]) if found else None
 
 
 def _padded(dotted: str) -> Version:

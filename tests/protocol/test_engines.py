@@ -43,7 +43,9 @@ def test_a_host_version_that_cannot_be_read_admits_nothing():
         ("n7.0", ">=7.0.0", True),
         ("10.0", ">=9", True),
         ("7.0", "^7.0.0", False),
-        ("N-113000-gabcdef", ">=4", False),
+        ("N-113000-gabcdef", ">=4.4", True),
+        ("N-113000-gabcdef", "^4.0.0", False),
+        ("2a11a6f", ">=4.4", True),
         ("N-113000-gabcdef", None, True),
     ],
 )

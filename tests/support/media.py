@@ -13,6 +13,7 @@ from support.files import FILE_PERMISSIONS, open_desk
 
 open_studio = partial(open_desk, permissions=[*FILE_PERMISSIONS, "ffmpeg"])
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
 # With `long_clip` as its input this runs for minutes, and reports progress all along.
 ENDLESS = 'videoCodec: "libvpx-vp9", audioCodec: "copy"'
@@ -28,6 +29,21 @@ def make_clip(path):
 def make_long_clip(clip, path):
     _ffmpeg("-stream_loop", "400", "-i", clip, "-an", "-c", "copy", path)
     return path
+
+
+def convert(clip, path, *options):
+    _ffmpeg("-i", clip, *options, path)
+    return path
+
+
+def stand_in_for_ffmpeg(folder, source):
+    """An `ffmpeg` and an `ffprobe` in `folder`, compiled from the body of C's `main`."""
+    headers = "".join(f"#include <{name}.h>\n" for name in ("signal", "stdio", "unistd"))
+    program = f"{headers}int main(int count, char **given) {{ {source} }}"
+    folder.mkdir()
+    subprocess.run(["cc", "-xc", "-o", folder / "ffmpeg", "-"], input=program.encode(), check=True)
+    (folder / "ffprobe").symlink_to("ffmpeg")
+    return str(folder)
 
 
 def make_song(clip, path):

@@ -8,7 +8,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.supervisor.files.drafts import Draft, Drafts
 
 
-@dataclass(frozen=True)
+@dataclass
 class StagedOutput:
     plugin_id: str
     invocation_id: str
@@ -16,6 +16,8 @@ class StagedOutput:
     wanted: str
     draft: Draft
     size: int
+    # A later job read it, so it had its use even if it is not installed.
+    was_input: bool = False
 
 
 class StagedOutputs:

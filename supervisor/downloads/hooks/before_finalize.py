@@ -66,11 +66,13 @@ class FinalizeChain:
         target = patched_target(self._task.save_dir, self._target, effects.patches)
         self._metadata = merged_metadata(self._metadata, trace.plugin.id, effects.metadata)
         self._target = target
-        if effects.patches or effects.metadata:
+        outputs = self._source.staging.made_by(trace.id) if self._source.staging else []
+        if trace.plugin.manifest.hooks[self.hook] == "audit":
+            self._offers.refuse(outputs)
+            return
+        offered = self._offers.add(outputs, target, named=bool(effects.patches))
+        if offered or effects.patches or effects.metadata:
             self._contributors.append(trace.plugin.id)
-        staging = self._source.staging
-        if staging and trace.plugin.manifest.hooks[self.hook] != "audit":
-            self._offers.add(staging.made_by(trace.id), target if effects.patches else None)
 
     def view(self) -> dict[str, Any]:
         return {"file_path": self._target, "metadata": self._metadata}

@@ -13,21 +13,29 @@ from hookrun.supervisor.downloads.files.staging import StagedOutput
 class Offers:
     """The outputs of the plugins whose effects were accepted."""
 
-    # Their maker named them with `ctx.update`.
+    # Their maker left them as `filePath`, by `ctx.update` or by finding it so.
     _offered: list[StagedOutput] = field(default_factory=list)
     _unnamed: list[StagedOutput] = field(default_factory=list)
+    _refused: list[StagedOutput] = field(default_factory=list)
     _named: set[str] = field(default_factory=set)
 
-    def add(self, outputs: list[StagedOutput], named: str | None) -> None:
-        """One plugin's outputs, oldest first, and the `filePath` that it set."""
-        named = named and well_formed(named)
+    def add(self, outputs: list[StagedOutput], file_path: str, *, named: bool) -> bool:
+        """One plugin's outputs, oldest first, the `filePath` after it, and whether it set that.
+
+        True if one of them is offered as the replacement.
+        """
+        file_path = well_formed(file_path)
         # Writing to a name again replaces what was there, as it would on a disk.
         latest = {output.wanted: output for output in outputs}
         if named:
-            self._named.add(named)
-            if named in latest:
-                self._offered.append(latest.pop(named))
+            self._named.add(file_path)
+        if offer := latest.pop(file_path, None):
+            self._offered.append(offer)
         self._unnamed += latest.values()
+        return offer is not None
+
+    def refuse(self, outputs: list[StagedOutput]) -> None:
+        self._refused += outputs
 
     def choose(self, target: str) -> StagedOutput | None:
         target = well_formed(target)
@@ -43,15 +51,24 @@ class Offers:
         return None
 
     def warnings(self, target: str) -> list[Notice]:
+        renamed = [output for output in self._offered if output.wanted != well_formed(target)]
+        unused = [output for output in self._unnamed if not output.was_input]
         return [
-            Notice(
-                code=FinalizeCode.REPLACEMENT_IGNORED.value,
-                message=f"Its {output.wanted} was dropped: a later plugin chose another name.",
-                plugin_id=output.plugin_id,
-            )
-            for output in self._offered
-            if output.wanted != well_formed(target)
+            *(_dropped(output, "a later plugin chose another name") for output in renamed),
+            *(_dropped(output, "the plugin left another `filePath`") for output in unused),
+            *(
+                _dropped(output, "an `audit` plugin can replace nothing")
+                for output in self._refused
+            ),
         ]
+
+
+def _dropped(output: StagedOutput, reason: str) -> Notice:
+    return Notice(
+        code=FinalizeCode.REPLACEMENT_IGNORED.value,
+        message=f"Its {output.wanted} was dropped: {reason}.",
+        plugin_id=output.plugin_id,
+    )
 
 
 def _invalid(output: StagedOutput, problem: str) -> HookError:

@@ -56,7 +56,8 @@ class Recipe(NamedTuple):
     seeking: tuple[str, ...] = ()
 
     def arguments(self, inputs: list[str], output: str) -> list[str]:
-        arguments = ["-nostdin", "-v", "error", "-nostats", "-progress", "pipe:1"]
+        # Some readers only warn of an input that is cut short.
+        arguments = ["-nostdin", "-v", "warning", "-nostats", "-progress", "pipe:1"]
         for name in inputs:
             arguments += [*_GUARDS, *self.seeking, "-i", name]
         return [*arguments, *self.encoding, "-y", output]

@@ -34,14 +34,16 @@ from hookrun.supervisor.downloads.media.reports import (
     PROBE_BYTES,
     UNREADABLE,
     ProgressReader,
+    TruncationReader,
+    io_failed,
     media_info,
-    was_cut_short,
 )
 from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.runtime.capability import Capability
 from hookrun.supervisor.runtime.invocation import Invocation
 
 _PROBES_PER_PLUGIN: Final = 2
+_NOTHING: Final = "wrote nothing: the input may be shorter than `timestampSec`"
 
 
 class _Reports:
@@ -104,7 +106,7 @@ class Ffmpeg:
 
         async with self._probe_turns[plugin.id], self._files.thread(plugin.id).holding() as held:
             try:
-                source = await self._open(invocation, held, args.path)
+                source = await self._open(invocation, held, args.path, probing=True)
             except HookError as error:
                 # A plugin that probes every download meets trees too.
                 if error.code == FileCode.NOT_A_FILE:
@@ -136,6 +138,7 @@ class Ffmpeg:
         place = await thread.run(job.output, partial(destination, invocation, folder, job.output))
         room = await thread.run(job.output, place.room)
         recipe, progressed = recipe_for(job), invocation.long_operation()
+        errors = TruncationReader()
         async with thread.holding() as held:
             inputs = [await self._open(invocation, held, path) for path in recipe.inputs]
             draft = await thread.run(
@@ -151,16 +154,21 @@ class Ffmpeg:
                 inputs=inputs,
                 output=OutputFile(draft.descriptor, room),
                 on_busy=progressed,
+                on_complaint=errors.feed,
             )
             if ending.status == -signal.SIGXFSZ:
                 raise place.full()
-            _check_success(job, ending, await thread.run(job.output, draft.size))
+            size = await thread.run(job.output, draft.size)
+            _check_success(job, ending, size, errors.truncated)
             return await thread.run(job.output, partial(place.keep, draft))
 
-    async def _open(self, invocation: Invocation, held: ExitStack, path: str) -> int:
+    async def _open(
+        self, invocation: Invocation, held: ExitStack, path: str, *, probing: bool = False
+    ) -> int:
         folder = self._files.folder(invocation.plugin.id)
+        opening = partial(open_input, invocation, folder, path, probing=probing)
         return await self._files.thread(invocation.plugin.id).run(
-            path, lambda: held.enter_context(open_input(invocation, folder, path)).fileno()
+            path, lambda: held.enter_context(opening()).fileno()
         )
 
 
@@ -177,15 +185,20 @@ def _follower(
     return follow
 
 
-def _check_success(job: Launch, ending: ProgramExit, output_bytes: int) -> None:
+def _check_success(job: Launch, ending: ProgramExit, output_bytes: int, truncated: bool) -> None:
     if ending.status is None:
         problem = f"took over {job.timeout:g} s (timeoutMs)"
     elif ending.status < 0:
         problem = f"was killed by signal {-ending.status}"
-    elif ending.status or was_cut_short(ending.complaint):
+    elif not output_bytes and "Nothing was written" in ending.complaint:
+        problem = _NOTHING
+    elif ending.status or io_failed(ending.complaint):
         problem = f"failed: {ending.complaint}"
     elif not output_bytes:
-        problem = "wrote nothing: the input may be shorter than `timestampSec`"
+        problem = _NOTHING
+    # One frame of a partial download is a whole thumbnail.
+    elif truncated and not isinstance(job, GenerateThumbnail):
+        problem = f"found the input cut short or damaged: {ending.complaint}"
     else:
         return
     raise HookError(FfmpegCode.EXIT_NONZERO, f"ffmpeg {problem}")

@@ -27,7 +27,9 @@ from hookrun.supervisor.runtime.invocation import Invocation
 STORAGE_PREFIX: Final = "storage:"
 
 
-def open_input(invocation: Invocation, folder: PrivateFolder, path: str) -> FileIO:
+def open_input(
+    invocation: Invocation, folder: PrivateFolder, path: str, *, probing: bool
+) -> FileIO:
     """The artifact or a file in it, an output of this invocation, or a stored file. Blocks."""
     check_path(path)
     artifact = invocation.artifact
@@ -41,6 +43,7 @@ def open_input(invocation: Invocation, folder: PrivateFolder, path: str) -> File
             return reading.open_file(real + named.removeprefix(spelling))
     for output in reversed(artifact.staging.made_by(invocation.id) if artifact.staging else []):
         if named in (output.wanted, well_formed(output.draft.path)):
+            output.was_input |= not probing
             return reading.open_file(output.draft.path)
     return folder.open(path)
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
@@ -18,6 +18,9 @@ from hookrun.supervisor.clock import Clock, cpu_time
 from hookrun.supervisor.workers.launch import python_command
 
 JAIL: Final = "hookrun.sandbox_worker.jail"
+
+# Between SIGTERM and SIGKILL.
+GRACE_SECONDS: Final = 5
 
 _READ_BYTES: Final = 64 * KIB
 _COMPLAINT_BYTES: Final = KIB
@@ -77,6 +80,7 @@ class Jail:
         inputs: Sequence[int] = (),
         output: OutputFile | None = None,
         on_busy: Callable[[], object] = lambda: None,
+        on_complaint: Callable[[bytes], object] = lambda _: None,
     ) -> ProgramExit:
         order = JailOrder(
             argv=argv,
@@ -88,29 +92,26 @@ class Jail:
         )
         process = await _start(order)
         complaint = bytearray()
-        late = False
+        stop = asyncio.Event()
 
         def complain(data: bytes) -> None:
             complaint[:] = (complaint + data)[-_COMPLAINT_BYTES:]
+            on_complaint(data)
 
-        def expire() -> None:
-            nonlocal late
-            late = True
-            _kill(process)
-
-        timer = self.clock.call_later(timeout, expire)
+        timer = self.clock.call_later(timeout, stop.set)
         cpu = _CpuWatch(self.clock, process.pid, on_busy)
         ended = asyncio.gather(
             _drain(process.stdout, on_output), _drain(process.stderr, complain), process.wait()
         )
+        ended.add_done_callback(lambda _: stop.set())
         try:
-            await asyncio.shield(ended)
+            await stop.wait()
         finally:
+            late = not ended.done()
             timer.cancel()
             cpu.cancel()
-            # What a stopped job wrote is thrown away, so there is nothing to ask it to finish.
-            _kill(process)
-            await asyncio.wait([ended])
+            await _stop(process, ended)
+        ended.result()
         text = complaint.decode(errors="replace").strip()
         if process.returncode == NOT_STARTED:
             raise HookError(FfmpegCode.SPAWN_ERROR, f"{argv[0]} could not be started: {text}")
@@ -141,6 +142,12 @@ async def _drain(stream: asyncio.StreamReader | None, take: Callable[[bytes], ob
         take(data)
 
 
-def _kill(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()
+async def _stop(process: asyncio.subprocess.Process, ended: asyncio.Future[Any]) -> None:
+    try:
+        with suppress(ProcessLookupError):
+            process.terminate()
+            await asyncio.wait([ended], timeout=GRACE_SECONDS)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await asyncio.wait([ended])

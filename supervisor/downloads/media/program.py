@@ -4,28 +4,41 @@ import asyncio
 import os
 import re
 import shutil
+import tempfile
+import wave
+from bisect import bisect_right
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
+from hookrun.protocol.calls.ffmpeg import ExtractAudio
 from hookrun.protocol.codes import CapabilityCode, ManifestCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.engines import ffmpeg_satisfies
+from hookrun.protocol.limits import MIB
+from hookrun.protocol.manifest.engines import ffmpeg_release, ffmpeg_satisfies
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.media import UNCONFINED, FfmpegReport
 from hookrun.supervisor.clock import SystemClock
-from hookrun.supervisor.downloads.media.process import Jail
+from hookrun.supervisor.downloads.media.arguments import probe_arguments, recipe_for
+from hookrun.supervisor.downloads.media.process import Jail, OutputFile, name_of
+from hookrun.supervisor.downloads.media.reports import media_info
 from hookrun.supervisor.settings.files import FfmpegSettings
 from hookrun.supervisor.tools.threads import in_thread
 
 _TRIAL_SECONDS: Final = 20
 _VERSION: Final = re.compile(rb"ffmpeg version ([!-~]{1,128})")
+_LIBRARY: Final = re.compile(rb"^libavformat +(\d{1,4})\. *(\d{1,4})\.", re.MULTILINE)
+# By libavformat's major version: the minor one that each of the releases x.1, x.2 and so on had.
+_POINT_RELEASES: Final = {58: (20, 29, 45, 76), 59: (27,), 60: (16,), 61: (7,)}
+_ADVICE: Final = "List the folders that it needs in `ffmpeg.libraries`, or install another build."
 
 
 class Build(NamedTuple):
     ffmpeg: str
     ffprobe: str
     version: str
+    # What `engines.ffmpeg` is compared with.
+    release: str
 
 
 class FfmpegFinder:
@@ -33,7 +46,6 @@ class FfmpegFinder:
 
     def __init__(self, settings: FfmpegSettings, *, require_confinement: bool) -> None:
         self.libraries = settings.libraries
-        self._settings = settings
         self._require_confinement = require_confinement
         self._build: Build | None = None
         self._looking = asyncio.Lock()
@@ -57,13 +69,13 @@ class FfmpegFinder:
     async def build_for(self, manifest: Manifest) -> Build:
         async with self._looking:
             build = self._build = self._build or await self._look()
-        if not ffmpeg_satisfies(build.version, wanted := manifest.engines.ffmpeg):
+        if not ffmpeg_satisfies(build.release, wanted := manifest.engines.ffmpeg):
             advice = f"The plugin asks for ffmpeg {wanted}, and {build.ffmpeg} is {build.version}."
             raise HookError(CapabilityCode.UNAVAILABLE, f"{advice} Upgrade it, then restart.")
         return build
 
     async def _look(self) -> Build:
-        found = await describe_ffmpeg(self._settings)
+        found, release = await _find(Jail(SystemClock(), self.libraries))
         if found.problem:
             raise HookError(CapabilityCode.UNAVAILABLE, found.problem)
         if self._require_confinement and not (found.landlock and found.seccomp):
@@ -71,15 +83,30 @@ class FfmpegFinder:
             raise HookError(CapabilityCode.UNAVAILABLE, advice)
         assert found.path
         assert found.version
-        return Build(found.path, _ffprobe_beside(found.path), found.version)
+        return Build(found.path, _ffprobe_beside(found.path), found.version, release)
 
 
 async def describe_ffmpeg(settings: FfmpegSettings | None = None) -> FfmpegReport:
-    """Finds ffmpeg on PATH and tries it, confined as a plugin's job would be."""
-    found = await in_thread(_search)
+    """Finds ffmpeg on PATH, and has it convert a sound, confined as a plugin's job would be."""
+    jail = Jail(SystemClock(), settings.libraries if settings else [])
+    found, _ = await _find(jail)
     if found.path is None or found.problem:
         return found
-    jail = Jail(SystemClock(), settings.libraries if settings else [])
+    try:
+        failure = await _try_job(jail, found.path)
+    except HookError as error:
+        failure = error.message
+    except OSError as error:
+        return replace(found, problem=f"No job could be tried ({error}). Set TMPDIR.")
+    problem = failure and f"{found.path} fails a job when confined ({failure}). {_ADVICE}"
+    return replace(found, problem=problem)
+
+
+async def _find(jail: Jail) -> tuple[FfmpegReport, str]:
+    """Also gives the release."""
+    found = await in_thread(_search)
+    if found.path is None or found.problem:
+        return found, ""
     printed = bytearray()
     try:
         _, complaint = await jail.run(
@@ -87,18 +114,44 @@ async def describe_ffmpeg(settings: FfmpegSettings | None = None) -> FfmpegRepor
         )
     except HookError as error:
         complaint = error.message
-    if version := _VERSION.match(printed):
-        return replace(
-            found,
-            version=version[1].decode(),
-            landlock=f"{UNCONFINED}landlock" not in complaint,
-            seccomp=f"{UNCONFINED}seccomp" not in complaint,
+    if not (match := _VERSION.match(printed)):
+        problem = f"does not run when confined ({complaint or 'it printed no version'})"
+        return replace(found, problem=f"{found.path} {problem}. {_ADVICE}"), ""
+    landlock, seccomp = (f"{UNCONFINED}{name}" not in complaint for name in ("landlock", "seccomp"))
+    version = match[1].decode()
+    found = replace(found, version=version, landlock=landlock, seccomp=seccomp)
+    return found, _release(version, bytes(printed))
+
+
+def _release(version: str, printed: bytes) -> str:
+    """A build from the development branch counts as the last release that its libraries passed."""
+    if ffmpeg_release(version) or not (library := _LIBRARY.search(printed)):
+        return version
+    major, minor = map(int, library.groups())
+    return f"{max(major - 54, 0)}.{bisect_right(_POINT_RELEASES.get(major, ()), minor)}"
+
+
+async def _try_job(jail: Jail, ffmpeg: str) -> str | None:
+    """What went wrong in copying a second of silence and probing the copy. Blocks a little."""
+    recipe = recipe_for(ExtractAudio(job="trial", input="a.wav", output="b.wav", codec="wav"))
+    with tempfile.NamedTemporaryFile() as given, tempfile.NamedTemporaryFile() as made:
+        with wave.open(given.name, "wb") as sound:
+            sound.setparams((1, 2, 8000, 0, "NONE", ""))
+            sound.writeframes(bytes(2 * 8000))
+        source, copy = given.fileno(), made.fileno()
+        status, complaint = await jail.run(
+            [ffmpeg, *recipe.arguments([name_of(source)], name_of(copy))],
+            lambda _: None,
+            timeout=_TRIAL_SECONDS,
+            inputs=[source],
+            output=OutputFile(copy, MIB),
         )
-    return replace(
-        found,
-        problem=f"{found.path} does not run when confined ({complaint or 'it printed no version'})."
-        " List the folders that it needs in `ffmpeg.libraries`, or install another build.",
-    )
+        if status != 0:
+            return complaint or f"it ended with {status}"
+        printed = bytearray()
+        argv = [_ffprobe_beside(ffmpeg), *probe_arguments(name_of(copy))]
+        _, complaint = await jail.run(argv, printed.extend, timeout=_TRIAL_SECONDS, inputs=[copy])
+    return None if media_info(bytes(printed)).duration_ms == 1000 else f"ffprobe: {complaint}"
 
 
 def _search() -> FfmpegReport:

@@ -17,9 +17,18 @@ _REPORT_END: Final = re.compile(rb"^progress=\w+\n", re.MULTILINE)
 _COUNTER: Final = re.compile(rb"^(frame|total_size|out_time_us)=(\d{1,18})$", re.MULTILINE)
 _SPEED: Final = re.compile(rb"^speed= *([\d.e+]{1,16}x)$", re.MULTILINE)
 # Before version 6, ffmpeg exits with 0 after these, and leaves an output that is cut short.
-_CUT_SHORT: Final = re.compile(
+_IO_FAILED: Final = re.compile(
     "Error writing trailer|Error closing file|Input/output error|Stale file handle"
 )
+# Every version exits with 0 after these, having converted as much of the input as there is.
+_INPUT_ENDED: Final = re.compile(
+    rb"File ended prematurely|: partial file|filesize and duration do not match"
+    rb"|Error during demuxing|\[flac @ \w+\] decode_frame\(\) failed"
+)
+# A packet that the file ends in. In MPEG-TS it is a gap instead, which any recording can have.
+_SHORT_PACKET: Final = re.compile(rb"(?<!mpegts) @ \w+\] Packet corrupt")
+# A WAV file that was written to a pipe states no length, so its last packet is always short.
+_NO_LENGTH: Final = b"Ignoring maximum wav data size"
 _STREAM_TYPES: Final[dict[str, Literal["video", "audio", "subtitle"]]] = {
     "video": "video",
     "audio": "audio",
@@ -57,8 +66,24 @@ def media_info(printed: bytes) -> MediaInfo:
     )
 
 
-def was_cut_short(complaint: str) -> bool:
-    return _CUT_SHORT.search(complaint) is not None
+def io_failed(complaint: str) -> bool:
+    return _IO_FAILED.search(complaint) is not None
+
+
+class TruncationReader:
+    """Reads all of ffmpeg's standard error, since other complaints may follow the telling one."""
+
+    def __init__(self) -> None:
+        self.truncated = False
+        self._unread = b""
+        self._has_length = True
+
+    def feed(self, data: bytes) -> None:
+        lines, _, rest = (self._unread + data).rpartition(b"\n")
+        self._unread = rest[-_REPORT_BYTES:]
+        self._has_length &= _NO_LENGTH not in lines
+        if _INPUT_ENDED.search(lines) or (self._has_length and _SHORT_PACKET.search(lines)):
+            self.truncated = True
 
 
 class ProgressReader:

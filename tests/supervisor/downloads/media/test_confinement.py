@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 
 import pytest
@@ -75,7 +76,7 @@ async def test_a_playlist_is_not_followed(tmp_path, clip, url):
             return job.result.catch((error) => error.message);
           }}));""")
     assert len(seen) == len(playlists)
-    assert all("not on whitelist" in message for message in seen), seen
+    assert all(re.search("not on whitelist|Not detecting m3u8", message) for message in seen), seen
     assert not (desk.storage / "out.mkv").exists()
 
 

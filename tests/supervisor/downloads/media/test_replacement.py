@@ -14,6 +14,7 @@ from support.plugins import install
 pytestmark = needs_ffmpeg
 
 LATER = "acme.later"
+IGNORED = "host.replacement_ignored"
 
 
 def making(output):
@@ -59,6 +60,21 @@ async def test_the_transcoded_clip_ends_up_at_the_target(tmp_path, clip, output,
     assert not desk.drafts()
 
 
+@pytest.mark.parametrize(
+    ("role", "codecs", "warnings"),
+    [("post-process", ["h264", "aac"], []), ("audit", ["mpeg4", "pcm_s16le"], [IGNORED])],
+)
+async def test_writing_to_the_file_path_needs_no_update(tmp_path, clip, role, codecs, warnings):
+    async with open_studio(tmp_path, add=False) as desk:
+        await desk.add(role=role)
+        source = desk.download("a.mkv", clip.read_bytes())
+        task = await desk.finalize(source, making("ctx.filePath"))
+        [entry] = await desk.host.journal.list(finished=True)
+    assert codecs_of(source) == codecs
+    assert [warning.code for warning in task.warnings] == warnings
+    assert entry.contributors == ([] if warnings else [PLUGIN])
+
+
 async def test_the_manuals_example_works_as_written(tmp_path, clip):
     manual = (Path(__file__).parents[4] / "docs/files-and-media.md").read_text()
     [source] = re.findall(r"```js\n(.*?)```", manual, re.DOTALL)
@@ -85,18 +101,26 @@ async def test_one_output_feeds_the_next_under_any_name_and_a_linked_save_folder
         task = await desk.finalize(linked / name, script, save_dir=linked)
     assert os.listdir(os.fsencode(linked)) == [b"caf\xe9.mka"]
     assert codecs_of(task.file_path) == ["aac"]
+    assert not task.warnings
     assert not desk.drafts()
 
 
 @pytest.mark.parametrize(
     ("first", "later", "name", "warnings"),
     [
-        (making("ctx.filePath"), None, "a.mkv", []),
-        (making('"a.mp4"') + naming('"b.mkv"'), None, "b.mkv", []),
-        (replacing('"a.mp4"'), naming('"b.mkv"'), "b.mkv", ["host.replacement_ignored"]),
+        (making('"a.mp4"') + 'await ffmpeg.probe({path: "a.mp4"})', None, "a.mkv", [IGNORED]),
+        (making('"a.mp4"') + naming('"b.mkv"'), None, "b.mkv", [IGNORED]),
+        (making("ctx.filePath"), naming('"b.mkv"'), "b.mkv", [IGNORED]),
+        (replacing('"a.mp4"'), naming('"b.mkv"'), "b.mkv", [IGNORED]),
         (naming('"b.mkv"'), replacing('"b.mkv"') + "throw 1", "b.mkv", ["plugin.runtime.fault"]),
     ],
-    ids=["not named", "another name", "renamed later", "its maker failed"],
+    ids=[
+        "not named",
+        "another name",
+        "implied, renamed later",
+        "renamed later",
+        "its maker failed",
+    ],
 )
 async def test_an_output_that_is_not_chosen_is_dropped(
     tmp_path, clip, first, later, name, warnings
