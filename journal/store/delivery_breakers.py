@@ -16,7 +16,7 @@ class Breaker(Struct, frozen=True):
 
     def after_failure(self, now_ms: int, policy: DeliveryPolicy) -> "Breaker":
         since = now_ms - ms(policy.breaker_window)
-        recent = (*(at for at in self.failures if at > since), now_ms)
+        recent = (*(at for at in self.failures if since < at <= now_ms), now_ms)
         if self.paused_until is None and len(recent) < policy.breaker_threshold:
             return Breaker(recent)
         return Breaker(paused_until=now_ms + ms(policy.breaker_pause))

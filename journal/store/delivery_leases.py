@@ -12,9 +12,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hookrun.journal.store.clock_history import ClockHistory
 from hookrun.journal.store.deliveries import COMPACTED, make_dead_letters, next_outcome
 from hookrun.journal.store.delivery_breakers import record_failure, record_success
-from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
+from hookrun.journal.store.delivery_policy import JITTER, DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import trim_receipts
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol import limits
@@ -69,12 +70,18 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
     busy: frozenset[str] = frozenset()
     resting: Mapping[str, int] = {}
     now_ms: int
+    history: ClockHistory = ClockHistory()
     policy: DeliveryPolicy
 
     def apply(self, db: Database) -> Claimed:
         now, policy = self.now_ms, self.policy
-        db.execute(f"{_RELEASE} WHERE lease IS NOT NULL AND lease_expires_at <= ?", [now])
-        too_old = {"oldest": now - ms(policy.max_age)}
+        # A running lane renews its lease by a clock that cannot jump.
+        db.execute(
+            f"""{_RELEASE} WHERE lease IS NOT NULL AND lease_expires_at NOT BETWEEN ? AND ?
+                AND plugin_id NOT IN (SELECT value FROM json_each(?))""",
+            [now + 1, now + ms(policy.lease), msgspec.json.encode(self.busy).decode()],
+        )
+        too_old = {"oldest": self.history.shown(now, ms(policy.max_age))[0]}
         expired = make_dead_letters(
             db, "admitted_at < :oldest AND lease IS NULL", too_old, Reason.EXPIRED, now, policy
         )
@@ -83,7 +90,11 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
         room = policy.claim_batch
         # No plugin takes a whole batch.
         share = max(1, min(LEASE_ROWS, room // 2))
-        for plugin_id, first_due, paused_until, leased_until in self._queues(db):
+        queues = self._queues(db)
+        waiting = any(max(due or 0, paused or 0) > now for _, due, paused, _ in queues)
+        if waiting and self._end_overlong_waits(db):
+            queues = self._queues(db)
+        for plugin_id, first_due, paused_until, leased_until in queues:
             if plugin_id in self.busy:
                 continue
             rested = self.resting.get(plugin_id, 0)
@@ -115,12 +126,30 @@ class ClaimDue(Struct, frozen=True, kw_only=True):
             [self.after],
         ).fetchall()
 
+    def _end_overlong_waits(self, db: Database) -> int:
+        """A wait that is longer than its maximum was stored by a clock that has been set back."""
+        now, policy = self.now_ms, self.policy
+        retries = db.execute(
+            """UPDATE deliveries SET next_attempt_at = :now, admitted_at = min(admitted_at, :now)
+               WHERE status = 'pending' AND plugin_id IN (SELECT plugin_id FROM delivery_ledger)
+               AND next_attempt_at > :now AND (attempts = 0 OR next_attempt_at > :latest)""",
+            {"now": now, "latest": now + ms(policy.max_delay * max(JITTER))},
+        )
+        pauses = db.execute(
+            "UPDATE delivery_breakers SET paused_until = ? WHERE paused_until > ?",
+            [now, now + ms(policy.breaker_pause)],
+        )
+        return retries.rowcount + pauses.rowcount
+
     def _next_expiry(self, db: Database) -> int | None:
         oldest = db.execute(
             """SELECT admitted_at FROM deliveries WHERE finished_at IS NULL AND lease IS NULL
                ORDER BY admitted_at LIMIT 1"""
         ).fetchone()
-        return oldest[0] + ms(self.policy.max_age) + 1 if oldest else None
+        if not oldest:
+            return None
+        left = ms(self.policy.max_age) - self.history.age(self.now_ms, oldest[0])
+        return self.now_ms + max(0, left) + 1
 
     def _lease(self, db: Database, plugin_id: str, rows: int) -> DeliveryLease:
         deliveries = [

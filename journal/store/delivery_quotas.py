@@ -9,6 +9,7 @@ from typing import Final
 
 from msgspec import Struct
 
+from hookrun.journal.store.clock_history import Period
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.writer.operation import Database
 
@@ -136,14 +137,14 @@ class RecountQuotas(Struct, frozen=True):
 
 
 class PruneReceipts(Struct, frozen=True):
-    before_ms: int
+    period: Period
     limit: int
 
     def apply(self, db: Database) -> int:
         old = db.execute(
-            """SELECT seq FROM deliveries WHERE finished_at < ?
+            """SELECT seq FROM deliveries WHERE finished_at BETWEEN ? AND ?
                AND plugin_id IN (SELECT plugin_id FROM delivery_ledger) LIMIT ?""",
-            [self.before_ms, self.limit],
+            [*self.period, self.limit],
         ).fetchall()
         if old:
             _roll_up(db, [seq for (seq,) in old])

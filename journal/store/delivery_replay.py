@@ -12,6 +12,7 @@ from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import add_to_totals, exhausted_quota
 from hookrun.journal.store.delivery_reports import JOINED, DeliveryFilter, require_delivery
+from hookrun.journal.store.pages import conditions
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
@@ -84,7 +85,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
         )
 
     def _letters(self, db: Database) -> list[_DeadLetter]:
-        where, values = self.wanted.where()
+        where, values = conditions(self.wanted.filters())
         if self.ids is None:
             rows = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id", values).fetchall()
             return [_DeadLetter(*row) for row in rows]
@@ -98,7 +99,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
                     f"Delivery {id} {state or f'is {named.status}, not a dead letter'}. "
                     "Nothing was replayed.",
                 )
-            rows += db.execute(f"{_LETTERS} AND {where} AND d.id = :id", {**values, "id": id})
+            rows += db.execute(f"{_LETTERS} AND {where} AND d.id = ?", [*values, id])
         return [_DeadLetter(*row) for row in rows]
 
     def _replay(self, db: Database, letter: _DeadLetter) -> str | Reason:

@@ -7,6 +7,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from hookrun.journal.store.occurrences import position_of
+from hookrun.journal.store.pages import Filters, Pager
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import (
@@ -47,27 +48,23 @@ class DeliveryFilter(Struct, frozen=True, kw_only=True):
     since: int | None = None
     until: int | None = None
 
-    def where(self) -> tuple[str, dict[str, Any]]:
-        tests = {"since": "occurred_at >=", "until": "occurred_at <"}
-        values = {name: getattr(self, name) for name in self.__struct_fields__}
-        given = {name: value for name, value in values.items() if value is not None}
-        clauses = [f"{tests.get(name, f'{name} =')} :{name}" for name in given]
-        return " AND ".join(["TRUE", *clauses]), given
+    def filters(self) -> Filters:
+        tests = {"since": "occurred_at >= ?", "until": "occurred_at < ?"}
+        fields = self.__struct_fields__
+        return {tests.get(name, f"{name} = ?"): getattr(self, name) for name in fields}
 
 
 def list_deliveries(
     db: Database, wanted: DeliveryFilter | None = None, *, after: str | None = None, limit: int = -1
 ) -> list[Delivery]:
-    """Oldest first. An id works as `after` even once its row is pruned."""
-    if after is not None:
-        position_of(after)
-    where, values = (wanted or DeliveryFilter()).where()
-    rows = db.execute(
-        f"""SELECT {_FIELDS} FROM {JOINED} WHERE {where} AND d.id > :after
-            ORDER BY d.id LIMIT :limit""",
-        {**values, "after": after or "", "limit": limit},
-    )
-    return [_delivery(row) for row in rows.fetchall()]
+    pager = Pager(f"SELECT {_FIELDS} FROM {JOINED}", "d.id", _place)
+    rows = pager.page(db, wanted.filters() if wanted else {}, after, limit)
+    return [_delivery(row) for row in rows]
+
+
+def _place(_: Database, id: str) -> str:
+    position_of(id)  # Refuses what is no id.
+    return id
 
 
 def require_delivery(db: Database, id: str) -> Delivery:

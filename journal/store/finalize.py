@@ -7,6 +7,7 @@ from typing import Any, Final, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import SaveTask, require_task
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import FinalizeCode, HostCode
@@ -81,19 +82,22 @@ def list_rows(
     limit: int = -1,
 ) -> list[JournalRow]:
     """Oldest first: the unfinished rows, and with `finished` the others too."""
-    conditions = ["TRUE" if finished else _UNFINISHED]
-    if task_id is not None:
-        conditions.append("task_id = :task_id")
-    if after is not None:
-        require_row(db, after)
-        conditions.append("position > (SELECT position FROM finalize_journal WHERE id = :after)")
     # The plus keeps SQLite on the index of unfinished rows instead of scanning in order.
-    order = "position" if finished else "+position"
-    rows = db.execute(
-        f"{_SELECT} WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT :limit",
-        {"task_id": task_id, "after": after, "limit": limit},
-    )
-    return [_row(values) for values in rows.fetchall()]
+    pager = Pager(_SELECT, "position" if finished else "+position", _place)
+    filters = {_UNFINISHED: None if finished else True, "task_id = ?": task_id}
+    return [_row(values) for values in pager.page(db, filters, after, limit)]
+
+
+def _place(db: Database, row_id: str) -> int | None:
+    place: int | None
+    place, newest = db.execute(
+        "SELECT (SELECT position FROM finalize_journal WHERE id = ?), max(position)"
+        " FROM finalize_journal",
+        [row_id],
+    ).fetchone()
+    if place is None and (newest or 0) <= FINISHED_ROWS_KEPT:
+        require_row(db, row_id)  # Nothing has been pruned, so there never was such a row.
+    return place
 
 
 def finalize_figures(db: Database) -> dict[str, int]:

@@ -1,12 +1,16 @@
 """The `invocations` table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import msgspec
 
+from hookrun.journal.store.clock_history import Period
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.invocations import InvocationRecord, Outcome
+
+INVOCATIONS_KEPT: Final = 100_000
 
 _COLUMNS = InvocationRecord.__struct_fields__
 _AT_THE_END = _COLUMNS[_COLUMNS.index("outcome") :]
@@ -25,6 +29,13 @@ class SaveInvocations(msgspec.Struct, frozen=True):
 
     def apply(self, db: Database) -> None:
         db.execute(_SAVE, [msgspec.json.encode(self.rows).decode()])
+        # A little more than was added, so that a table far past its bound stalls no write.
+        db.execute(
+            """DELETE FROM invocations WHERE seq IN (
+                   SELECT seq FROM invocations WHERE outcome != 'running'
+                   AND seq <= (SELECT max(seq) FROM invocations) - ? ORDER BY seq LIMIT ?)""",
+            [INVOCATIONS_KEPT, len(self.rows) + 500],
+        )
 
 
 class InterruptInvocations(msgspec.Struct, frozen=True):
@@ -35,15 +46,15 @@ class InterruptInvocations(msgspec.Struct, frozen=True):
 
 
 class PruneInvocations(msgspec.Struct, frozen=True):
-    before_ms: int
+    period: Period
     limit: int
 
     def apply(self, db: Database) -> int:
         """Rows are in order of time, so only the oldest `limit` need a look."""
         pruned: int = db.execute(
-            """DELETE FROM invocations WHERE started_at < ? AND outcome != 'running'
+            """DELETE FROM invocations WHERE started_at BETWEEN ? AND ? AND outcome != 'running'
                AND seq IN (SELECT seq FROM invocations ORDER BY seq LIMIT ?)""",
-            [self.before_ms, self.limit],
+            [*self.period, self.limit],
         ).rowcount
         return pruned
 
@@ -61,20 +72,15 @@ def list_invocations(
     after: str | None = None,
     limit: int,
 ) -> list[InvocationRecord]:
-    filters = {
-        "plugin_id = ?": plugin_id,
-        "task_id = ?": task_id,
-        "outcome = ?": outcome,
-        # A cursor that has been pruned was older than all that is left.
-        "seq > coalesce((SELECT seq FROM invocations WHERE id = ?), 0)": after,
-    }
-    given = {clause: value for clause, value in filters.items() if value is not None}
-    rows = db.query(
-        f"SELECT {', '.join(_COLUMNS)} FROM invocations WHERE {' AND '.join(given) or 'true'} "
-        "ORDER BY seq LIMIT ?",
-        [*given.values(), limit],
-    )
-    return [InvocationRecord(**row) for row in rows]
+    filters = {"plugin_id = ?": plugin_id, "task_id = ?": task_id, "outcome = ?": outcome}
+    pager = Pager(f"SELECT {', '.join(_COLUMNS)} FROM invocations", "seq", _place)
+    rows = pager.page(db, filters, after, limit)
+    return [InvocationRecord(**dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+
+
+def _place(db: Database, id: str) -> int | None:
+    found = db.execute("SELECT seq FROM invocations WHERE id = ?", [id]).fetchone()
+    return found[0] if found else None
 
 
 class CallFigures(NamedTuple):

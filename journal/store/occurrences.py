@@ -7,6 +7,8 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
+from hookrun.journal.store.clock_history import Period
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Occurrence
@@ -56,12 +58,9 @@ def _insert(db: Database, **columns: Any) -> tuple[int, str]:
 def list_occurrences(
     db: Database, *, task_id: str | None = None, after: str | None = None, limit: int = -1
 ) -> list[Occurrence]:
-    rows = db.execute(
-        f"""SELECT id, task_id, kind, file_path, error, occurred_at FROM occurrences
-            WHERE seq > :after AND {"kind != 'command'" if task_id is None else "task_id = :task"}
-            ORDER BY seq LIMIT :limit""",
-        {"after": 0 if after is None else position_of(after), "task": task_id, "limit": limit},
-    ).fetchall()
+    select = "SELECT id, task_id, kind, file_path, error, occurred_at FROM occurrences"
+    filters = {"kind != 'command'": True, "task_id = ?": task_id}
+    rows = Pager(select, "seq", lambda _, id: position_of(id)).page(db, filters, after, limit)
     return [
         Occurrence(
             id=id,
@@ -78,15 +77,16 @@ def list_occurrences(
 class PruneOccurrences(Struct, frozen=True):
     """An occurrence stays for as long as a delivery or a receipt refers to it."""
 
-    before_ms: int
+    period: Period
     limit: int
 
     def apply(self, db: Database) -> int:
         return db.execute(
             """DELETE FROM occurrences WHERE seq IN (
-                   SELECT seq FROM occurrences AS old WHERE task_id IS NOT NULL AND occurred_at < ?
+                   SELECT seq FROM occurrences AS old
+                   WHERE task_id IS NOT NULL AND occurred_at BETWEEN ? AND ?
                    AND NOT EXISTS (SELECT 1 FROM deliveries WHERE occurrence = old.seq) LIMIT ?)""",
-            [self.before_ms, self.limit],
+            [*self.period, self.limit],
         ).rowcount
 
 

@@ -15,6 +15,7 @@ from hookrun.journal.store.installations import (
     PackageLock,
     StoredInstallation,
 )
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import ErasePluginMetadata
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
@@ -41,12 +42,8 @@ class PluginRow(Struct, frozen=True):
 def plugin_ids(
     db: Database, *, enabled: bool | None = None, after: str = "", limit: int = -1
 ) -> list[str]:
-    rows = db.execute(
-        "SELECT id FROM plugins WHERE id > ? AND enabled = coalesce(?, enabled)"
-        " ORDER BY id LIMIT ?",
-        [after, enabled, limit],
-    )
-    return [plugin_id for (plugin_id,) in rows.fetchall()]
+    rows = Pager("SELECT id FROM plugins", "id").page(db, {"enabled = ?": enabled}, after, limit)
+    return [plugin_id for (plugin_id,) in rows]
 
 
 def is_known(db: Database, plugin_id: str) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal import inbox
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
@@ -19,6 +20,8 @@ Event = Literal["complete", "seeding", "error"]
 
 # Reports that are settled and older than the newest this many are forgotten. Failed ones stay.
 KEPT: Final = 10_000
+# Seconds between two attempts at a report, at most.
+LONGEST_WAIT: Final = 12 * 3600
 
 _SELECT: Final = """
     SELECT id, state, body, shared_inbox, task_id, reason, attempts, received_at, due_at
@@ -148,8 +151,10 @@ def is_reported(db: Database, task_id: str) -> bool:
 
 
 def due_reports(db: Database, now_ms: int, limit: int) -> list[InboxReport]:
+    """Also those whose wait is too long to be true: the clock has been set back since."""
     rows = db.execute(
-        f"{_SELECT} WHERE state = 'waiting' AND due_at <= ? ORDER BY id LIMIT ?", [now_ms, limit]
+        f"{_SELECT} WHERE state = 'waiting' AND due_at NOT BETWEEN ? AND ? ORDER BY id LIMIT ?",
+        [now_ms + 1, now_ms + LONGEST_WAIT * 1000, limit],
     )
     return [_report(*row) for row in rows]
 
@@ -167,12 +172,9 @@ def count_reports(db: Database, state: ReportState) -> int:
 
 
 def list_reports(
-    db: Database, *, state: ReportState | None, after: int, limit: int
+    db: Database, *, state: ReportState | None, after: int | None, limit: int
 ) -> list[InboxReport]:
-    rows = db.execute(
-        f"{_SELECT} WHERE state = coalesce(?, state) AND id > ? ORDER BY id LIMIT ?",
-        [state, after, limit],
-    )
+    rows = Pager(_SELECT, "id").page(db, {"state = ?": state}, after, limit)
     return [_report(*row) for row in rows]
 
 

@@ -1,28 +1,33 @@
-"""Forgetting what is old, so that a home does not grow for ever."""
+"""Forgetting what is old or too much, so that a home does not grow for ever."""
 
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
+from hookrun.journal.store.clock_history import ClockHistory, Period
+from hookrun.journal.store.delivery_policy import DAY, DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import PruneReceipts, oldest_receipt
 from hookrun.journal.store.invocations import PruneInvocations
 from hookrun.journal.store.occurrences import PruneOccurrences, oldest_occurrence
 from hookrun.journal.writer.operation import Database, WriteOperation
 
+# Of finished tasks, and of their endings, however young they are.
+ENDINGS_KEPT: Final = 1_000_000
+_END_OF_TIME: Final = 2**62
+
 
 class PruneTasks(Struct, frozen=True):
     """A task stays while a delivery may still read its metadata, or a finalize needs it."""
 
-    before_ms: int
+    period: Period
     limit: int
 
     def apply(self, db: Database) -> int:
         pruned: int = db.execute(
             """DELETE FROM tasks WHERE position IN (
                    SELECT position FROM tasks AS old
-                   WHERE finished_at < ? AND status IN ('completed', 'error')
+                   WHERE finished_at BETWEEN ? AND ? AND status IN ('completed', 'error')
                    AND NOT EXISTS (
                        SELECT 1 FROM occurrences AS o JOIN deliveries ON occurrence = o.seq
                        WHERE task_id = old.id AND deliveries.status != 'delivered')
@@ -30,7 +35,7 @@ class PruneTasks(Struct, frozen=True):
                        SELECT 1 FROM finalize_journal
                        WHERE task_id = old.id AND state IN ('open', 'quarantined'))
                    LIMIT ?)""",
-            [self.before_ms, self.limit],
+            [*self.period, self.limit],
         ).rowcount
         return pruned
 
@@ -51,15 +56,29 @@ def _oldest_invocation(db: Database, since_ms: int) -> int | None:
 
 class _Rule(NamedTuple):
     setting: str
-    prune: Callable[[int, int], WriteOperation[int]]
+    prune: Callable[[Period, int], WriteOperation[int]]
     oldest: Callable[[Database, int], int | None]
+    # Its rows' times, unless their number is bounded as they are written.
+    times: str | None = None
 
 
+_TASK_TIMES: Final = "SELECT finished_at FROM tasks WHERE finished_at IS NOT NULL"
+_OCCURRENCE_TIMES: Final = "SELECT occurred_at FROM occurrences WHERE task_id IS NOT NULL"
 # Receipts come first, since they keep occurrences and tasks.
 _RULES: Final = (
     _Rule("retention", PruneReceipts, oldest_receipt),
-    _Rule("task_retention", PruneTasks, _oldest_task),
-    _Rule("occurrence_retention", PruneOccurrences, oldest_occurrence),
+    _Rule(
+        "task_retention",
+        PruneTasks,
+        _oldest_task,
+        _TASK_TIMES,
+    ),
+    _Rule(
+        "occurrence_retention",
+        PruneOccurrences,
+        oldest_occurrence,
+        _OCCURRENCE_TIMES,
+    ),
     _Rule("invocation_retention", PruneInvocations, _oldest_invocation),
 )
 
@@ -69,15 +88,21 @@ class Sweep(Struct, frozen=True):
 
     now_ms: int
     policy: DeliveryPolicy
+    history: ClockHistory = ClockHistory()
     limit: int = 500
 
     def apply(self, db: Database) -> int:
-        dues = []
+        now, waits = self.now_ms, []
         for rule in _RULES:
             keep = ms(getattr(self.policy, rule.setting))
-            if rule.prune(self.now_ms - keep, self.limit).apply(db) == self.limit:
-                return self.now_ms
+            lowest, highest = self.history.shown(now, keep)
+            if rule.times:
+                last_kept = f"{rule.times} ORDER BY 1 DESC LIMIT 1 OFFSET {ENDINGS_KEPT - 1}"
+                lowest = max([lowest, *(at for (at,) in db.execute(last_kept))])
+            # The second holds what a clock wrote that was ahead, and has long been corrected.
+            old = ((-_END_OF_TIME, lowest - 1), (highest + ms(DAY), _END_OF_TIME))
+            if sum(rule.prune(period, self.limit).apply(db) for period in old) >= self.limit:
+                return now
             # Whatever is written from now on lasts at least until `now + keep`.
-            oldest = rule.oldest(db, self.now_ms - keep) or self.now_ms
-            dues.append(min(oldest, self.now_ms) + keep + 1)
-        return min(dues)
+            waits.append(keep - self.history.age(now, rule.oldest(db, lowest) or now))
+        return now + max(0, min(waits)) + 1

@@ -7,6 +7,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
+from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
@@ -57,19 +58,21 @@ def unknown_task(task_id: str, advice: str = "`hookctl tasks list` shows the ids
 def list_tasks(
     db: Database, *, status: Status | None = None, after: str | None = None, limit: int = -1
 ) -> list[Task]:
-    """Oldest first, starting behind the task whose id is `after`."""
-    position = 0
-    if after is not None:
-        found = db.execute("SELECT position FROM tasks WHERE id = ?", [after]).fetchone()
-        if not found:
-            raise unknown_task(after, "`after` takes the id of the last task of a page.")
-        (position,) = found
-    rows = db.execute(
-        f"{_SELECT} WHERE position > :position {'AND status = :status' if status else ''} "
-        "ORDER BY position LIMIT :limit",
-        {"position": position, "status": status, "limit": limit},
-    )
-    return [_task(row) for row in rows.fetchall()]
+    rows = Pager(_SELECT, "position", _place).page(db, {"status = ?": status}, after, limit)
+    return [_task(row) for row in rows]
+
+
+def _place(db: Database, task_id: str) -> int | None:
+    place: int | None
+    place, forgetting = db.execute(
+        """SELECT coalesce((SELECT position FROM tasks WHERE id = :id),
+                           (SELECT max(position) FROM removed_tasks WHERE id = :id)),
+                  (SELECT min(seq) FROM removed_tasks) > 1""",
+        {"id": task_id},
+    ).fetchone()
+    if place is None and not forgetting:
+        raise unknown_task(task_id, "`after` takes the id of the last task of a page.")
+    return place
 
 
 def ids_with_status(db: Database, status: Status) -> list[str]:

@@ -6,6 +6,7 @@ all the locks that the process holds on it, SQLite's included.
 
 import os
 import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Final
 
@@ -65,3 +66,12 @@ class DatabaseFile:
                 f"{self.path} was moved, deleted or replaced while hookrun was running. "
                 "Nothing more is written to it; restart hookrun.",
             )
+
+    def fold(self) -> None:
+        """SQLite does this as the last connection closes, but only if that one may write."""
+        # Whatever stays in the WAL is safe there, and the next owner reads it.
+        with suppress(OSError, sqlite3.Error, HookError):
+            self.verify()
+            if os.path.exists(f"{self.path}-wal"):
+                with closing(connect(self.path, writing=True, busy_timeout=0)) as db:
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

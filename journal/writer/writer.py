@@ -104,14 +104,16 @@ class Writer:
         return self._result(future)
 
     def close(self) -> None:
-        """Refuse new writes, finish the accepted ones, and close the connection."""
+        """Refuse new writes, finish the accepted ones, and fold the WAL into the database."""
         with self._changed:
-            self._closing = True
+            first, self._closing = not self._closing, True
             self._changed.notify()
             thread = self._thread
         if thread:
             thread.join(self.limits.commit_wait)
         self.epoch.revoke_nowait()
+        if first and not (thread and thread.is_alive()):
+            self._file.fold()
 
     def _result(self, future: Future[Receipt[T]]) -> T:
         if future.cancelled():

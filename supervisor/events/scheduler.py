@@ -23,6 +23,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock, Timer, unix_ms
 from hookrun.supervisor.events.attempt import Attempts, Setback
 from hookrun.supervisor.events.changes import Changes
+from hookrun.supervisor.events.clock_watch import ClockWatch
 from hookrun.supervisor.events.turn import Turn
 from hookrun.supervisor.registry import Registry
 
@@ -42,6 +43,7 @@ class Scheduler:
         attempts: Attempts,
         policy: DeliveryPolicy,
         clock: Clock,
+        watch: ClockWatch,
         changes: Changes,
     ) -> None:
         self._store = store
@@ -49,6 +51,7 @@ class Scheduler:
         self._attempts = attempts
         self._policy = policy
         self._clock = clock
+        self._watch = watch
         self._changes = changes
         self._turns: dict[str, Turn] = {}
         self._resting: dict[str, int] = {}
@@ -220,8 +223,11 @@ class Scheduler:
         if self._troubled:
             # A turn whose news is stuck keeps its place, even once its lease has run out.
             busy = set(self._turns)
-        now = unix_ms(self._clock)
-        self._resting = {key: until for key, until in self._resting.items() if until > now}
+        history = self._watch.look()
+        now = history.last_reading
+        self._resting = {
+            key: until for key, until in self._resting.items() if 0 < until - now <= ms(_RESPITE)
+        }
         plugins = self._registry.snapshot().plugins
         claimed = await self._store.writer.write(
             ClaimDue(
@@ -230,6 +236,7 @@ class Scheduler:
                 busy=frozenset(busy),
                 resting=dict(self._resting),
                 now_ms=now,
+                history=history,
                 policy=self._policy,
             )
         )

@@ -22,9 +22,10 @@ from hookrun.supervisor.capabilities.commands import owner_of
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.attempt import Attempts, Carrier
 from hookrun.supervisor.events.changes import Changes
+from hookrun.supervisor.events.clock_watch import ClockWatch
 from hookrun.supervisor.events.recipients import overtaken, policy_settled, recipient, standing
 from hookrun.supervisor.events.scheduler import Scheduler
-from hookrun.supervisor.events.sweeper import sweep_for_ever
+from hookrun.supervisor.events.sweeper import Sweeper
 from hookrun.supervisor.events.terminal import Terminal
 from hookrun.supervisor.registry import InstalledPlugin, Registry, Snapshot
 
@@ -52,10 +53,12 @@ class DeliveryService:
         self._policy = policy
         self._clock = clock
         self._changes = Changes()
-        self._sweeper: asyncio.Task[None] | None = None
+        self._watch = watch = ClockWatch(store, clock)
+        self._sweeper = Sweeper(store.writer, policy, clock, watch)
+        self._sweeping: asyncio.Task[None] | None = None
         jitter = jitter or partial(random.uniform, *JITTER)
         attempts = Attempts(carrier, settled, policy, clock, jitter)
-        self.scheduler = Scheduler(store, registry, attempts, policy, clock, self._changes)
+        self.scheduler = Scheduler(store, registry, attempts, policy, clock, watch, self._changes)
         self.terminal = Terminal(store.writer, registry, policy, clock, self._committed)
         registry.before_change.append(self.scheduler.flush)
         # A policy change may have retired deliveries, or closed a breaker.
@@ -63,18 +66,16 @@ class DeliveryService:
 
     async def start(self) -> None:
         await self.scheduler.start()
-        self._sweeper = self._sweeper or asyncio.create_task(
-            sweep_for_ever(self._store.writer, self._policy, self._clock)
-        )
+        self._sweeping = self._sweeping or asyncio.create_task(self._sweeper.run())
 
     async def close(self, budget: float) -> None:
         try:
             await self.scheduler.close(budget)
         finally:
             self._changes.close()
-            if self._sweeper:
-                self._sweeper.cancel()
-                await asyncio.wait([self._sweeper])
+            if self._sweeping:
+                self._sweeping.cancel()
+                await asyncio.wait([self._sweeping])
 
     async def enqueue(self, command_id: str, args: Any, key: str | None) -> Delivery:
         """What could never run is refused now, while the caller is there to hear."""
@@ -160,6 +161,8 @@ class DeliveryService:
             await policy_settled(self._registry)
 
     def _committed(self, may_be_due: bool = True) -> None:
+        self._watch.look()
+        self._sweeper.count_commit()
         self._changes.announce()
         if may_be_due:
             self.scheduler.wake()

@@ -1,5 +1,6 @@
-"""Runs the retention sweep at start-up, and then whenever something has grown old."""
+"""Runs the retention sweep at start-up, and then whenever rows have grown old or many."""
 
+import asyncio
 import logging
 from typing import Final
 
@@ -7,22 +8,46 @@ from hookrun.journal.store.delivery_policy import HOUR, DeliveryPolicy
 from hookrun.journal.store.retention import Sweep
 from hookrun.journal.writer.writer import Writer
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.clock import Clock, sleep, unix_ms
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.events.clock_watch import ClockWatch
 
 # Rows that grow old within this of each other go in one sweep.
 _LEAST_INTERVAL: Final = HOUR
+COMMITS_PER_SWEEP: Final = 10_000
 
 _logger = logging.getLogger("hookrun.delivery")
 
 
-async def sweep_for_ever(writer: Writer, policy: DeliveryPolicy, clock: Clock) -> None:
-    while True:
-        now = unix_ms(clock)
-        try:
-            due = await writer.write(Sweep(now, policy))
-        except HookError as error:
-            _logger.error("Old rows could not be pruned: %s", error)
-            due = now + 1
-        if due > now:
-            delay = max((due - now) / 1000, _LEAST_INTERVAL) - (unix_ms(clock) - now) / 1000
-            await sleep(clock, max(delay, 0))
+class Sweeper:
+    def __init__(
+        self, writer: Writer, policy: DeliveryPolicy, clock: Clock, watch: ClockWatch
+    ) -> None:
+        self._writer = writer
+        self._policy = policy
+        self._clock = clock
+        self._watch = watch
+        self._commits = 0
+        self._wanted = asyncio.Event()
+
+    def count_commit(self) -> None:
+        self._commits += 1
+        if self._commits % COMMITS_PER_SWEEP == 0:
+            self._wanted.set()
+
+    async def run(self) -> None:
+        while True:
+            self._wanted.clear()
+            began, history = self._clock.monotonic(), self._watch.look()
+            now = history.last_reading
+            try:
+                due = await self._writer.write(Sweep(now, self._policy, history))
+            except HookError as error:
+                _logger.error("Old rows could not be pruned: %s", error)
+                due = now + 1
+            if due > now:
+                delay = max((due - now) / 1000, _LEAST_INTERVAL) - (self._clock.monotonic() - began)
+                alarm = self._clock.call_later(max(delay, 0), self._wanted.set)
+                try:
+                    await self._wanted.wait()
+                finally:
+                    alarm.cancel()

@@ -20,7 +20,7 @@ class Inbox(Namespace[Mode]):
         """Imported reports, oldest first. `after` is the id of the last one already seen."""
         from hookrun.journal.store.reports import list_reports
 
-        return list_reports(self._view.db, state=state, after=after or 0, limit=limit)
+        return list_reports(self._view.db, state=state, after=after, limit=limit)
 
     @report
     def place_adapter(self, name: AdapterName) -> str:

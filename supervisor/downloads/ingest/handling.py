@@ -7,7 +7,7 @@ import os
 from typing import Final
 from weakref import WeakValueDictionary
 
-from hookrun.journal.store.reports import ClaimReport, SettleReport
+from hookrun.journal.store.reports import LONGEST_WAIT, ClaimReport, SettleReport
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
 from hookrun.protocol.codes import HostCode, IngestCode
@@ -23,7 +23,7 @@ from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.tools.threads import in_thread
 
 # Seconds before each further attempt, after a failure that may pass, such as a full disk.
-_RETRY_DELAYS: Final = (30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
+_RETRY_DELAYS: Final = (30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, LONGEST_WAIT)
 _FINALIZING_AT_ONCE: Final = 4
 _MESSAGE_BYTES: Final = 8192
 
