@@ -12,6 +12,7 @@ from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import ffmpeg_minimum
 from hookrun.protocol.manifest.locales import PLACEHOLDER
 from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem
+from hookrun.protocol.manifest.schemas import is_ignored, nodes
 from hookrun.protocol.manifest.structure import CONTRIBUTIONS
 
 _PERMISSIONS: Final = ALWAYS_GRANTED | GRANTABLE
@@ -21,7 +22,8 @@ _OTHER_EVENT = re.compile(r"onStartup|onProtocol:[a-z][a-z0-9+.-]*|onCommand:.+"
 
 
 def warnings_for(draft: ManifestDraft) -> Iterator[Problem]:
-    for advise in (_contributions, _activation, _permissions, _hosts, _commands, _other_fields):
+    advisers = _contributions, _activation, _permissions, _hosts, _commands, _other_fields, _schemas
+    for advise in advisers:
         for field, message in advise(draft):
             code = ManifestCode.NO_EFFECT.value
             yield Problem(code=code, field=field, message=message, severity="warning")
@@ -84,3 +86,14 @@ def _other_fields(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
         for text, field in draft.texts():
             if PLACEHOLDER.fullmatch(text):
                 yield field, "is shown as written until `l10n` names a folder of locale files"
+
+
+def _schemas(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
+    settings = "contributes.configuration.schema"
+    roots = [(draft.get(settings), settings)]
+    for command, field in draft.entries("contributes.commands"):
+        roots += [(command.get(key), f"{field}.{key}") for key in ("argsSchema", "resultSchema")]
+    for root, field in roots:
+        for node, path, _ in nodes(root or {}, field):
+            for keyword in filter(is_ignored, node):
+                yield member(path, keyword), "is not a known keyword, and is ignored"

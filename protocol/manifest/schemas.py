@@ -6,13 +6,14 @@ from typing import Any, Final
 
 from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.limits import SAFE_INTEGER
-from hookrun.protocol.manifest.document import member, quoted
+from hookrun.protocol.manifest.document import member, misspelling_of, quoted
 from hookrun.protocol.manifest.model import Problem, Schema
 from hookrun.protocol.manifest.shapes import (
     ANYTHING,
     BOOLEAN,
     NUMBER,
     STRING,
+    Shape,
     integer,
     invalid,
     list_of,
@@ -28,38 +29,61 @@ SCHEMA_ENUM_MEMBERS: Final = 256
 SCHEMA_PROPERTIES: Final = 128
 
 
+# JSON Schema's other constraints. To pass one over would admit values that its author ruled out.
+_UNSUPPORTED: Final = frozenset(
+    {
+        *("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not"),
+        *("if", "then", "else", "const", "multipleOf", "exclusiveMinimum", "exclusiveMaximum"),
+        *("minItems", "maxItems", "uniqueItems", "prefixItems", "additionalItems"),
+        *("contains", "minContains", "maxContains", "unevaluatedItems", "unevaluatedProperties"),
+        *("minProperties", "maxProperties", "patternProperties", "propertyNames"),
+        *("dependencies", "dependentRequired", "dependentSchemas"),
+    }
+)
+
+
+def is_ignored(keyword: str) -> bool:
+    """Whether a keyword is unknown, constrains nothing, and is no slip for one that does."""
+    if keyword in _KEYWORDS or keyword in _UNSUPPORTED:
+        return False
+    return misspelling_of(keyword, _KEYWORDS) in (None, "title", "description")
+
+
 def _node(value: Any, path: str) -> Iterator[Problem]:
-    return _NODE(value, path)
+    if isinstance(value, dict):
+        for key in sorted(_UNSUPPORTED.intersection(value)):
+            advice = f"is not supported; a schema can use: {', '.join(_KEYWORDS)}"
+            yield invalid(member(path, key), advice)
+        value = {k: v for k, v in value.items() if k not in _UNSUPPORTED and not is_ignored(k)}
+    yield from _NODE(value, path)
 
 
 def _flag_or_node(value: Any, path: str) -> Iterator[Problem]:
     if isinstance(value, dict):
-        yield from _NODE(value, path)
+        yield from _node(value, path)
     elif not isinstance(value, bool):
         yield invalid(path, "must be true, false or a schema")
 
 
 _LENGTH = integer(0, SAFE_INTEGER, "a whole number, 0 or more")
-_NODE = object_of(
-    required={},
-    optional={
-        "type": one_of("string", "number", "integer", "boolean", "object", "array", "null"),
-        "properties": object_of({}, {}, others=_node),
-        "items": _node,
-        "required": list_of(STRING),
-        "enum": list_of(ANYTHING),
-        "pattern": STRING,
-        "minimum": NUMBER,
-        "maximum": NUMBER,
-        "minLength": _LENGTH,
-        "maxLength": _LENGTH,
-        "additionalProperties": _flag_or_node,
-        "default": ANYTHING,
-        "secret": BOOLEAN,
-        "title": text(128),
-        "description": text(512),
-    },
-)
+_KEYWORDS: Final[dict[str, Shape]] = {
+    "type": one_of("string", "number", "integer", "boolean", "object", "array", "null"),
+    "properties": object_of({}, {}, others=_node),
+    "items": _node,
+    "required": list_of(STRING),
+    "enum": list_of(ANYTHING),
+    "pattern": STRING,
+    "minimum": NUMBER,
+    "maximum": NUMBER,
+    "minLength": _LENGTH,
+    "maxLength": _LENGTH,
+    "additionalProperties": _flag_or_node,
+    "default": ANYTHING,
+    "secret": BOOLEAN,
+    "title": text(128),
+    "description": text(512),
+}
+_NODE = object_of({}, _KEYWORDS)
 
 
 def nodes(schema: Schema, path: str, depth: int = 1) -> Iterator[tuple[Schema, str, int]]:
@@ -79,7 +103,7 @@ def bounded_schema(value: Any, path: str) -> Iterator[Problem]:
             path, f"is {length} characters as compact JSON; the limit is {SCHEMA_LENGTH}"
         )
         return
-    if malformed := list(_NODE(value, path)):
+    if malformed := list(_node(value, path)):
         yield from malformed
         return
     members = 0

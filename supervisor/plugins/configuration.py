@@ -1,5 +1,6 @@
 """Saving a plugin's settings: checked against its schema, with secrets sealed."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Any, Final
 
@@ -93,7 +94,8 @@ class Configuration:
                 known = ", ".join(manifest.settings) or "none"
                 problems.append(f"{key[:64]!r} is not one of its settings, which are: {known}")
             elif key in values:
-                found = await self._schemas.problems(schema, values[key], plugin.id)
+                as_decoded = json.loads(json.dumps(values[key]))  # It may be a tuple, or an enum.
+                found = await self._schemas.problems(schema, as_decoded, plugin.id)
                 problems += [problem.replace("`$", f"`{key}", 1) for problem in found]
         if problems:
             raise _invalid(plugin.id, problems)

@@ -338,3 +338,21 @@ def test_the_example_in_the_manual_is_clean():
     page = (Path(__file__).parents[2] / "docs/manifest.md").read_bytes()
     example = page.split(b"```json")[1].split(b"```")[0]
     assert manifest_problems(example, host_version=HOST_VERSION, builtin=False) == []
+
+
+@pytest.mark.parametrize(
+    ("keyword", "severity", "words"),
+    [
+        ("enumLabels", "warning", "is ignored"),
+        ("format", "warning", "is ignored"),
+        ("$comment", "warning", "is ignored"),
+        ("$ref", "error", "is not supported; a schema can use: type, properties"),
+        ("maxItems", "error", "is not supported"),
+        ("secrets", "error", "did you mean `secret`?"),
+    ],
+)
+def test_an_unknown_keyword_is_an_error_only_if_it_would_constrain(keyword, severity, words):
+    data = json.dumps(edited({ARGS: {"items": {keyword: "x"}}})).encode()
+    [problem] = manifest_problems(data, host_version=HOST_VERSION, builtin=False)
+    assert (problem.field, problem.severity) == (f"{ARGS_FIELD}.items.{keyword}", severity)
+    assert words in problem.message

@@ -49,7 +49,8 @@ def generated_changes():
     for path, original in paths(FULL):
         yield from ({path: value} for value in VALUES)
         if isinstance(original, dict):
-            yield {f"{path}.surplus": {}}
+            # Our schemas pass over a keyword that is not close to a known one.
+            yield {f"{path}.{'minimun' if 'chema' in path else 'surplus'}": {}}
         elif isinstance(original, str):
             for _ in range(12):
                 at = chance.randrange(len(original) + 1)
@@ -96,7 +97,10 @@ def test_verdicts_agree_with_the_published_schema():
 
 @needs_node
 def test_the_other_listed_differences_are_real():
-    only_ours = [{"hostPermissions.0": "http://[::1]/*"}]
+    only_ours = [
+        {"hostPermissions.0": "http://[::1]/*"},
+        {"contributes.commands.0.argsSchema.enumLabels": ["a"]},
+    ]
     only_theirs = [
         {"l10n": "../locales"},
         {"contributes.commands.0.argsSchema": {"required": ["a"]}},

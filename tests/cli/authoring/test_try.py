@@ -126,7 +126,7 @@ def test_a_command_takes_json(tried):
         (["beforefinalize"], 2, "It declares: beforeCreate, beforeFinalize"),
         (["beforeFinalize", "--name", "../out"], 2, "bare name"),
         (["double", "{"], 2, "not JSON"),
-        (["double", "--set", "tries=many"], 1, "`tries` must satisfy type"),
+        (["double", "--set", "tries=many"], 1, "`tries` must be a whole number"),
         (["double", "--deny", "http"], 2, "not one of its optional permissions"),
         (["double", "--http", "*", "@missing.json"], 2, "No such file"),
     ],

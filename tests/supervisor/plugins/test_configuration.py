@@ -33,11 +33,11 @@ async def test_settings_merge_and_a_secret_is_shown_only_to_its_plugin(home, tmp
 
 async def test_one_bad_value_saves_none(home, tmp_path):
     cases = [
-        ({"count": 0}, "`count` must satisfy minimum"),
-        ({"count": True}, "`count` must satisfy type"),
-        ({"folder": "../x"}, "`folder` does not match"),
+        ({"count": 0}, "`count` must be at least 1"),
+        ({"count": True}, "`count` must be a whole number"),
+        ({"folder": "../x"}, "`folder` must match"),
         ({"fodler": "x"}, "'fodler' is not one of its settings"),
-        ({"token": SECRET * 2}, "`token` must satisfy maxLength"),
+        ({"token": SECRET * 2}, "`token` must have a length of at most 20"),
         ({"any": [" " * 1024] * 512}, "exceed"),
         ({"any": float("nan")}, "values"),
         ({"any": "\ud800"}, "values"),
@@ -72,3 +72,12 @@ async def test_a_lost_key_costs_only_the_secrets(home, tmp_path):
         assert "set the value again" in (await refusal(host.call(f"{ID}.settings"))).message
         await host.plugins.configure(ID, {"token": "new"})
         assert await host.call(f"{ID}.settings") == {"folder": "Other", "count": 2, "token": "new"}
+
+
+async def test_a_keyword_that_constrains_nothing_does_not_stop_an_install(home, tmp_path):
+    mode = {"enum": ["a", "b"], "enumLabels": ["A", "B"]}
+    async with Supervisor(home) as host:
+        await host.plugins.install(configurable(tmp_path, mode=mode), approve=True)
+        assert (await host.plugins.configure(ID, {"mode": "b"})).config["mode"] == "b"
+        error = await refusal(host.plugins.configure(ID, {"mode": "B"}))
+        assert '`mode` must be one of: "a", "b"' in error.message

@@ -57,7 +57,7 @@ async def test_values_cross_unchanged_and_the_hosts_mistakes_are_coded(tmp_path,
             assert (await failure(call(command, args))).code == code, command
 
         error = await failure(call("acme.bb.order", {"sku": "hunter2"}))
-        assert ("`$.sku` does not match" in error.message, "hunter2" in str(error)) == (True, False)
+        assert ("`$.sku` must match" in error.message, "hunter2" in str(error)) == (True, False)
         error = await failure(stage.run("b", "throw Object.assign(new Error('no'), {code: 'E1'})"))
         assert (error.code, error.details["guest_code"]) == ("plugin.runtime.fault", "E1")
 
