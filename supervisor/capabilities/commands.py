@@ -1,6 +1,6 @@
 """Running a plugin's command, for the host or for another plugin."""
 
-from collections.abc import Iterable
+import gc
 from contextlib import suppress
 from typing import Any
 
@@ -47,16 +47,13 @@ def decoded(what: str, payload: Raw) -> Any:
         value = msgspec.json.decode(payload)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HookError(invalid, f"the {what} cannot be read: {error}") from None
-    level: list[Iterable[Any]] = [(value,)]
-    for _ in range(_DEPTH + 1):
-        level = [
-            item.values() if isinstance(item, dict) else item
-            for members in level
-            for item in members
-            if isinstance(item, (dict, list))
-        ]
-        if not level:
-            return value
+    level = [value]
+    for _ in range(_DEPTH):
+        # The members of every list and dict, with no loop in Python to hold up the event loop.
+        if not (level := gc.get_referents(*level)):
+            break
+    if {dict, list}.isdisjoint(map(type, level)):
+        return value
     raise HookError(invalid, f"the {what} must not nest deeper than {_DEPTH} levels")
 
 

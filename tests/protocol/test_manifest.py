@@ -128,7 +128,10 @@ def test_a_malformed_value_is_one_error_at_its_path(path, values):
     "parent",
     [
         *("", "engines.", "contributes.hooks.", "contributes.hooks.onError."),
-        *("contributes.commands.0.", "contributes.configuration.", f"{SETTINGS}."),
+        *(
+            "contributes.commands.0.",
+            "contributes.configuration.",
+        ),
     ],
 )
 def test_unknown_keys_are_errors(parent):

@@ -30,11 +30,13 @@ VALUES = [
 ]
 
 
+def problems_of(document):
+    data = json.dumps(document).encode()
+    return manifest_problems(data, host_version=HOST_VERSION, builtin=False)
+
+
 def errors_of(document):
-    found = manifest_problems(
-        json.dumps(document).encode(), host_version=HOST_VERSION, builtin=False
-    )
-    return [problem for problem in found if problem.severity == "error"]
+    return [problem for problem in problems_of(document) if problem.severity == "error"]
 
 
 def published_verdicts(documents):
@@ -49,8 +51,7 @@ def generated_changes():
     for path, original in paths(FULL):
         yield from ({path: value} for value in VALUES)
         if isinstance(original, dict):
-            # Our schemas pass over a keyword that is not close to a known one.
-            yield {f"{path}.{'minimun' if 'chema' in path else 'surplus'}": {}}
+            yield {f"{path}.surplus": {}}
         elif isinstance(original, str):
             for _ in range(12):
                 at = chance.randrange(len(original) + 1)
@@ -88,7 +89,12 @@ def test_verdicts_agree_with_the_published_schema():
     assert min(theirs.count(True), theirs.count(False)) > 1000
     disagreements = []
     for changes, document, accepted in zip(corpus, documents, theirs, strict=True):
-        errors = errors_of(document)
+        # What is an ignored keyword to us is an error to the package.
+        errors = [
+            problem
+            for problem in problems_of(document)
+            if problem.severity == "error" or "known keyword" in problem.message
+        ]
         shared = [e for e in errors if e.code not in HOST_RULES and "inside" not in e.message]
         if shared if accepted else not errors:
             disagreements.append((changes, accepted))

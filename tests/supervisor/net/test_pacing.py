@@ -125,3 +125,10 @@ async def test_a_flood_of_log_lines_and_a_long_listing(tmp_path):
         )
         with bounded_turns():
             assert await plugin.run(body) == 16_000
+
+
+async def test_a_commands_result_made_of_many_small_parts(tmp_path):
+    async with scripted(tmp_path) as plugin:
+        await plugin.value("1")
+        with bounded_turns():
+            assert len(await plugin.value("Array(80_000).fill([])")) == 80_000

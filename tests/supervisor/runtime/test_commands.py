@@ -39,6 +39,8 @@ async def test_values_cross_unchanged_and_the_hosts_mistakes_are_coded(tmp_path,
             assert await call("acme.bb.echo", value) == value
         assert await call("acme.bb.order", {"sku": "Ω-1"}) == "Ω-1"
 
+        deepest = json.loads('[{"a":' * 32 + "1" + "}]" * 32)
+        assert await call("acme.bb.echo", deepest) == deepest
         deep = json.loads("[" * 65 + "]" * 65)
         for command, args, code in [
             ("acme.zz.echo", None, "host.unknown_plugin"),

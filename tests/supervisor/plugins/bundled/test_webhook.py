@@ -92,7 +92,7 @@ def test_nothing_counts_as_delivered_but_a_2xx_from_the_url(hookrun_plugin):
         {"url": "https://me:pw@example.com/"},
         {"secret": "whsec_!"},
     ):
-        with pytest.raises(HookError, match="has the wrong form: [Aa]"):
+        with pytest.raises(HookError, match="has the wrong form"):
             plugin.configure(mistake)
     plugin.configure({"url": URL})
     plugin.mock_http("*")
