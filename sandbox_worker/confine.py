@@ -3,6 +3,7 @@
 import os
 import resource
 import socket
+from contextlib import suppress
 
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.limits import MIB
@@ -23,6 +24,13 @@ def keep_only(descriptor: int) -> socket.socket:
         os.dup2(nothing, stream)
     os.closerange(_SOCKET + 1, os.sysconf("SC_OPEN_MAX"))
     return socket.socket(fileno=_SOCKET)
+
+
+def study_kernel() -> None:
+    """Learn once, in the fork server, what each worker would otherwise have to try."""
+    kernel.is_fatal(kernel.try_capset)
+    with suppress(OSError):
+        landlock.known_rights()
 
 
 def confine(heap_mb: int) -> Confinement:

@@ -29,7 +29,7 @@ from hookrun.protocol.forking import (
     Report,
 )
 from hookrun.sandbox_worker import kernel
-from hookrun.sandbox_worker.confine import confine, keep_only
+from hookrun.sandbox_worker.confine import confine, keep_only, study_kernel
 from hookrun.sandbox_worker.engine import Engine
 from hookrun.sandbox_worker.session import serve
 
@@ -66,6 +66,7 @@ class ForkServer:
         self._pid = os.getpid()
         self._supervisor = os.getppid()
         self._workers: dict[int, Any] = {}
+        study_kernel()
         self._confinement = _probe_confinement()
 
     def run(self) -> None:

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -94,9 +95,13 @@ _CAP_DAC_OVERRIDE = 1 << 1
 
 def main(text: str) -> None:
     order = msgspec.convert(json.loads(text), JailOrder)
+    # An ignored one survives exec, and would hide how a trial ended.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
         _confine(order)
-        os.execve(order.argv[0], order.argv, {})
+        # Landlock still keeps it from a folder that `libraries` does not list.
+        searched = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+        os.execve(order.argv[0], order.argv, searched)
     except OSError as error:
         _complain(str(error))
         os._exit(NOT_STARTED)
@@ -125,7 +130,9 @@ def _confine(order: JailOrder) -> None:
 
 
 def _limit_resources(output_bytes: int) -> None:
-    os.nice(10)
+    with suppress(OSError):
+        kernel.require_survivable(lower_priority := partial(os.nice, 10))
+        lower_priority()
     # If a file makes it eat the machine's memory, the kernel is to kill it and nothing else.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,4 +1,4 @@
-"""How the fork server is started: with our import paths and time zone, and nothing else of ours."""
+"""How the fork server and the jail start: with what Python needs, and nothing else of ours."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ import sys
 # Named and never imported, so that the engine stays out of the application.
 PROGRAM = "hookrun.sandbox_worker.fork_server"
 
-# -I leaves out the user's site folder, whose .pth files an editable install there depends on.
+# -s leaves out the user's site folder, whose .pth files an editable install there depends on.
 _BOOT = """\
 import importlib, site, sys
 program, argument, user_site, *paths = sys.argv[1:]
@@ -20,11 +20,22 @@ importlib.import_module(program).main(argument)
 
 
 def python_command(program: str, argument: str) -> list[str]:
-    """Calls `main(argument)` of the module named `program`, in an isolated interpreter."""
+    """Calls `main(argument)` of the module named `program`. Run it in `python_environment()`."""
     user_site = site.getusersitepackages() if site.ENABLE_USER_SITE else ""
     # An entry that names no file may be the key to an import hook, and must stay as it is.
     paths = [os.path.abspath(p) if os.path.exists(p or os.curdir) else p for p in sys.path]
-    return [sys.executable, "-I", "-c", _BOOT, program, argument, user_site, *paths]
+    return [sys.executable, "-s", "-P", "-c", _BOOT, program, argument, user_site, *paths]
+
+
+def python_environment() -> dict[str, str]:
+    """Where an interpreter that was moved, or built outside the system, finds its own parts."""
+    return {
+        # The child works in another folder. The loader expands entries such as `$ORIGIN` itself.
+        name: ":".join(p if p.startswith("$") else os.path.abspath(p) for p in value.split(":"))
+        for name in ("LD_LIBRARY_PATH", "PYTHONHOME")
+        if (value := os.environ.get(name))
+        and not (name == "PYTHONHOME" and sys.flags.ignore_environment)
+    }
 
 
 async def launch(control: socket.socket) -> asyncio.subprocess.Process:
@@ -33,7 +44,7 @@ async def launch(control: socket.socket) -> asyncio.subprocess.Process:
         stdin=control.fileno(),
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
-        env={},
+        env=python_environment(),
         cwd="/",
         start_new_session=True,  # Ctrl-C on the application's terminal is for the application.
     )

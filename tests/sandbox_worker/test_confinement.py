@@ -3,13 +3,14 @@
 import os
 import re
 import resource
+import socket
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 
 from hookrun.protocol.errors import HookError
-from hookrun.sandbox_worker import seccomp
+from hookrun.sandbox_worker import jail, landlock, seccomp
 from support.rogue import allow_rogues
 from support.workers import Inbox, open_factory, process_status, start, start_rogue
 
@@ -106,6 +107,28 @@ async def test_landlock_alone_guards_files(monkeypatch, tmp_path, file_attempts)
         assert [line[:14] for line in confinement.missing] == ["seccomp is off"]
 
 
+async def test_landlock_alone_guards_the_sockets_that_this_kernel_lets_it(monkeypatch, tmp_path):
+    allow_rogues(monkeypatch, tmp_path, WITHOUT_SECCOMP)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.create_server(str(tmp_path / "s"), family=socket.AF_UNIX) as named,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+    ):
+        udp.bind(("127.0.0.1", 0))
+        # By the version of Landlock that brought the right.
+        since = {4: tcp, 9: named, 10: udp}
+        attempts = {
+            str(version): f"os.close({stream}), socket.socket({server.family:d}, {server.type:d})"
+            f".connect({server.getsockname()!r})"
+            for stream, (version, server) in enumerate(since.items())
+        }
+        async with open_factory() as factory:
+            await require(factory, "landlock")
+            _, outcomes = await attempt(factory, attempts)
+    has = landlock._ask_version()
+    assert outcomes == {str(v): "PermissionError" if has >= v else "allowed" for v in since}
+
+
 async def test_a_missing_layer_is_fatal_when_required(monkeypatch, tmp_path):
     allow_rogues(monkeypatch, tmp_path, WITHOUT_LANDLOCK)
     async with open_factory(require_confinement=True) as factory:
@@ -136,6 +159,8 @@ fork_server._probe_confinement = probe_then_break
 async def test_a_worker_inherits_nothing_and_has_limits(monkeypatch, tmp_path):
     allow_rogues(monkeypatch, tmp_path)
     monkeypatch.setenv("API_TOKEN", "hunter2")
+    for name in "LD_LIBRARY_PATH", "PYTHONHOME":
+        monkeypatch.delenv(name, raising=False)
     with open(tmp_path / "held", "w") as held:
         os.set_inheritable(held.fileno(), True)
         async with open_factory() as factory:
@@ -178,8 +203,10 @@ def test_system_call_numbers_match_the_kernel_headers(machine, header):
     if path is None:
         pytest.skip("the kernel's headers are not installed")
     defined = dict(re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", path.read_text()))
+    defined.setdefault("newfstatat", defined.get("fstatat"))
     column, _ = seccomp.MACHINES[machine]
-    listed = seccomp.ALLOWED | seccomp.ALLOWED_WITHOUT_EXEC
+    guarded = {name: call.numbers for name, call in jail.GUARDED.items()}
+    listed = seccomp.ALLOWED | seccomp.ALLOWED_WITHOUT_EXEC | jail.ALLOWED | guarded
     assert {name: numbers[column] for name, numbers in listed.items()} == {
         name: int(defined[name]) if name in defined else None for name in listed
     }

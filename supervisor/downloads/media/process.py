@@ -15,7 +15,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.media import NOT_STARTED, JailOrder
 from hookrun.supervisor.clock import Clock, cpu_time
-from hookrun.supervisor.workers.launch import python_command
+from hookrun.supervisor.workers.launch import python_command, python_environment
 
 JAIL: Final = "hookrun.sandbox_worker.jail"
 
@@ -127,7 +127,7 @@ async def _start(order: JailOrder) -> asyncio.subprocess.Process:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             pass_fds=order.inputs if order.output is None else [*order.inputs, order.output],
-            env={},
+            env=python_environment(),
             cwd="/",
             start_new_session=True,
         )
