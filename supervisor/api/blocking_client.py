@@ -43,16 +43,16 @@ class BlockingSocket:
                 yield wire.value_of(declared, reply)
 
     def _replies(self, declared: Declared, arguments: Arguments) -> Generator[Any, None, None]:
-        request, frames, greeted = wire.request(declared, arguments), wire.decoder(), False
+        request, frames, greeting = wire.request(declared, arguments), wire.decoder(), b""
         with socket.socket(socket.AF_UNIX) as owner, suppress(OSError):
             owner.settimeout(wire.GREETING_SECONDS)
             with wire.socket_address(self._home) as address:
                 owner.connect(address)
-            greeted = owner.recv(len(wire.GREETING)) == wire.GREETING
-            if greeted:
+            greeting = owner.recv(len(wire.GREETING))
+            if greeting == wire.GREETING:
                 owner.settimeout(None)
                 owner.sendall(request)
                 while data := owner.recv(wire.READ_BYTES):
                     frames.feed(data)
                     yield from frames
-        raise wire.owner_lost(self._home) if greeted else wire.no_owner(self._home)
+        raise wire.unanswered(self._home, greeting)

@@ -44,13 +44,13 @@ class _Socket:
 
     async def _replies(self, declared: Declared, arguments: Arguments) -> AsyncGenerator[Any, None]:
         request, frames = wire.request(declared, arguments), wire.decoder()
-        writer, greeted = None, False
+        writer, greeting = None, b""
         try:
             async with asyncio.timeout(wire.GREETING_SECONDS):
                 with wire.socket_address(self._home) as address:
                     reader, writer = await asyncio.open_unix_connection(address)
-                greeted = await reader.readexactly(len(wire.GREETING)) == wire.GREETING
-            if greeted:
+                greeting = await reader.readexactly(len(wire.GREETING))
+            if greeting == wire.GREETING:
                 writer.write(request)
                 while data := await reader.read(wire.READ_BYTES):
                     frames.feed(data)
@@ -61,4 +61,4 @@ class _Socket:
         finally:
             if writer:
                 writer.close()
-        raise wire.owner_lost(self._home) if greeted else wire.no_owner(self._home)
+        raise wire.unanswered(self._home, greeting)

@@ -58,6 +58,10 @@ class Coordinator:
 
         _logger.debug("open the database")
         store = await _to_the_end(self._open(effects, settings.lock_timeout))
+        server = ControlServer(self._home)
+        if self._listen:
+            await server.bind()
+            self._stop_with(server.unbind)
         host = self._host = Host(self._home, settings, overrides, store, effects, self._adapters)
         self._stop_with(lambda: _close_plumbing(host))
         farewell = settings.timeouts.abort_grace + settings.timeouts.deactivation
@@ -89,8 +93,7 @@ class Coordinator:
         if self._purpose in (Purpose.SERVE, Purpose.TASKS):
             host.ingest.start()
         if self._listen and not self.dispatcher.gate_shut:
-            server = ControlServer(self._home, self.dispatcher)
-            await server.start()
+            server.start(self.dispatcher)
             self._stop_with(lambda: self._stop_listening(host, server))
 
     async def _open(self, effects: Effects, lock_timeout: float) -> Store:
@@ -104,11 +107,17 @@ class Coordinator:
         if self._purpose is Purpose.SERVE:
             await asyncio.gather(server.close(self._budget()), host.ingest.close(self._budget()))
             return
-        # Nobody asked a passing owner to stop, so it sees other commands' requests through.
-        await host.ingest.finish()
-        await server.close(None)
-        if server.ended_tasks or host.ingest.ended_tasks:
-            await host.deliveries.scheduler.drain(None)
+        # Nobody asked a passing owner to stop, so it serves other commands until it is idle.
+        try:
+            seen = None
+            while seen != server.accepted:
+                seen = server.accepted
+                await host.ingest.finish()
+                await server.finish_calls()
+                if server.ended_tasks or host.ingest.ended_tasks:
+                    await host.deliveries.scheduler.drain(None)
+        finally:
+            await server.close(None)
         self._start_budget()
 
     async def _finish_work(self, host: Host) -> None:

@@ -30,16 +30,22 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ControlServer:
-    _server: asyncio.Server
+    """Answers from `bind` to `unbind`. It serves from `start` to `close`, and else says to wait."""
 
-    def __init__(self, home: Home, dispatcher: Dispatcher) -> None:
+    _server: asyncio.Server
+    _dispatcher: Dispatcher
+
+    def __init__(self, home: Home) -> None:
+        self.accepted = 0
         self.ended_tasks = False
         self._home = home
-        self._dispatcher = dispatcher
+        self._serving = False
         self._clients: set[asyncio.Task[None]] = set()
+        # For each client, done once it has its answer or turns out to want a stream.
+        self._calls: set[asyncio.Future[None]] = set()
         self._streams: set[asyncio.Task[None]] = set()
 
-    async def start(self) -> None:
+    async def bind(self) -> None:
         path, listener = self._home.control_socket, socket.socket(socket.AF_UNIX)
         try:
             # We hold the home's lock, so a socket that is there belongs to a dead owner.
@@ -53,9 +59,20 @@ class ControlServer:
             raise HookError(HostCode.HOME_UNUSABLE, problem) from error
         self._server = await asyncio.start_server(self._accept, sock=listener, backlog=1024)
 
-    async def close(self, budget: float | None) -> None:
-        self._home.control_socket.unlink(missing_ok=True)
+    async def unbind(self) -> None:
         self._server.close()
+        self._home.control_socket.unlink(missing_ok=True)
+
+    def start(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._serving = dispatcher, True
+
+    async def finish_calls(self) -> None:
+        """Wait for those accepted so far, except streams, which may never end."""
+        if self._calls:
+            await asyncio.wait(self._calls)
+
+    async def close(self, budget: float | None) -> None:
+        self._serving = False
         for stream in self._streams:
             stream.cancel()
         if self._clients:
@@ -66,24 +83,30 @@ class ControlServer:
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = writer.get_extra_info("socket")
         credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if not self._server.is_serving() or _CREDENTIALS.unpack(credentials)[1] not in (
-            0,
-            os.geteuid(),
-        ):
+        trusted = _CREDENTIALS.unpack(credentials)[1] in (0, os.geteuid())
+        if not (trusted and self._serving):
+            writer.write(wire.WAIT if trusted else b"")
             writer.close()
             return
-        client = asyncio.create_task(self._serve(reader, writer))
+        self.accepted += 1
+        call = asyncio.get_running_loop().create_future()
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+        client = asyncio.create_task(self._serve(reader, writer, call))
         self._clients.add(client)
         client.add_done_callback(self._clients.discard)
-        client.add_done_callback(lambda _: writer.close())
+        client.add_done_callback(lambda _: (call.cancel(), writer.close()))
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, call: asyncio.Future[None]
+    ) -> None:
         writer.write(wire.GREETING)
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):
                 declared, arguments = await _read_request(reader)
             self.ended_tasks |= declared.name in _ENDS_A_TASK
             if isinstance(declared, Stream):
+                call.cancel()
                 result = await self._stream(declared, arguments, reader, writer)
             else:
                 # Nothing watches the connection meanwhile: the request outlives its client.
@@ -115,7 +138,7 @@ class ControlServer:
 
         sending, hung_up = asyncio.create_task(send()), asyncio.create_task(reader.read(1))
         self._streams.add(sending)
-        if not self._server.is_serving():
+        if not self._serving:
             sending.cancel()
         await asyncio.wait([sending, hung_up], return_when=asyncio.FIRST_COMPLETED)
         self._streams.discard(sending)

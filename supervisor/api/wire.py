@@ -20,6 +20,8 @@ from hookrun.supervisor.api.operations.declare import Arguments, Declared
 from hookrun.supervisor.home import Home
 
 GREETING = b"hookrun/1\n"
+# In its place, and as long: the owner is starting or stopping, and accepts nothing.
+WAIT = b"hookrun/-\n"
 GREETING_SECONDS = 10
 READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
@@ -63,11 +65,13 @@ def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
     return msgspec.convert(value, declared.signature.result)
 
 
-def no_owner(home: Home) -> HookError:
+def unanswered(home: Home, greeting: bytes) -> HookError:
+    """Why a connection ended with no result, going by what the owner first said."""
+    if greeting == GREETING:
+        lost = f"the owner of {home.root} went away before it answered"
+        return HookError(HostCode.CONNECTION_LOST, f"{lost}; check the outcome, or repeat")
+    if greeting == WAIT:
+        advice = f"the owner of {home.root} is starting or stopping; try again"
+        return HookError(HostCode.NOT_RUNNING, advice, details={"owned": True})
     advice = f"no supervisor answers on {home.root}; run `hookctl serve`, or pass listen=True"
     return HookError(HostCode.NOT_RUNNING, advice)
-
-
-def owner_lost(home: Home) -> HookError:
-    advice = f"the owner of {home.root} went away before it answered; check the outcome, or repeat"
-    return HookError(HostCode.CONNECTION_LOST, advice)

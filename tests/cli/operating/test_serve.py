@@ -11,14 +11,16 @@ import socket
 import stat
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.inbox import is_watched
-from hookrun.supervisor import HookError, Supervisor
+from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor, connect_or_own
 from support.http import Answer
 from support.operating import BIN, eventually
 from support.packages import sql
@@ -164,6 +166,7 @@ def test_twenty_reports_during_a_blocked_finalize_are_each_processed_once(instal
 def passing_owner(installed, held):
     """A command that delivers nothing itself, and owns the home until `held` is set."""
     op = installed
+    op.configure("[timeouts]\ncommand = 100\npost_hook = 100")
     wait = f"async () => void await http.get({op.site.url('/hold')!r})"
     source = f"commands.register('acme.slow.run', {wait})"
     plugin = write_plugin(op.folder, "acme.slow", source, commands=["run"], permissions=["http"])
@@ -185,6 +188,77 @@ def test_a_passing_owner_delivers_for_a_task_that_was_cancelled_through_it(op, h
     held.set()
     assert passing_owner.wait(60) == 0
     assert [post["error"]["code"] for post in op.posts()] == ["host.task_cancelled"]
+
+
+def test_twenty_commands_are_served_while_a_passing_owner_delivers_for_another(
+    op, held, passing_owner
+):
+    """Each would give up on the lock at once, so all must go through the owner's socket."""
+    op.configure("lock_timeout = 0")
+    posting, may_answer = threading.Event(), threading.Event()
+    op.site.routes["/hook"] = lambda _: posting.set() or (may_answer.wait(100) and Answer())
+
+    def finalize(number):
+        op.run("hookctl", "finalize", op.write(f"{number}.bin"), "--save-dir", op.downloads)
+
+    try:
+        finalize("first")
+        held.set()
+        # The owner delivers only once its own command has ended.
+        assert posting.wait(60)
+        with ThreadPoolExecutor(20) as pool:
+            list(pool.map(finalize, range(20)))
+        assert op.client.status().owner_pid == passing_owner.pid
+    finally:
+        may_answer.set()
+    assert passing_owner.wait(60) == 0
+    assert_each_once(op, 21)
+
+
+def test_twenty_commands_at_once_find_an_owner_among_themselves(installed):
+    op = installed
+    commands = [["finalize", op.write(f"{n}.bin"), "--save-dir", op.downloads] for n in range(20)]
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda command: op.run("hookctl", *command), commands))
+    assert len(op.posts()) == 20
+    assert_each_once(op, 20)
+
+
+def test_a_command_waits_for_an_owner_that_is_stopping(installed, held, monkeypatch):
+    op = installed
+    op.configure("lock_timeout = 0\n[timeouts]\nshutdown = 100\nbefore_finalize = 100")
+    with op.serving() as server, ThreadPoolExecutor() as pool:
+        pool.submit(op.client.finalize, "t", op.write("held"), save_dir=op.downloads)
+        op.site.arrivals.get(timeout=30)
+        server.terminate()
+        eventually(lambda: not is_watched(op.home / "inbox"), 20)
+        with pytest.raises(HookError, match="starting or stopping"):
+            op.client.tasks.list()
+
+        def let_it_end(_):
+            held.set()
+            server.wait(30)
+
+        # Its first pause shows that it has chosen to wait.
+        with monkeypatch.context() as patch, connect_or_own(op.home) as host:
+            pause = SimpleNamespace(sleep=let_it_end, monotonic=time.monotonic)
+            patch.setattr("hookrun.supervisor.api.connect_or_own.time", pause)
+            host.finalize("u", op.write("a.bin"), save_dir=op.downloads)
+    assert host.owned
+    assert_each_once(op, 2)
+
+
+def test_an_owner_that_does_not_listen_is_waited_for_only_so_long(op):
+    op.configure("lock_timeout = 0.1")
+    with BlockingSupervisor(op.home):
+        assert "host.home_locked" in op.run("hookctl", "reload", status=1).stderr
+        assert op.json("status")["owner_pid"] == os.getpid()
+
+
+def test_a_guard_is_never_dropped_on_the_way_to_another_owner(op, host):
+    with connect_or_own(op.home) as client, pytest.raises(HookError, match="quiesce"):
+        client.finalize("t", op.write("a.bin"), save_dir=op.downloads, quiesce=lambda: None)
+    assert (client.owned, op.files()) == (False, ["a.bin"])
 
 
 def test_reload_applies_what_can_change_and_a_bad_file_changes_nothing(installed, held):

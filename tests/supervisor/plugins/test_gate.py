@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from hookrun.supervisor import Supervisor
+from hookrun.supervisor import Supervisor, connect
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
@@ -71,7 +71,7 @@ async def test_an_unavailable_archive_stays_queued_and_shuts_the_gate(crash, hom
         assert [each.state for each in (await host.status()).unfinished_installs] == ["queued"]
         # With no plugin loaded, a task that ended would lose its deliveries.
         assert (await refusal(host.fail("t", save_dir=tmp_path))).code == SHUT
-        assert not (home / "control.sock").exists()
+        assert (await refusal(connect(home).status())).code == "host.not_running"
         assert not (await host.plugins.recover()).safe_to_admit
         away.rename(archive)
         assert (await host.plugins.recover()).safe_to_admit
