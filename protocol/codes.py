@@ -228,11 +228,13 @@ class IngestCode(Code):
     NEEDS_SAVE_DIR = "host.ingest.needs_save_dir", CALLER
     NO_OWN_FOLDER = "host.ingest.no_own_folder", CALLER
     MISSING = "host.ingest.path_missing", CALLER
+    SAVE_DIR_MISSING = "host.ingest.save_dir_missing", HOST
     NOT_A_DOWNLOAD = "host.ingest.not_a_download", CALLER
     DUPLICATE = "host.ingest.duplicate", CALLER
     UNKNOWN_REPORT = "host.ingest.unknown_report", CALLER
     INBOX_UNUSABLE = "host.ingest.inbox_unusable", HOST, LASTING
     REPORTS_FAILED = "host.ingest.reports_failed", CALLER
+    REPORTS_WAITING = "host.ingest.reports_waiting", HOST
 
 
 class ManifestCode(Code):

@@ -2,8 +2,9 @@
 
 import os
 from typing import Annotated, Any, Final, Literal
+from urllib.parse import unquote, urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from hookrun.protocol.dto import CreatedBy, ErrorDescriptor, TaskKind, TaskSnapshot, TaskType
 from hookrun.protocol.limits import ID_BYTES
@@ -34,10 +35,19 @@ class Notice(Record, frozen=True, kw_only=True):
     plugin_id: str | None = None
 
 
+class Transfer(Record, frozen=True, kw_only=True):
+    downloaded_bytes: int
+    uploaded_bytes: int = 0
+    # What the whole download would have been.
+    total_bytes: int | None = None
+
+
 class TaskError(Record, frozen=True, kw_only=True):
     code: str
     message: str
     plugin_id: str | None = None
+    # How far the transfer had got, if its caller said. Otherwise the task's size is what arrived.
+    transfer: Transfer | UnsetType = UNSET
 
     def descriptor(self) -> ErrorDescriptor:
         """What guests are told, which includes nothing of another plugin."""
@@ -85,7 +95,14 @@ class Task(Request, frozen=True, kw_only=True):
         path = self.file_path or ""
         completed_name = os.path.basename(path) if self.status == "completed" else ""
         name = well_formed(completed_name or self.filename or os.path.basename(path))
-        downloaded = self.status in ("finalizing", "completed")
+        if self.status == "error" and not name and not self.source_url.startswith("urn:"):
+            # Or nobody could tell which download has failed.
+            name = unquote(os.path.basename(urlsplit(self.source_url).path))[:255]
+        transfer = (self.error and self.error.transfer) or Transfer(
+            downloaded_bytes=self.total_bytes
+        )
+        done, total = transfer.downloaded_bytes, transfer.total_bytes
+        progress = min(100, 100 * done / total) if total else 0
         return TaskSnapshot(
             id=self.id,
             name=name,
@@ -95,11 +112,11 @@ class Task(Request, frozen=True, kw_only=True):
             file_path=well_formed(path),
             save_dir=well_formed(self.save_dir),
             filename=name,
-            progress=100 if downloaded else 0,
-            total_bytes=self.total_bytes,
-            downloaded_bytes=self.total_bytes,
-            uploaded_bytes=0,
-            size_when_done=self.total_bytes,
+            progress=100 if self.status in ("finalizing", "completed") else progress,
+            total_bytes=total or done,
+            downloaded_bytes=done,
+            uploaded_bytes=transfer.uploaded_bytes,
+            size_when_done=total or done,
             file_count=self.file_count,
             created_at=self.created_at,
             updated_at=self.updated_at,
@@ -121,3 +138,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     info_hash: str | None = None
     files: list[str] | None = None
     metadata: Metadata | None = None
+    # These three are for `fail`.
+    downloaded_bytes: int | None = None
+    uploaded_bytes: int | None = None
+    total_bytes: int | None = None

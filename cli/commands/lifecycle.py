@@ -76,6 +76,9 @@ def create(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
 @click.option("--code", help="What kind of failure it was.  [default: TASK_ERROR]")
 @click.option("--message", help="What went wrong. Plugins can read it.")
 @click.option("--path", help="What was downloaded so far. It is left alone.")
+@click.option("--downloaded-bytes", type=int, metavar="N", help="[default: the size at --path]")
+@click.option("--uploaded-bytes", type=int, metavar="N", help="What a torrent has given to others.")
+@click.option("--total-bytes", type=int, metavar="N", help="The size that it would have had.")
 @adoption_options
 @json_option
 def fail(named: str | None, task_id: str | None, as_json: bool, **facts: Any) -> None:

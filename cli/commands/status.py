@@ -12,13 +12,26 @@ _WORKERS_SHOWN = 10
 
 
 @click.command()
+@click.option("--check", is_flag=True, help="Exit with 1 while anything needs you.")
 @json_option
-def status(as_json: bool) -> None:
+def status(check: bool, as_json: bool) -> None:
     """Show the home's owner, confinement, tasks, deliveries and workers, and what needs you."""
     found = connect_or_own(current_home()).status()
     if as_json:
         print_json(found)
-        return
+    else:
+        _print(found)
+    if check and _needs_operator(found):
+        click.get_current_context().exit(1)
+
+
+def _needs_operator(found: HomeStatus) -> bool:
+    # A layer that the kernel lacks cannot be mended, and would keep the check failing for good.
+    lasting = found.confinement.missing if found.confinement else ()
+    return any(warning.message not in lasting for warning in found.warnings)
+
+
+def _print(found: HomeStatus) -> None:
     print_fields(_summary(found))
     busiest = sorted(found.workers, key=lambda worker: (-worker.queued, not worker.running))
     if busiest:

@@ -39,6 +39,7 @@ def transmission_fields() -> dict[str, str]:
         "save_path": os.environ.get("TR_TORRENT_DIR", ""),
         "name": os.environ.get("TR_TORRENT_NAME", ""),
         "hash": os.environ.get("TR_TORRENT_HASH", ""),
+        "version": os.environ.get("TR_APP_VERSION", ""),
         "category": os.environ.get("TR_TORRENT_LABELS", "").partition(",")[0],
     }
 

@@ -18,9 +18,10 @@ _one_or_all = click.argument("report_id", metavar="[ID]", type=int, required=Fal
 @click.option("--after", metavar="ID", type=int, help="Start behind this report.")
 @json_option
 def list_reports(state: ReportState | None, limit: int, after: int | None, as_json: bool) -> None:
-    """List the reports that an owner has imported, oldest first."""
+    """List the reports that an owner has imported, oldest first, and count the others."""
     with reading() as host:
         found = one_page(host.inbox.list, state=state, limit=limit, after=after)
+        unimported = host.inbox.unimported() if state in (None, "waiting") else 0
     print_records(
         found,
         {
@@ -33,8 +34,10 @@ def list_reports(state: ReportState | None, limit: int, after: int | None, as_js
             "Reason": lambda report: report.reason and report.reason.message,
         },
         as_json=as_json,
-        empty="No reports.",
+        empty="No imported reports." if unimported else "No reports.",
     )
+    if unimported:
+        say(f"Not yet imported: {unimported}. `hookctl serve` or `hookctl ingest drain` does that.")
 
 
 @click.command()

@@ -48,6 +48,8 @@ def setup(downloader: Downloader, container: bool) -> None:
     say(_WHERE[downloader])
     for line in lines:
         print_line(line)
+    if downloader == "qbittorrent":
+        say("This needs qBittorrent 4.5 or later. Before that, a torrent's name can add arguments.")
     if not container and downloader in ("aria2", "transmission"):
         say(f"Start it as this user, with HOOKCTL_HOME={shlex.quote(str(home))}.")
 

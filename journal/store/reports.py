@@ -52,35 +52,55 @@ class ImportReports(Struct, frozen=True):
         )
 
 
-class ClaimReport(Struct, frozen=True):
+class _Claimed(NamedTuple):
+    id: int
+    task_id: str | None
+    event: Event
+    key: str | None
+    path: bytes | None
+    # None once its download has been moved away.
+    stamp: str | None
+    body: bytes
+
+
+class ClaimReport(Struct, frozen=True, kw_only=True):
     """Give a report a task id and return it, or return None for a repeat of an earlier report.
 
-    A repeat has the same path or key and the same stamp, names a path that has since been taken
-    away, or says that the seeding is over. Without a key the task is named after the report.
+    Without a key the task is named after the report.
     """
 
     id: int
     downloader: str
     event: Event
+    # The downloader's id, which other downloads may have too.
     key: str | None
+    info_hash: str | None
+    url: str | None
     path: str | None
+    # Files, bytes and the newest time, joined by colons. None if nothing is at the path.
     stamp: str | None
 
     def apply(self, db: Database) -> str | None:
         key = self.key and f"{self.downloader}-{self.key}"
-        path = self.path and os.fsencode(self.path)
-        earlier = db.execute(
-            """SELECT id, task_id FROM reports WHERE id != :id
-               AND (path = :path AND (:stamp IS NULL OR stamp = :stamp)
-                    OR key = :key AND (stamp = :stamp OR event = 'seeding' AND :event = 'complete'))
-               ORDER BY id DESC LIMIT 1""",
-            {"id": self.id, "event": self.event, "key": key, "path": path, "stamp": self.stamp},
-        ).fetchone()
-        if earlier:
-            reason = Notice(code=IngestCode.DUPLICATE, message=f"It repeats report {earlier[0]}.")
-            SettleReport(self.id, "duplicate", reason).apply(db)
-            db.execute("UPDATE reports SET task_id = ? WHERE id = ?", [earlier[1], self.id])
-            return None
+        path = None if self.path is None else os.fsencode(self.path)
+        # Only the latest of each: whatever came between makes this a new download.
+        rows = db.execute(
+            """SELECT id, task_id, event, key, path, stamp, body FROM reports WHERE id IN (
+                   (SELECT max(id) FROM reports WHERE id != :id AND key = :key),
+                   (SELECT max(id) FROM reports WHERE id != :id AND path = :path
+                    AND event != 'error'))
+               ORDER BY id DESC""",
+            {"id": self.id, "key": key, "path": path},
+        ).fetchall()
+        for earlier in map(_Claimed._make, rows):
+            if self._repeats(earlier, key, path):
+                message = f"It repeats report {earlier.id}."
+                reason = Notice(code=IngestCode.DUPLICATE, message=message)
+                SettleReport(self.id, "duplicate", reason).apply(db)
+                db.execute(
+                    "UPDATE reports SET task_id = ? WHERE id = ?", [earlier.task_id, self.id]
+                )
+                return None
         if self.stamp is None:
             advice = f"{self.path} does not exist. If the downloader runs in a container, set"
             raise HookError(IngestCode.MISSING, f"{advice} ingest.{self.downloader}.path_map.")
@@ -93,6 +113,32 @@ class ClaimReport(Struct, frozen=True):
         )
         return task_id
 
+    def _repeats(self, earlier: _Claimed, key: str | None, path: bytes | None) -> bool:
+        said = inbox.decode(earlier.body)
+        same_key, same_path = key is not None and key == earlier.key, path == earlier.path
+        if self.url and said.get("url", self.url) != self.url:
+            return False
+        if "error" in (self.event, earlier.event):
+            # The next try at a path may succeed, or fail under another id.
+            return self.event == earlier.event and same_key and same_path
+        if same_path and (self.stamp == earlier.stamp or (same_key and self.stamp is None)):
+            return True
+        if (earlier.event, self.event) == ("seeding", "complete"):
+            # By now aria2 may have removed files, or the sign by which the folder was found.
+            nested = path and earlier.path and _is_nested(path, earlier.path)
+            return bool(same_key and nested) and _newest(self.stamp) <= _newest(earlier.stamp)
+        # A torrent that its downloader has moved.
+        same_hash = self.info_hash == said.get("hash", "").lower()
+        return same_hash and self.stamp is not None and self.stamp == earlier.stamp
+
+
+def _is_nested(one: bytes, other: bytes) -> bool:
+    return os.path.commonpath([one, other]) in (one, other)
+
+
+def _newest(stamp: str | None) -> int:
+    return int(stamp.rpartition(":")[2]) if stamp else 0
+
 
 class SettleReport(Struct, frozen=True):
     id: int
@@ -101,13 +147,14 @@ class SettleReport(Struct, frozen=True):
     due_at: int | None = None
     # Whatever appears at its path from now on is a new download, however much it looks alike.
     moved: bool = False
+    attempted: bool = True
 
     def apply(self, db: Database) -> None:
         reason = self.reason and msgspec.json.encode(self.reason).decode()
         db.execute(
             """UPDATE reports SET state = ?, reason = ?, due_at = ?,
-               attempts = attempts + 1, stamp = iif(?, NULL, stamp) WHERE id = ?""",
-            [self.state, reason, self.due_at, self.moved, self.id],
+               attempts = attempts + ?, stamp = iif(?, NULL, stamp) WHERE id = ?""",
+            [self.state, reason, self.due_at, self.attempted, self.moved, self.id],
         )
         if self.state != "done":
             # A report that left no task behind must not make its repeats look like duplicates.
@@ -168,6 +215,14 @@ def next_due(db: Database, now_ms: int) -> int | None:
 
 def count_reports(db: Database, state: ReportState) -> int:
     count: int = db.execute("SELECT count(*) FROM reports WHERE state = ?", [state]).fetchone()[0]
+    return count
+
+
+def count_delayed_reports(db: Database) -> int:
+    """Those that wait because something went wrong."""
+    count: int = db.execute(
+        "SELECT count(*) FROM reports WHERE state = 'waiting' AND due_at > 0"
+    ).fetchone()[0]
     return count
 
 

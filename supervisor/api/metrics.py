@@ -11,7 +11,7 @@ from hookrun.journal.store.invocations import invocation_figures
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.tasks import count_tasks
 from hookrun.protocol.tasks import Status
-from hookrun.supervisor.api.status import count_inbox, list_workers
+from hookrun.supervisor.api.status import inbox_backlog, list_workers
 from hookrun.supervisor.api.view import View
 
 # Records of calls are pruned, so their figures are gauges over this many seconds, not counters.
@@ -60,7 +60,7 @@ class _Figures:
         tasks = count_tasks(view.db)
         by_status = [({"status": status}, tasks.get(status, 0)) for status in get_args(Status)]
         yield _metric("tasks", "Stored tasks.", by_status)
-        inbox = count_inbox(view.db, view.home)
+        inbox = inbox_backlog(view).counts
         reports = [({"state": "waiting"}, inbox.waiting), ({"state": "failed"}, inbox.failed)]
         yield _metric("reports", "Downloaders' reports that are not settled.", reports)
 

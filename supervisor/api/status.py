@@ -5,21 +5,18 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from hookrun.journal.inbox import waiting
 from hookrun.journal.store.delivery_reports import summarize
 from hookrun.journal.store.finalize import finalize_figures
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
-from hookrun.journal.store.reports import count_reports
 from hookrun.journal.store.tasks import count_tasks
-from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import FinalizeCode, IngestCode, RuntimeCode
+from hookrun.protocol.codes import FinalizeCode, RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.inbox import InboxCounts
 from hookrun.protocol.status import HomeStatus, WorkerStatus
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.view import View
+from hookrun.supervisor.downloads.ingest.counting import Backlog
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import load_settings
 from hookrun.supervisor.workers.factory import WorkerFactory
@@ -31,11 +28,8 @@ if TYPE_CHECKING:
 def gather_status(view: View) -> HomeStatus:
     deliveries = summarize(view.db)
     warnings = list(deliveries.warnings)
-    inbox = count_inbox(view.db, view.home)
-    if inbox.failed:
-        advice = "`hookctl ingest list --state failed` says why; then retry or dismiss them."
-        message = f"Reports from downloaders that failed: {inbox.failed}. {advice}"
-        warnings.append(Notice(code=IngestCode.REPORTS_FAILED.value, message=message))
+    backlog = inbox_backlog(view)
+    warnings += backlog.warnings()
     journal = finalize_figures(view.db)
     if journal["quarantined"]:
         advice = "`hookctl journal` says where the bytes are, and what to do."
@@ -50,7 +44,7 @@ def gather_status(view: View) -> HomeStatus:
         workers=view.ask(list_workers) or [],
         tasks={str(status): count for status, count in count_tasks(view.db).items()},
         journal=journal,
-        inbox=inbox,
+        inbox=backlog.counts,
         deliveries=deliveries,
         unfinished_installs=unfinished_installations(view.db),
         warnings=warnings,
@@ -65,11 +59,12 @@ def check_confinement(view: View) -> tuple[Confinement | None, list[Notice]]:
     return found, [Notice(code=RuntimeCode.UNCONFINED.value, message=gap) for gap in found.missing]
 
 
-def count_inbox(db: Database, home: Home) -> InboxCounts:
-    return InboxCounts(
-        waiting=count_reports(db, "waiting") + len(waiting(home.inbox)),
-        failed=count_reports(db, "failed"),
-    )
+def inbox_backlog(view: View) -> Backlog:
+    try:
+        tables = view.settings.ingest
+    except HookError:
+        tables = {}  # `status` warns of that.
+    return Backlog(view.db, view.home, tables)
 
 
 async def list_workers(host: Host) -> list[WorkerStatus]:

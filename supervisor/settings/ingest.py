@@ -24,6 +24,9 @@ class IngestSettings(Table, frozen=True, kw_only=True):
     # How long a path must stay unchanged, and may stay absent. The default is the downloader's.
     settle: _Wait | None = None
     patience: _Wait | None = None
+    # aria2's JSON-RPC, which is asked about a download that failed.
+    rpc_url: str | None = None
+    rpc_secret: str | None = None
 
     def __post_init__(self) -> None:
         paths = [("save_dir", self.save_dir), ("inbox", self.inbox)]
@@ -31,6 +34,8 @@ class IngestSettings(Table, frozen=True, kw_only=True):
         for key, path in paths:
             if path is not None and (not path.startswith("/") or "\0" in path):
                 raise ValueError(f"`{key}` holds {path!r}, which is not an absolute path")
+        if self.rpc_url is not None and not self.rpc_url.startswith(("http://", "https://")):
+            raise ValueError("`rpc_url` must read like http://127.0.0.1:6800/jsonrpc")
         if self.inbox and not self.folders:
             raise ValueError("`inbox` needs `save_dir` or `path_map`, to confine its reports")
 

@@ -29,13 +29,21 @@ class Inbox(Namespace[Mode]):
 
         return place_adapter(name, self._view.settings.ingest)
 
+    @report
+    def unimported(self) -> int:
+        """How many reports are still files in an inbox, and so are not in `list`."""
+        from hookrun.supervisor.api.status import inbox_backlog
+
+        return inbox_backlog(self._view).unimported
+
     @operation
     async def drain(self) -> InboxCounts:
         """Import what is in the inboxes, and return once no report is due or being worked on."""
-        from hookrun.supervisor.api.status import count_inbox
+        from hookrun.supervisor.downloads.ingest.counting import Backlog
 
-        await self._host.ingest.drain()
-        return count_inbox(self._host.store.db, self._host.home)
+        host = self._host
+        await host.ingest.drain()
+        return Backlog(host.store.db, host.home, host.settings.ingest).counts
 
     @operation
     async def retry(self, report_id: ReportId | None = None) -> builtins.list[int]:

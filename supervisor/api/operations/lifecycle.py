@@ -13,6 +13,7 @@ from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation
 from hookrun.supervisor.api.operations.signature import PathArg
 
 Headers = dict[str, str] | list[tuple[str, str]]
+Bytes = Annotated[int, Meta(ge=0, le=limits.SAFE_INTEGER)]
 Connections = Annotated[int, Meta(ge=1, le=limits.REQUEST_CONNECTIONS)]
 
 
@@ -114,10 +115,14 @@ class Lifecycle(Namespace[Mode]):
         info_hash: str | None = None,
         source_url: str | None = None,
         metadata: Metadata | None = None,
+        downloaded_bytes: Bytes | None = None,
+        uploaded_bytes: Bytes | None = None,
+        total_bytes: Bytes | None = None,
     ) -> Task:
         """End the task in error and queue `onError`. A task that has failed is returned as it is.
 
         `path` names what was downloaded so far, and is left alone. `save_dir` adopts an unknown id.
+        `downloaded_bytes` is by default the size at `path`, and `total_bytes` the same.
         """
         facts = Facts(
             save_dir=None if save_dir is None else str(save_dir),
@@ -127,6 +132,9 @@ class Lifecycle(Namespace[Mode]):
             info_hash=info_hash,
             source_url=source_url,
             metadata=metadata,
+            downloaded_bytes=downloaded_bytes,
+            uploaded_bytes=uploaded_bytes,
+            total_bytes=total_bytes,
         )
         partial = None if path is None else str(path)
         return await self._host.tasks.fail(task_id, code, message, partial, facts)

@@ -15,7 +15,7 @@ report() {
     transmission.sh)
         labels=${TR_TORRENT_LABELS-}
         fields downloader=transmission "save_path=$TR_TORRENT_DIR" "name=$TR_TORRENT_NAME" \
-            "hash=${TR_TORRENT_HASH-}" "category=${labels%%,*}"
+            "hash=${TR_TORRENT_HASH-}" "category=${labels%%,*}" "version=${TR_APP_VERSION-}"
         ;;
     # These two pass key=value fields of their own, so that an empty value is still an argument.
     qbittorrent.sh) fields "$@" downloader=qbittorrent ;;

@@ -4,6 +4,8 @@ import asyncio
 import errno
 import logging
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 from weakref import WeakValueDictionary
 
@@ -16,14 +18,15 @@ from hookrun.protocol.inbox import InboxReport
 from hookrun.protocol.tasks import TASK_ERROR, Facts, Notice, Task
 from hookrun.protocol.text import clipped, printable
 from hookrun.supervisor.clock import Clock, sleep, unix_ms
-from hookrun.supervisor.downloads.ingest.places import stamp
-from hookrun.supervisor.downloads.ingest.reading import Download, read_report
+from hookrun.supervisor.downloads.ingest.reading import Download, describe_report, read_report
 from hookrun.supervisor.downloads.tasks.service import Tasks
 from hookrun.supervisor.settings.ingest import IngestTables
 from hookrun.supervisor.tools.threads import in_thread
 
 # Seconds before each further attempt, after a failure that may pass, such as a full disk.
 _RETRY_DELAYS: Final = (30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, LONGEST_WAIT)
+# Between looks for a save folder, for as long as it is missing.
+_MOUNT_DELAY: Final = 30
 _FINALIZING_AT_ONCE: Final = 4
 _MESSAGE_BYTES: Final = 8192
 
@@ -42,21 +45,26 @@ class Handler:
     async def handle(self, report: InboxReport, tables: IngestTables) -> None:
         """Raises only if the outcome cannot be stored."""
         try:
-            download = await in_thread(read_report, report, tables)
+            read = partial(read_report, report, tables)
+            download = await in_thread(read)
             name = download.paths[0] if download.paths else ""
             async with self._turns.setdefault(name, asyncio.Lock()):
-                await self._end_task(report, download)
+                await self._end_task(report, download, read)
+            return
         except HookError as error:
-            await self._record(report, error)
+            failure = error
         except OSError as error:
             problem = f"{error.filename} cannot be read ({error.strerror})."
             passing = error.errno not in (errno.ENAMETOOLONG, errno.ELOOP)
-            await self._record(report, HookError(IngestCode.MISSING, problem, retryable=passing))
+            failure = HookError(IngestCode.MISSING, problem, retryable=passing)
         except Exception as error:
             _logger.exception("Report %d could not be handled.", report.id)
-            await self._record(report, HookError(HostCode.INTERNAL, repr(error)))
+            failure = HookError(HostCode.INTERNAL, repr(error))
+        await self._record(report, failure, tables)
 
-    async def _end_task(self, report: InboxReport, download: Download) -> None:
+    async def _end_task(
+        self, report: InboxReport, download: Download, read: Callable[[], Download]
+    ) -> None:
         task_id, facts = report.task_id, download.facts
         if task_id and (begun := get_task(self._store.db, task_id)):
             # It was ended between attempts. Only `retry`, which resets the count, overrules that.
@@ -64,11 +72,17 @@ class Handler:
                 raise HookError(begun.error.code, begun.error.message)
             path, facts = begun.file_path or next(iter(download.paths), None), Facts()
         else:
-            path, seen = await self._at_rest(download)
-            # A failure repeats only under the same key: the next try at that path may succeed.
-            known = None if download.failed else path
+            download, path, seen = await self._at_rest(download, read)
+            facts = download.facts
             claim = ClaimReport(
-                report.id, download.downloader, download.event, download.key, known, seen
+                id=report.id,
+                downloader=download.downloader,
+                event=download.event,
+                key=download.key,
+                info_hash=facts.info_hash,
+                url=report.fields.get("url"),
+                path=path,
+                stamp=seen,
             )
             task_id = task_id or await self._store.writer.write(claim)
         if task_id:
@@ -82,20 +96,25 @@ class Handler:
         self, task_id: str, path: str | None, facts: Facts, download: Download
     ) -> Task:
         if download.failed or path is None:
-            message = f"{download.downloader} could not finish the download."
-            return await self._tasks.fail(task_id, TASK_ERROR, message, path, facts)
+            return await self._tasks.fail(task_id, TASK_ERROR, download.failure, path, facts)
         async with self._slots:
             return await self._tasks.finalize(
                 task_id, path, facts, download.mode, None, None, reported=True
             )
 
-    async def _at_rest(self, download: Download) -> tuple[str | None, str | None]:
-        """The download's path and stamp, once it has stopped changing. No stamp if it is absent."""
+    async def _at_rest(
+        self, download: Download, read: Callable[[], Download]
+    ) -> tuple[Download, str | None, str | None]:
+        """With its path and stamp, once it has stopped changing. No stamp if it is absent."""
         if download.failed:
-            return next(iter(download.paths), None), "failed"
+            return download, next(iter(download.paths), None), "failed"
         earlier, changed_at = None, 0.0
         while True:
-            stamps = await in_thread(lambda: [stamp(path) for path in download.paths])
+            stamps = await in_thread(download.stamps)
+            if earlier and not (stamps[0] and stamps == earlier):
+                # What a report names depends on what is on the disk.
+                download = await in_thread(read)
+                stamps = await in_thread(download.stamps)
             now = self._clock.monotonic()
             changed_at = changed_at if stamps == earlier else now
             present = [each for each in zip(download.paths, stamps, strict=True) if each[1]]
@@ -103,17 +122,23 @@ class Handler:
             arrived = stamps[0] and len(present) == 1
             still = not (present and download.settle) or stamps == earlier
             if still and (arrived or now - changed_at >= download.patience):
-                return present[0] if present else (download.paths[0], None)
+                return download, *(present[0] if present else (download.paths[0], None))
             earlier = stamps
             await sleep(self._clock, download.settle or 1)
 
-    async def _record(self, report: InboxReport, error: HookError) -> None:
+    async def _record(self, report: InboxReport, error: HookError, tables: IngestTables) -> None:
         message = clipped(error.message, _MESSAGE_BYTES)
         reason = Notice(code=error.code, message=message, plugin_id=error.plugin_id)
         if error.code == IngestCode.NOT_A_DOWNLOAD:
             await self._store.writer.write(SettleReport(report.id, "ignored", reason))
             return
-        _logger.warning("Report %d: %s", report.id, printable(str(error)))
+        if reason != report.reason:
+            _logger.warning("Report %d: %s", report.id, printable(str(error)))
+        if error.code == IngestCode.SAVE_DIR_MISSING:
+            due_at = unix_ms(self._clock) + _MOUNT_DELAY * 1000
+            waits = SettleReport(report.id, "waiting", reason, due_at, attempted=False)
+            await self._store.writer.write(waits)
+            return
         task = get_task(self._store.db, error.task_id) if error.task_id else None
         # A task that has ended in error has delivered `onError`, and would do so at each attempt.
         # One that an operator has stopped is about to end, or to be removed.
@@ -121,5 +146,14 @@ class Handler:
         if error.retryable and not ended and report.attempts < len(_RETRY_DELAYS):
             due_at = unix_ms(self._clock) + _RETRY_DELAYS[report.attempts] * 1000
             await self._store.writer.write(SettleReport(report.id, "waiting", reason, due_at))
-        else:
-            await self._store.writer.write(SettleReport(report.id, "failed", reason))
+            return
+        if not ended:
+            await self._announce(report, reason, tables)
+        await self._store.writer.write(SettleReport(report.id, "failed", reason))
+
+    async def _announce(self, report: InboxReport, reason: Notice, tables: IngestTables) -> None:
+        """Deliver `onError`. Its task has no file and is not kept, so that a retry starts anew."""
+        task_id, facts = f"ingest-report-{report.id}", describe_report(report, tables)
+        message = "A plugin failed." if reason.plugin_id else reason.message
+        await self._tasks.fail(task_id, reason.code, message, None, facts)
+        await self._tasks.remove(task_id)

@@ -1,13 +1,13 @@
 """Paths as a downloader names them, turned into ours."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hookrun.journal.finalize.folders import is_within
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
+from hookrun.supervisor.downloads.tasks.sizes import files_in
 from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
 
 
@@ -84,18 +84,3 @@ def stamp(path: str) -> str | None:
         return None
     newest = max((file.st_mtime_ns for file in files), default=0)
     return f"{len(files)}:{sum(file.st_size for file in files)}:{newest}"
-
-
-def files_in(path: str) -> Iterator[os.stat_result]:
-    """`path` itself if it is no folder. No link is followed."""
-    if os.path.islink(path) or not os.path.isdir(path):
-        yield os.lstat(path)
-        return
-    folders = [path]
-    while folders:
-        with os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                else:
-                    yield entry.stat(follow_symlinks=False)

@@ -14,11 +14,14 @@ from hookrun.journal.store.reports import Event
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import Downloader, InboxReport
+from hookrun.protocol.names import bare_name
 from hookrun.protocol.tasks import Facts, FinalizeMode
-from hookrun.protocol.text import well_formed
-from hookrun.supervisor.downloads.ingest import aria2
-from hookrun.supervisor.downloads.ingest.places import Places, is_beneath
+from hookrun.protocol.text import clipped, well_formed
+from hookrun.supervisor.downloads.ingest import aria2, torrents
+from hookrun.supervisor.downloads.ingest.places import Places, stamp
 from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
+
+_NAME_BYTES: Final = 1024
 
 
 class _Fields(Struct, frozen=True, kw_only=True):
@@ -37,6 +40,8 @@ class _Fields(Struct, frozen=True, kw_only=True):
     hash: str = ""
     url: str = ""
     cwd: str = ""
+    # The downloader's.
+    version: str = ""
 
 
 class Download(Struct, frozen=True, kw_only=True):
@@ -50,10 +55,15 @@ class Download(Struct, frozen=True, kw_only=True):
     key: str | None = None
     event: Event = "complete"
     mode: FinalizeMode = "move"
+    # Why the downloader failed, in words for `onError`.
+    failure: str = ""
 
     @property
     def failed(self) -> bool:
         return self.event == "error"
+
+    def stamps(self) -> list[str | None]:
+        return [stamp(path) for path in self.paths]
 
 
 def read_report(report: InboxReport, tables: IngestTables) -> Download:
@@ -74,8 +84,12 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
     for path in found.paths:
         if save_dir and is_within(save_dir, path):
             raise HookError(IngestCode.NO_OWN_FOLDER, f"{path} is the save folder, or holds it.")
+    if save_dir and fields.event != "error" and not os.path.isdir(save_dir):
+        # To create it would fill the disk that the missing one is mounted on.
+        advice = f"The save folder {named} does not exist. Mount its disk, or create it."
+        raise HookError(IngestCode.SAVE_DIR_MISSING, advice)
     if found.paths:
-        save_dir = save_dir or os.path.dirname(found.paths[0])
+        save_dir = save_dir or found.facts.save_dir or os.path.dirname(found.paths[0])
     elif not save_dir:
         save_dir = settings.folders[0] if confined else places.local(".")
     key = fields.id or found.facts.info_hash or ""
@@ -84,11 +98,12 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
         downloader=fields.downloader,
         key=key if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key) else None,
         event=fields.event,
+        failure=found.failure or f"{fields.downloader} could not finish {fields.path}.",
         facts=replace(
             found.facts,
             save_dir=save_dir,
             category=well_formed(fields.category) or None,
-            source_url=fields.url or None,
+            source_url=fields.url or found.facts.source_url,
         ),
         mode="link" if found.seeding and settings.mode == "move" else settings.mode,
         settle=found.settle if settings.settle is None else settings.settle,
@@ -96,10 +111,27 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
     )
 
 
+def describe_report(report: InboxReport, tables: IngestTables) -> Facts:
+    """What plugins may be told of a report that failed. It may be malformed, or hostile."""
+    fields = report.fields
+    downloader, path = fields.get("downloader", ""), fields.get("path", "")
+    folders = next((table.folders for name, table in tables.items() if name == downloader), [])
+    name = fields.get("name") or os.path.basename(path.rstrip("/"))
+    return Facts(
+        save_dir=next(iter(folders), "/"),
+        type="bt" if downloader in ("transmission", "qbittorrent") else "http",
+        filename=bare_name(clipped(name, _NAME_BYTES)).replace("\\", "_") or None,
+        category=clipped(fields.get("category", ""), _NAME_BYTES) or None,
+        source_url=fields.get("url"),
+    )
+
+
 def _aria2(fields: _Fields, places: Places, save_dir: str | None) -> Download:
     aria2.refuse_non_download(fields.files, fields.path, failed=fields.event == "error")
     if fields.event == "error":
-        return Download(paths=[places.download(fields.path)] if fields.path else [])
+        url, failure = aria2.describe_failure(fields.id, fields.path, places.settings)
+        paths = [places.download(fields.path)] if fields.path else []
+        return Download(paths=paths, facts=Facts(source_url=url), failure=failure)
     root = aria2.find_root(places.download(fields.path), fields.files, save_dir, places)
     # One executable may serve both of aria2's hooks, so anything like a torrent is left in place.
     torrent = fields.event == "seeding" or fields.files > 1 or os.path.isdir(root)
@@ -113,35 +145,29 @@ def _aria2(fields: _Fields, places: Places, save_dir: str | None) -> Download:
 def _transmission(fields: _Fields, places: Places, _: str | None) -> Download:
     folder = _required(fields.save_path, "TR_TORRENT_DIR")
     name = _required(fields.name, "TR_TORRENT_NAME")
-    return _torrent(fields, [_own_path(f"{folder}/{name}", folder, places)])
+    path = torrents.transmission_path(folder, name, fields.version, places)
+    return _torrent(fields, [path], places)
 
 
-def _qbittorrent(fields: _Fields, places: Places, _: str | None) -> Download:
+def _qbittorrent(fields: _Fields, places: Places, save_dir: str | None) -> Download:
     content = _required(fields.path, "content path (%F)")
-    paths = [_own_path(content, fields.save_path, places)]
-    if fields.save_path and not is_beneath(content, fields.save_path):
-        # It reports from the folder for incomplete torrents, and is about to move out of it.
-        arriving = f"{fields.save_path}/{os.path.basename(paths[0])}"
-        paths.insert(0, _own_path(arriving, fields.save_path, places))
-    return replace(_torrent(fields, paths), settle=2, patience=60)
+    paths = torrents.qbittorrent_paths(content, fields.save_path, save_dir, places)
+    return replace(_torrent(fields, paths, places), settle=2, patience=60)
 
 
 def _yt_dlp(fields: _Fields, places: Places, _: str | None) -> Download:
     return Download(paths=[places.download(_required(fields.path, "path"))])
 
 
-def _torrent(fields: _Fields, paths: list[str]) -> Download:
+def _torrent(fields: _Fields, paths: list[str], places: Places) -> Download:
     known = re.fullmatch(r"[0-9A-Fa-f]{40}|[0-9A-Fa-f]{64}", fields.hash)
-    facts = Facts(type="bt", info_hash=fields.hash.lower() if known else None)
+    top = torrents.top_level(paths[0], fields.save_path, places)
+    facts = Facts(
+        type="bt",
+        info_hash=fields.hash.lower() if known else None,
+        save_dir=top and os.path.dirname(top),
+    )
     return Download(paths=paths, seeding=True, facts=facts)
-
-
-def _own_path(named: str, save_path: str, places: Places) -> str:
-    folder = save_path and os.path.realpath(places.local(save_path))
-    if folder and is_within(folder, places.local(named)):
-        advice = "The torrent has no folder of its own, so its files cannot be told from others."
-        raise HookError(IngestCode.NO_OWN_FOLDER, f"{advice} Let the downloader create subfolders.")
-    return places.download(named)
 
 
 def _required(value: str, name: str) -> str:

@@ -123,13 +123,9 @@ class Finalizing:
     async def _plan(
         self, lease: Lease, task: Task, hold: HeldDownload, staging: StagedOutputs, attempt: Attempt
     ) -> HookPlan:
-        task = replace(
-            task,
-            total_bytes=hold.identity.size,
-            file_count=hold.identity.files,
-            error=None,
-            finished_at=None,
-        )
+        sizes = {"total_bytes": hold.identity.size, "file_count": hold.identity.files}
+        attempt.task = replace(attempt.task, **sizes)
+        task = replace(task, error=None, finished_at=None, **sizes)
         target = _proposed_target(task, attempt)
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
         source = Artifact(hold.path, task.save_dir, digest, staging, resolved=True)

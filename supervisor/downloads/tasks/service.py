@@ -32,6 +32,7 @@ from hookrun.supervisor.downloads.tasks.ledger import Ending, Ledger
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
 from hookrun.supervisor.downloads.tasks.renaming import Renaming
 from hookrun.supervisor.downloads.tasks.resolving import Resolving, SourcePolicy
+from hookrun.supervisor.downloads.tasks.sizes import measured, with_transfer
 from hookrun.supervisor.files.service import Files
 from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
@@ -148,7 +149,8 @@ class Tasks:
                 raise HookError(HostCode.TASK_CONFLICT, advice)
             task = await self._described(lease, stored, facts)
             task = replace(task, file_path=path or task.file_path)
-            return await self._ledger.fail(lease, task, error)
+            task = await lease.in_thread(partial(measured, task))
+            return await self._ledger.fail(lease, task, with_transfer(error, task, facts))
 
         return await self._leases.run(admission.admit_id(task_id), work)
 
@@ -159,7 +161,10 @@ class Tasks:
             task = await self._settled(lease, unless=ENDED)
             if task is None:
                 raise unknown_task(task_id)
-            return task if task.status in ENDED else await self._ledger.fail(lease, task, CANCELLED)
+            if task.status in ENDED:
+                return task
+            task = await lease.in_thread(partial(measured, task))
+            return await self._ledger.fail(lease, task, CANCELLED)
 
         return await self._leases.run(task_id, work, preempt=True)
 

@@ -7,7 +7,9 @@ import shlex
 import shutil
 import socket
 import subprocess
+import textwrap
 from contextlib import ExitStack
+from urllib.parse import unquote
 
 import pytest
 
@@ -64,8 +66,11 @@ def bencode(value):
     return b"%d:%b" % (len(value), value)
 
 
-def web_seeded_torrent(op):
-    """A torrent with no tracker, whose only source is the loopback server."""
+def web_seeded_torrent(op, name="T", files=TREE):
+    """A torrent with no tracker, whose only source is the loopback server.
+
+    A file with no name is the whole torrent.
+    """
 
     def ranged(data):
         def answer(request):
@@ -76,15 +81,20 @@ def web_seeded_torrent(op):
 
         return answer
 
-    for name, data in TREE.items():
-        op.site.routes[f"/seed/T/{name}"] = ranged(data)
-    whole = b"".join(TREE.values())
+    def serve(request):
+        # Downloaders differ in how they ask for a torrent's only file.
+        path = "/".join(unquote(request.target).split("/")[3:])
+        return ranged(whole if len(files) == 1 else files[path])(request)
+
+    op.site.fallback = serve
+    whole = b"".join(files.values())
     pieces = (hashlib.sha1(whole[at : at + PIECE]).digest() for at in range(0, len(whole), PIECE))
+    listed = [{"path": path.split("/"), "length": len(data)} for path, data in files.items()]
     info = {
-        "name": "T",
+        "name": name,
         "piece length": PIECE,
         "pieces": b"".join(pieces),
-        "files": [{"path": name.split("/"), "length": len(data)} for name, data in TREE.items()],
+        **({"length": len(whole)} if "" in files else {"files": listed}),
     }
     torrent = bencode({"info": info, "url-list": [op.site.url("/seed/")]})
     return torrent, hashlib.sha1(bencode(info)).hexdigest()
@@ -138,10 +148,8 @@ def test_yt_dlp_drives_a_file_to_the_webhook(ready):
     assert ready.json("tasks", "list")[0]["source_url"].startswith(ready.site.url("/"))
 
 
-@needs("transmission-daemon")
-def test_transmission_drives_a_torrent_to_the_webhook_and_keeps_it(ready):
-    torrent, info_hash = web_seeded_torrent(ready)
-    config = ready.folder / "transmission"
+def transmission(op, torrent):
+    config = op.folder / "transmission"
     (config / "torrents").mkdir(parents=True)
     (config / "torrents/t.torrent").write_bytes(torrent)
     switches = ("dht", "lpd", "pex", "utp", "port-forwarding", "rpc", "blocklist")
@@ -150,10 +158,94 @@ def test_transmission_drives_a_torrent_to_the_webhook_and_keeps_it(ready):
         "bind-address-ipv4": "127.0.0.1",
         "bind-address-ipv6": "::1",
         "peer-port": free_port(),
-        "download-dir": str(ready.downloads),
+        "download-dir": str(op.downloads),
     }
-    text = "{" + setup_lines(ready, "transmission") + json.dumps(settings)[1:]
+    text = "{" + setup_lines(op, "transmission") + json.dumps(settings)[1:]
     (config / "settings.json").write_text(text)
     command = ["transmission-daemon", "--foreground", "--config-dir", config]
-    with ready.started(*command, stderr=subprocess.DEVNULL):
+    return op.started(*command, stderr=subprocess.DEVNULL)
+
+
+@needs("transmission-daemon")
+def test_transmission_drives_a_torrent_to_the_webhook_and_keeps_it(ready):
+    torrent, info_hash = web_seeded_torrent(ready)
+    with transmission(ready, torrent):
         assert assert_linked(ready)["task"]["infoHash"] == info_hash
+
+
+@needs("transmission-daemon")
+@pytest.mark.parametrize(
+    ("name", "inside"), [("Dune: Part Two.mkv", ""), ("Monsters, Inc.", "film.mkv")]
+)
+def test_a_torrent_is_found_under_the_name_that_transmission_gave_it(op, name, inside):
+    torrent, _ = web_seeded_torrent(op, name, {inside: b"film"})
+    with op.owner(), transmission(op, torrent):
+        (post,) = eventually(op.posts)
+    (kept,) = (path for path in op.downloads.iterdir() if path.name != "Sorted")
+    assert post["filePath"] == f"{op.downloads}/Sorted/{kept.name}"
+    assert (kept / inside).samefile(op.downloads / "Sorted" / kept.name / inside)
+
+
+def qbittorrent(op, torrent, incomplete):
+    settings = f"""
+        [LegalNotice]
+        Accepted=true
+        [AutoRun]
+        enabled=true
+        program={json.dumps(setup_lines(op, "qbittorrent").strip())}
+        [BitTorrent]
+        Session/DHTEnabled=false
+        Session/PeXEnabled=false
+        Session/LSDEnabled=false
+        Session/Interface=lo
+        Session/InterfaceAddress=127.0.0.1
+        Session/Port={free_port()}
+        Session/QueueingSystemEnabled=false
+        Session/DefaultSavePath={op.downloads}
+        Session/TempPathEnabled={json.dumps(incomplete)}
+        Session/TempPath={op.folder}/incomplete
+        [Network]
+        PortForwardingEnabled=false
+        [Preferences]
+        Advanced/updateCheck=false
+        Connection/ResolvePeerCountries=false
+        WebUI/Address=127.0.0.1
+        WebUI/Port={free_port()}
+        WebUI/UseUPnP=false
+    """
+    (config := op.folder / "qBittorrent/config").mkdir(parents=True)
+    (config / "qBittorrent.conf").write_text(textwrap.dedent(settings))
+    (file := op.folder / "t.torrent").write_bytes(torrent)
+    command = ["qbittorrent-nox", f"--profile={op.folder}", file]
+    return op.started(*command, stdout=subprocess.DEVNULL, env={"LANG": "C.UTF-8"})
+
+
+@needs("qbittorrent-nox")
+@pytest.mark.parametrize("incomplete", [False, True], ids=["in place", "moved when complete"])
+def test_qbittorrent_has_nothing_added_inside_a_torrent_of_one_file(op, incomplete):
+    name = 'Film "2020" %D'
+    torrent, info_hash = web_seeded_torrent(op, name, {"film.mkv": b"film"})
+    with op.owner() as host:
+        host.plugins.disable("acme.sorter")
+        host.plugins.install("hookrun.sort", approve=True)
+        host.plugins.configure("hookrun.sort", {"rules": [{"rename": "Renamed"}]})
+        with qbittorrent(op, torrent, incomplete):
+            (post,) = eventually(op.posts)
+    assert post["task"]["infoHash"] == info_hash
+    assert op.files() == [f"{name}/film.mkv", "Renamed/film.mkv"]
+
+
+@needs("aria2c")
+@pytest.mark.parametrize("secret", ["right", "wrong"])
+def test_aria2_is_asked_for_the_url_that_failed(op, secret):
+    port, url = free_port(), op.site.url("/gone.iso")
+    rpc = f'rpc_url = "http://127.0.0.1:{port}/jsonrpc"\nrpc_secret = "{secret}"'
+    op.configure(f"[ingest.aria2]\n{rpc}")
+    options = ["--enable-rpc", f"--rpc-listen-port={port}", "--rpc-secret=right", "--quiet"]
+    with op.owner(), op.started(*aria2(op), *options, f"{url}?token=hunter2"):
+        (post,) = eventually(op.posts)
+    said = post["task"]["name"], post["error"]["message"]
+    if secret == "right":
+        assert said == ("gone.iso", f"aria2 could not finish {url}. Resource not found")
+    else:
+        assert said[1].endswith("did not say why: Unauthorized")
