@@ -33,11 +33,11 @@ def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
             "get downloads only HTTP and HTTPS. Use another downloader, then `hookctl finalize`."
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ca_file = reading().settings()["network"]["ca_file"]
+    network = reading().settings()["network"]
     # Not as a task command, which would hold the download up until older deliveries were made.
     with writing() as host:
         task = host.create(list(uris), created_by="user", **request)
-    path = _download_or_end(task, ca_file)
+    path = _download_or_end(task, network)
     try:
         finish(task.id, str(path), as_json=as_json)
     except HookError as error:
@@ -51,9 +51,9 @@ def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
             path.parent.rmdir()
 
 
-def _download_or_end(task: Task, ca_file: str | None) -> Path:
+def _download_or_end(task: Task, network: dict[str, Any]) -> Path:
     try:
-        return _download(task, ca_file)
+        return _download(task, network)
     except KeyboardInterrupt:
         with writing("tasks") as host:
             host.tasks.cancel(task.id)
@@ -66,7 +66,7 @@ def _download_or_end(task: Task, ca_file: str | None) -> Path:
         raise
 
 
-def _download(task: Task, ca_file: str | None) -> Path:
+def _download(task: Task, network: dict[str, Any]) -> Path:
     next_look = time.monotonic() + _LOOK_EVERY
     with progress_bar("connecting") as show:
 
@@ -77,7 +77,9 @@ def _download(task: Task, ca_file: str | None) -> Path:
                 _require_wanted(task.id)
                 next_look = time.monotonic() + _LOOK_EVERY
 
-        return download(task, on_progress=on_progress, ca_file=ca_file)
+        return download(
+            task, on_progress=on_progress, ca_file=network["ca_file"], proxy=network["proxy"]
+        )
 
 
 def _require_wanted(task_id: str) -> None:

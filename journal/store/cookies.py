@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from hookrun.journal.writer.operation import Database
+from hookrun.protocol.text import well_formed
 
 COOKIES_PER_PLUGIN: Final = 512
 
@@ -33,7 +34,9 @@ def live_cookies(db: Database, plugin_id: str, host: str, now_ms: int) -> list[C
         {"plugin": plugin_id, "host": host, "now": now_ms},
     )
     return [
-        Cookie(domain, path, name, value, bool(host_only), bool(secure), expires_at)
+        Cookie(
+            domain, path, _as_text(name), _as_text(value), bool(host_only), bool(secure), expires_at
+        )
         for domain, path, name, value, host_only, secure, expires_at in rows
     ]
 
@@ -53,7 +56,7 @@ class StoreCookies(Struct, frozen=True):
             db.execute(
                 f"""INSERT OR REPLACE INTO cookies (plugin_id, serial, {_COLUMNS})
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                [self.plugin_id, number, *astuple(cookie)],
+                [self.plugin_id, number, *map(_as_stored, astuple(cookie))],
             )
         db.execute(
             "DELETE FROM cookies WHERE plugin_id = ? AND expires_at <= ?",
@@ -65,3 +68,14 @@ class StoreCookies(Struct, frozen=True):
                    ORDER BY serial DESC LIMIT 1 OFFSET :kept)""",
             {"plugin": self.plugin_id, "kept": COOKIES_PER_PLUGIN},
         )
+
+
+def _as_stored(value: object) -> object:
+    """A server's bytes that are not UTF-8, which arrive as lone surrogates, are kept in a blob."""
+    if isinstance(value, str) and well_formed(value) != value:
+        return value.encode(errors="surrogateescape")
+    return value
+
+
+def _as_text(stored: str | bytes) -> str:
+    return stored.decode(errors="surrogateescape") if isinstance(stored, bytes) else stored

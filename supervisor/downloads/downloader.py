@@ -1,21 +1,30 @@
 """A plain downloader: one stream, from the first of a task's URLs that works."""
 
+import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from contextlib import closing
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from email.message import Message
 from email.utils import collapse_rfc2231_value
+from http.client import responses
 from pathlib import Path
 from typing import Final
+from urllib.parse import unquote
 
-import httpx
-
-from hookrun.protocol.codes import HostCode
+from hookrun.journal.store.cookies import Cookie
+from hookrun.protocol.codes import HostCode, HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Request
-from hookrun.protocol.text import clipped, printable
+from hookrun.protocol.text import clipped, printable, well_formed
+from hookrun.supervisor.net.cookies import applies, cookie_header, parse_set_cookie
+from hookrun.supervisor.net.hops import ORIGIN_BOUND_HEADERS
+from hookrun.supervisor.net.policy import Address, NetworkPolicy
+from hookrun.supervisor.net.route import Hop, Incoming, Location, Origin, header_bytes
+from hookrun.supervisor.net.sockets import SocketRoute
+from hookrun.supervisor.settings.network import NetworkSettings
 
 # The bytes so far, and how many there are in all if the server says.
 OnProgress = Callable[[int, int | None], None]
@@ -26,110 +35,150 @@ _EXTENSION_BYTES: Final = 16
 
 
 def download(
-    task: Request, *, on_progress: OnProgress | None = None, ca_file: str | None = None
+    task: Request,
+    *,
+    on_progress: OnProgress | None = None,
+    ca_file: str | None = None,
+    proxy: str | None = None,
 ) -> Path:
     """Fetch into a new `*.part` folder in `save_dir`, and return the file.
 
-    Remove the folder once the file has been moved on. A failure leaves nothing behind.
+    `ca_file` and `proxy` are the settings under `network`; a task's own proxy comes first. Remove
+    the folder once the file has been moved on. A failure leaves nothing behind.
     """
     try:
+        network = NetworkSettings(
+            proxy=task.proxy or proxy, ca_file=ca_file and os.path.abspath(ca_file)
+        )
+    except ValueError as error:
+        raise HookError(HostCode.INVALID_ARGUMENT, str(error)) from None
+    with _writing_to(task.save_dir):
         os.makedirs(task.save_dir, exist_ok=True)
         folder = Path(tempfile.mkdtemp(".part", "hookctl-", task.save_dir))
         try:
-            with _client(task, ca_file) as client:
-                return _from_any_mirror(client, task, folder, on_progress or (lambda *_: None))
+            show = on_progress or (lambda *_: None)
+            return asyncio.run(_from_any_mirror(network, task, folder, show))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
+
+
+@contextmanager
+def _writing_to(save_dir: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        problem = f"cannot write to {task.save_dir}: {error.strerror or error}"
+        problem = f"cannot write to {save_dir}: {error.strerror or error}"
         raise HookError(HostCode.DOWNLOAD_FAILED, problem) from None
 
 
-def _client(task: Request, ca_file: str | None) -> httpx.Client:
-    tls = httpx.create_ssl_context()
-    if ca_file:
-        try:
-            tls.load_verify_locations(ca_file)
-        except OSError as error:
-            problem = f"`network.ca_file` is not a readable file of PEM certificates: {error}"
-            raise HookError(HostCode.DOWNLOAD_FAILED, problem) from None
-    proxy = None
-    if task.proxy:
-        encrypted = task.proxy.startswith("https:")
-        proxy = httpx.Proxy(task.proxy, ssl_context=tls if encrypted else None)
-    return httpx.Client(
-        headers={"User-Agent": "hookctl"},
-        proxy=proxy,
-        verify=tls,
-        timeout=STALL_SECONDS,
-        trust_env=False,
-    )
+class _Anywhere(NetworkPolicy):
+    """The policy restrains plugins. A task's URLs were checked when it was created."""
+
+    def permits(self, host: str, address: Address) -> bool:
+        return True
+
+    async def admit_host(self, host: str) -> None:
+        pass
 
 
-def _from_any_mirror(
-    client: httpx.Client, task: Request, folder: Path, on_progress: OnProgress
+async def _from_any_mirror(
+    network: NetworkSettings, task: Request, folder: Path, on_progress: OnProgress
 ) -> Path:
     problems = []
-    for uri in task.uris:
+    with closing(_Anywhere(network)) as policy:
+        route = SocketRoute(policy)
         try:
-            with closing(_open(client, uri, task.headers)) as response:
-                name = _fitted(task.filename or _suggested_name(response), folder)
-                _save(response, folder / name, on_progress)
-                return folder / name
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            # Plugins are shown this message, and a query may hold a credential.
-            problems.append(f"{uri.partition('?')[0][:256]}: {str(error) or type(error).__name__}")
-            for partial in folder.iterdir():
-                partial.unlink()
+            for uri in task.uris:
+                try:
+                    return await _from_mirror(route, uri, task, folder, on_progress)
+                except TimeoutError:
+                    cause = f"the server was silent for {STALL_SECONDS} s"
+                except HookError as error:
+                    if error.code not in tuple(HttpCode):
+                        raise
+                    cause = error.message
+                # Plugins are shown this message, and a query may hold a credential.
+                problems.append(f"{uri.partition('?')[0][:256]}: {cause}")
+                for partial in folder.iterdir():
+                    partial.unlink()
+        finally:
+            await route.close()
     summary = clipped("; ".join(problems), 4096)
     raise HookError(HostCode.DOWNLOAD_FAILED, f"cannot download {summary}")
 
 
-def _open(client: httpx.Client, uri: str, headers: list[tuple[str, str]]) -> httpx.Response:
-    encoded = [(name.encode(), value.strip(" \t").encode()) for name, value in headers]
-    request = client.build_request("GET", uri, headers=encoded)
-    # The file is saved as it arrives, so it must not arrive in a wrapping.
-    request.headers["Accept-Encoding"] = "identity"
-    origin, cookie = _origin(request.url), request.headers.get("Cookie")
+async def _from_mirror(
+    route: SocketRoute, uri: str, task: Request, folder: Path, on_progress: OnProgress
+) -> Path:
+    async with asyncio.timeout(STALL_SECONDS) as stall, _open(route, uri, task) as (at, response):
+        length = "".join(response.values("content-length"))
+        total = int(length) if length.isdecimal() else None
+        # Inside the request, which would take the disk's errors for the network's.
+        with _writing_to(task.save_dir):
+            path = folder / _fitted(task.filename or _suggested_name(at, response), folder)
+            with path.open("xb") as file:
+                on_progress(0, total)
+                async for piece in response.body:
+                    file.write(piece)
+                    on_progress(file.tell(), total)
+                    stall.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+    return path
+
+
+@asynccontextmanager
+async def _open(
+    route: SocketRoute, uri: str, task: Request
+) -> AsyncIterator[tuple[Location, Incoming]]:
+    at = Location.parse(uri)
+    own_origins = [at.origin]
+    if at.origin == Origin("http", at.origin.host, 80):
+        own_origins.append(Origin("https", at.origin.host, 443))
+    # Some sites set a cookie on the way that the file's own address asks for.
+    jar: dict[tuple[str, str, str], Cookie] = {}
     for _ in range(MAX_REDIRECTS + 1):
-        response = client.send(request, stream=True)
-        if response.is_success:
-            return response
-        response.close()
-        if response.next_request is None:
-            raise httpx.HTTPError(f"HTTP {response.status_code} {response.reason_phrase}")
-        request = response.next_request
-        # httpx drops the caller's cookie at every redirect, even within one site.
-        if cookie and _origin(request.url) == origin:
-            request.headers["Cookie"] = "; ".join([cookie, *request.headers.get_list("Cookie")])
-    raise httpx.HTTPError(f"redirected more than {MAX_REDIRECTS} times")
+        host, now = at.origin.host, int(time.time() * 1000)
+        cookies = cookie_header([each for each in jar.values() if applies(each, host, now)], at)
+        headers = _headers(task, cookies, at_home=at.origin in own_origins)
+        async with route.send(Hop("GET", at, headers, None)) as response:
+            if 200 <= response.status < 300:
+                yield at, response
+                return
+        if response.moved_to is None:
+            status = f"HTTP {response.status} {responses.get(response.status, '')}"
+            raise HookError(HttpCode.NETWORK, status.strip())
+        for line in response.values("set-cookie"):
+            if cookie := parse_set_cookie(line, host, now):
+                jar[cookie.domain, cookie.path, cookie.name] = cookie
+        at = Location.parse(response.moved_to, at)
+    raise HookError(HttpCode.TOO_MANY_REDIRECTS, f"redirected more than {MAX_REDIRECTS} times")
 
 
-def _origin(url: httpx.URL) -> tuple[str, bytes]:
-    return url.scheme, url.netloc
+def _headers(task: Request, cookies: str, *, at_home: bool) -> dict[str, str]:
+    given: dict[str, list[str]] = {}
+    for name, value in task.headers:
+        if at_home or name.lower() not in (*ORIGIN_BOUND_HEADERS, "host"):
+            given.setdefault(name.lower(), []).append(value.strip(" \t"))
+    if cookies:
+        given.setdefault("cookie", []).append(cookies)
+    joined = {name: ("; " if name == "cookie" else ", ").join(it) for name, it in given.items()}
+    # The file is saved as it arrives, so it must not arrive in a wrapping.
+    return {"user-agent": "hookctl", "accept": "*/*", **joined, "accept-encoding": "identity"}
 
 
-def _save(response: httpx.Response, path: Path, on_progress: OnProgress) -> None:
-    length = response.headers.get("Content-Length", "")
-    total = int(length) if length.isdecimal() else None
-    on_progress(0, total)
-    with path.open("xb") as file:
-        for piece in response.iter_raw():
-            file.write(piece)
-            on_progress(response.num_bytes_downloaded, total)
-
-
-def _suggested_name(response: httpx.Response) -> str:
+def _suggested_name(at: Location, response: Incoming) -> str:
+    header = next(iter(response.values("content-disposition")), "")
+    if well_formed(header) != header:
+        header = header_bytes(header).decode("latin-1")  # HTTP's own, older encoding.
     disposition = Message()
-    disposition["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    disposition["Content-Disposition"] = header
     # `filename*` is listed after the plain `filename` that servers add for old clients.
     names = [
         collapse_rfc2231_value(value)
         for key, value in disposition.get_params([], "Content-Disposition")
         if key == "filename"
     ]
-    for given in (*reversed(names), response.url.path):
+    for given in (*reversed(names), unquote(at.target.partition("?")[0])):
         name = given.replace("\\", "/").rpartition("/")[2]
         if name := "".join(c if printable(c) == c else "_" for c in name).strip(". "):
             return name

@@ -13,15 +13,16 @@ from typing import Final
 from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.cells import Claim
+from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.net.policy import literal
-from hookrun.supervisor.net.route import Location
+from hookrun.supervisor.net.route import Location, header_bytes
 
 COOKIE_BYTES: Final = 4096
 COOKIES_PER_RESPONSE: Final = 128
 COOKIE_HEADER_BYTES: Final = 64 * 1024
 
-_CONTROL: Final = re.compile("[\x00-\x1f\x7f]")
+_CONTROL: Final = re.compile("[\x00-\x08\x0a-\x1f\x7f]")
 _SECONDS: Final = re.compile("-?[0-9]+")
 _LONGEST_AGE: Final = 10**10
 _ATTRIBUTES: Final = 16
@@ -54,17 +55,21 @@ def parse_set_cookie(line: str, host: str, now_ms: int) -> Cookie | None:
     """None for a line that a browser would ignore as well."""
     pair, *rest = line.split(";", _ATTRIBUTES + 1)[: _ATTRIBUTES + 1]
     name, equals, value = (part.strip(" \t") for part in pair.partition("="))
-    if not (name and equals) or len(line.encode()) > COOKIE_BYTES or _CONTROL.search(name + value):
+    too_long = len(header_bytes(line)) > COOKIE_BYTES
+    if not (name and equals) or too_long or _CONTROL.search(name + value):
         return None
     parts = (attribute.partition("=") for attribute in rest)
     attributes = {key.strip().lower(): text.strip() for key, _, text in parts}
 
     domain = attributes.get("domain", "").lower().removeprefix(".")
-    shared = bool(domain) and f".{host}".endswith(f".{domain}") and not literal(host)
+    # An address has no subdomains, and a top-level domain is nobody's site.
+    shared = "." in domain and _within(host, domain) and not literal(host)
+    if domain and domain != host and not shared:
+        return None
     path = attributes.get("path", "")
     return Cookie(
         domain=domain if shared else host,
-        path=path if path.startswith("/") else "/",
+        path=well_formed(path) if path.startswith("/") else "/",
         name=name,
         value=value,
         host_only=not shared,
@@ -78,8 +83,18 @@ def cookie_header(cookies: Iterable[Cookie], location: Location) -> str:
     sent = [c for c in cookies if _covers(c.path, path) and (encrypted or not c.secure)]
     sent.sort(key=lambda cookie: (-len(cookie.path), cookie.name))
     pairs = [f"{cookie.name}={cookie.value}" for cookie in sent]
-    ends = list(accumulate(len(pair.encode()) + 2 for pair in pairs))
+    ends = list(accumulate(len(header_bytes(pair)) + 2 for pair in pairs))
     return "; ".join(pairs[: bisect(ends, COOKIE_HEADER_BYTES + 2)])
+
+
+def applies(cookie: Cookie, host: str, now_ms: int) -> bool:
+    """For cookies held in memory, what `live_cookies` decides for stored ones."""
+    live = cookie.expires_at is None or cookie.expires_at > now_ms
+    return live and (host == cookie.domain if cookie.host_only else _within(host, cookie.domain))
+
+
+def _within(host: str, domain: str) -> bool:
+    return f".{host}".endswith(f".{domain}")
 
 
 def _covers(prefix: str, path: str) -> bool:

@@ -14,9 +14,10 @@ from hookrun.protocol.calls.http import MAX_REDIRECTS, HttpRequest, HttpResponse
 from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
+from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.net.cookies import Jar
-from hookrun.supervisor.net.hops import REDIRECTS, first_hop, next_hop, with_cookies
+from hookrun.supervisor.net.hops import first_hop, next_hop, with_cookies
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Incoming, Route
 from hookrun.supervisor.tools.threads import in_thread
@@ -119,11 +120,12 @@ class Fetcher:
             async with route.send(sent) as incoming:
                 if jar:
                     await jar.remember(hop.location, incoming.values("set-cookie"))
-                onward = incoming.values("location") if incoming.status in REDIRECTS else []
-                if not onward or request.redirect == "manual":
+                if incoming.moved_to is None or request.redirect == "manual":
                     response = HttpResponse(
                         status=incoming.status,
-                        headers=[ResponseHeader(*header) for header in incoming.headers],
+                        headers=[
+                            ResponseHeader(name, well_formed(it)) for name, it in incoming.headers
+                        ],
                         final_url=hop.location.href,
                         redirected=redirects > 0,
                     )
@@ -132,7 +134,7 @@ class Fetcher:
             if request.redirect == "error":
                 moved = f'{hop.location.authority} redirected, and `redirect` is "error"'
                 raise HookError(HttpCode.REDIRECT_NOT_ALLOWED, moved)
-            hop = next_hop(hop, onward[0])
+            hop = next_hop(hop, incoming.moved_to)
             _check_permission(caller, hop)
         raise HookError(HttpCode.TOO_MANY_REDIRECTS, f"redirected more than {MAX_REDIRECTS} times")
 

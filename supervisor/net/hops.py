@@ -12,7 +12,6 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import SourceRefused, admit_headers
 from hookrun.supervisor.net.route import Hop, Location
 
-REDIRECTS: Final = frozenset({301, 302, 303, 307, 308})
 ORIGIN_BOUND_HEADERS: Final = frozenset({"authorization", "cookie"})
 # These frame the message or choose the site. With them a guest could pass a second request off as
 # a body, or reach another site behind a permitted address.

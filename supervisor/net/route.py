@@ -16,6 +16,9 @@ from hookrun.protocol.limits import URL_BYTES
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 RESPONSE_HEADERS = 512
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+# A header's bytes that are not UTF-8 become lone surrogates, and go back as they came.
+_KEEP = "surrogateescape"
 # No name server takes such a host, and converting it to punycode would hold up the event loop.
 _LONG_HOST = re.compile(
     r"[\x00- ]*+(?:[^:/\\?#]*+:|(?:[/\\][\t\n\r]*+){2})[/\\\t\n\r]*+[^/\\?#]{512}"
@@ -51,7 +54,8 @@ class Location:
             raise HookError(HttpCode.INVALID_URL, "the URL is not valid and absolute") from None
         scheme = url.protocol[:-1]
         if scheme not in DEFAULT_PORTS:
-            raise HookError(HttpCode.SCHEME_NOT_ALLOWED, "only http and https URLs can be fetched")
+            only = f"only http and https URLs can be fetched, not {scheme[:16]}"
+            raise HookError(HttpCode.SCHEME_NOT_ALLOWED, only)
         if url.username or url.password or _has_userinfo(text):
             advice = "a URL may not hold credentials; send an Authorization header"
             raise HookError(HttpCode.HOST_NOT_PERMITTED, advice)
@@ -81,7 +85,7 @@ class Hop:
         headers = {"host": self.location.authority, **self.headers}
         if self.body is not None or self.method in ("POST", "PUT", "PATCH"):
             headers["content-length"] = str(len(self.body or b""))
-        return [(name.encode(), value.encode()) for name, value in headers.items()]
+        return [(name.encode(), header_bytes(value)) for name, value in headers.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +98,10 @@ class Incoming:
     def values(self, name: str) -> list[str]:
         return [value for key, value in self.headers if key == name]
 
+    @property
+    def moved_to(self) -> str | None:
+        return next(iter(self.values("location")), None) if self.status in REDIRECTS else None
+
 
 def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
     if len(headers) > RESPONSE_HEADERS:
@@ -101,9 +109,13 @@ def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
     named = [(name.decode().lower(), value) for name, value in headers]
     # A redirect leads to its exact bytes, in whatever encoding the server names its files.
     return [
-        (name, quote(value, punctuation) if name == "location" else value.decode(errors="replace"))
+        (name, quote(value, punctuation) if name == "location" else value.decode(errors=_KEEP))
         for name, value in named
     ]
+
+
+def header_bytes(value: str) -> bytes:
+    return value.encode(errors=_KEEP)
 
 
 def too_many_headers() -> OSError:

@@ -108,9 +108,9 @@ class SocketRoute:
     async def send(self, hop: Hop) -> AsyncIterator[Incoming]:
         origin = hop.location.origin
         port = None if origin.port == DEFAULT_PORTS[origin.scheme] else origin.port
-        url = httpcore.URL(
-            scheme=origin.scheme, host=origin.host, port=port, target=hop.location.target
-        )
+        # httpcore tells a proxy the host as it is given, so an IPv6 address needs its brackets.
+        host = f"[{origin.host}]" if ":" in origin.host else origin.host
+        url = httpcore.URL(scheme=origin.scheme, host=host, port=port, target=hop.location.target)
         connection = self._take_idle(origin) or await self._connection_to(origin)
         reusable = False
         try:
@@ -122,7 +122,7 @@ class SocketRoute:
                 received = header_text(got.headers)
                 chunked = any(name == "transfer-encoding" for name, _ in received)
                 pieces = connection.stream.body(got.aiter_stream(), chunked=chunked)
-                yield Incoming(got.status, received, pieces)
+                yield Incoming(got.status, received, _coded(hop, pieces))
             reusable = bool(connection.pool.connections) and len(self._idle) < IDLE_CONNECTIONS
         except _FAILURES as error:
             raise network_failure(hop, error) from None
@@ -141,9 +141,7 @@ class SocketRoute:
         await asyncio.gather(*self._closing)
 
     def _take_idle(self, origin: Origin) -> _Connection | None:
-        connection = next(
-            (connection for connection in reversed(self._idle) if connection.origin == origin), None
-        )
+        connection = next((idle for idle in reversed(self._idle) if idle.origin == origin), None)
         if connection:
             self._idle.pop(connection).cancel()
         return connection
@@ -164,6 +162,15 @@ class SocketRoute:
         task.add_done_callback(self._closing.discard)
 
 
+async def _coded(hop: Hop, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """So that whoever saves a body can tell the network's errors from the disk's."""
+    try:
+        async for piece in pieces:
+            yield piece
+    except _FAILURES as error:
+        raise network_failure(hop, error) from None
+
+
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
     """Sent whole, a large body would be copied several times within one turn of the loop."""
     for start in range(0, len(body), _PIECE_BYTES):
@@ -171,7 +178,10 @@ async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
 
 
 def tls_context(ca_file: str | None) -> ssl.SSLContext:
+    """The one trust store: the system's authorities, certifi's and the operator's."""
     context = httpcore.default_ssl_context()
+    # The default from Python 3.13 on. It refuses the authority that `openssl req -x509` makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if ca_file:
         try:
             context.load_verify_locations(ca_file)

@@ -63,7 +63,8 @@ class PacedStream(httpcore.AsyncNetworkStream):
         timeout: float | None = None,
     ) -> httpcore.AsyncNetworkStream:
         self._unread = b""  # What a proxy sent in the clear must not pass for the server's.
-        self._stream = await self._stream.start_tls(ssl_context, server_hostname, timeout)
+        name = server_hostname and server_hostname.strip("[]")
+        self._stream = await self._stream.start_tls(ssl_context, name, timeout)
         await self.take_turn()
         return self
 

@@ -1,3 +1,4 @@
+import errno
 import gzip
 
 import pytest
@@ -45,9 +46,10 @@ def test_the_bytes_are_saved_as_sent_with_progress(server, task, tmp_path):
         ("/x", 'attachment; filename=".."', "x"),
         ("/x", "attachment; filename=e.txt; filename*=UTF-8''%C3%A9%1B.txt", "é_.txt"),
         ("/x", "attachment; filename=" + "日".encode().decode("latin-1") + ".txt", "日.txt"),
+        ("/x", 'attachment; filename="caf\xe9.txt"', "café.txt"),
         ("/" + "%E6%97%A5" * 200 + ".mkv", "", "日" * 83 + ".mkv"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_server_suggests_a_name_and_nothing_more(server, task, path, disposition, name):
     url = server.route(path, "x", headers={"Content-Disposition": disposition})
@@ -98,3 +100,32 @@ def test_a_private_ca(task, tmp_path):
         assert download(task(url), ca_file=str(ca_file)).read_text() == "x"
         with pytest.raises(HookError, match="VERIFY_FAILED"):
             download(task(url))
+
+
+def test_an_authority_of_the_system_is_trusted(task, tmp_path, monkeypatch):
+    context, ca_file = self_signed(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
+    with LoopbackServer(tls=context) as server:
+        assert download(task(server.route("/a", "x"))).read_text() == "x"
+
+
+def test_a_cookie_set_on_the_way_is_sent_on_as_it_came(server, task):
+    cookies = [("Set-Cookie", it) for it in ("b=\xe9", "c=1; Domain=other.test", "d=; Max-Age=0")]
+    url = server.route("/1", status=302, headers=[("Location", server.route("/2", "x")), *cookies])
+    download(task(url, headers=[("Cookie", "a=1")]))
+    assert server.requests[1].headers["Cookie"] == "a=1; b=\xe9"
+
+
+def test_a_full_disk_is_not_blamed_on_the_mirror(server, task):
+    def full(done, total):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(HookError, match=r"cannot write to .*No space"):
+        download(task(server.route("/a", "x"), server.route("/b", "x")), on_progress=full)
+    assert len(server.requests) == 1
+
+
+def test_a_silent_mirror_gives_way_to_the_next(server, task, monkeypatch):
+    monkeypatch.setattr("hookrun.supervisor.downloads.downloader.STALL_SECONDS", 0)
+    with pytest.raises(HookError, match=r"/a: the server was silent.*/b: the server was silent"):
+        download(task(server.hang("/a"), server.hang("/b")))

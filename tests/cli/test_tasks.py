@@ -81,6 +81,18 @@ def test_a_failed_download_ends_its_task(hookctl, server):
     assert os.listdir("save") == []
 
 
+def test_get_uses_the_proxy_of_the_settings_unless_the_task_has_its_own(hookctl, server, tmp_path):
+    url = server.url("/a", host="[::ffff:7f00:1]")
+    server.route(url, "by the setting")
+    (tmp_path / "home").mkdir(mode=0o700, exist_ok=True)
+    (tmp_path / "home/hookrun.toml").write_text(f'network.proxy = "{server.url("")}"')
+    assert Path(hookctl("get", url).stdout.strip()).read_text() == "by the setting"
+    with LoopbackServer() as own:
+        own.route(url, "by its own")
+        printed = hookctl("get", url, "--proxy", own.url("")).stdout
+    assert Path(printed.strip()).read_text() == "by its own"
+
+
 def test_get_keeps_a_download_that_a_hook_refuses_and_says_how_to_go_on(hookctl, server, tmp_path):
     source = "hooks.beforeFinalize(() => { throw new Error('no') })"
     plugin = write_plugin(tmp_path, "acme.no", source, hooks={"beforeFinalize": "post-process"})

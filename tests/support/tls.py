@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def self_signed(folder, host="site.test"):
-    """A server's context for `host` and 127.0.0.1, and the file with which to trust it."""
+    """A server's context for `host` and loopback, and the file with which to trust it."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    names = [x509.DNSName(host), x509.IPAddress(ip_address("127.0.0.1"))]
+    names = [x509.DNSName(host), *(x509.IPAddress(ip_address(it)) for it in ("127.0.0.1", "::1"))]
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
         .add_extension(x509.SubjectAlternativeName(names), critical=False)

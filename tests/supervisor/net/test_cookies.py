@@ -2,6 +2,7 @@ import pytest
 
 from hookrun.supervisor.net.cookies import cookie_header, parse_set_cookie
 from hookrun.supervisor.net.route import Location
+from support.sdk import fetching
 
 NOW = 1_800_000_000_000
 
@@ -11,9 +12,9 @@ NOW = 1_800_000_000_000
     [
         ("www.site.test", "", "www.site.test", True),
         ("www.site.test", "Domain=.Site.Test", "site.test", False),
-        ("www.site.test", "Domain=other.test", "www.site.test", True),
-        ("www.site.test", "Domain=ite.test", "www.site.test", True),
-        ("127.0.0.1", "Domain=0.1", "127.0.0.1", True),
+        ("www.site.test", "Domain=", "www.site.test", True),
+        ("127.0.0.1", "Domain=127.0.0.1", "127.0.0.1", True),
+        ("nas", "Domain=nas", "nas", True),
     ],
 )
 def test_domain(host, attribute, domain, host_only):
@@ -47,3 +48,26 @@ def test_what_is_sent_and_in_which_order():
     cookies = [parse_set_cookie(line, "site.test", NOW) for line in lines]
     assert cookie_header(cookies, Location.parse("http://site.test/api/x")) == "deep=3; b=x=y; z=1"
     assert cookie_header(cookies, Location.parse("https://site.test/?/api")) == "b=x=y; safe=4; z=1"
+
+
+@pytest.mark.parametrize(
+    ("host", "domain"),
+    [
+        *(("www.site.test", it) for it in ("other.test", "ite.test", "a.www.site.test", "test")),
+        ("127.0.0.1", "0.1"),
+    ],
+)
+def test_a_cookie_for_a_foreign_domain_is_ignored(host, domain):
+    assert parse_set_cookie(f"a=1; Domain={domain}", host, NOW) is None
+
+
+async def test_cookies_go_back_with_the_bytes_they_came_with_after_a_restart(tmp_path, server):
+    # The test server reads and writes headers as Latin-1, a character for each byte.
+    pairs = ["a=caf\xe9", "b=caf\xc3\xa9", 'c="x\ty%20"', "\xff=1"]
+    url = server.route("/", headers=[("Set-Cookie", pair) for pair in pairs])
+    async with fetching(tmp_path) as plugin:
+        response = await plugin.get(url, cookies="jar")
+        assert response["headers"][0]["value"] == "a=caf\ufffd"
+    async with fetching(tmp_path) as plugin:
+        await plugin.get(url, cookies="jar")
+    assert server.requests[-1].headers["Cookie"] == "; ".join(pairs)

@@ -1,7 +1,10 @@
 """The socket route, over a backend that records what it is told to dial and dials only loopback."""
 
 import asyncio
+import shutil
 import socket
+import ssl
+import subprocess
 from contextlib import asynccontextmanager, suppress
 
 import httpcore
@@ -117,7 +120,8 @@ async def test_the_proxy_may_be_private_but_the_target_may_not(server):
     ]
 
 
-async def test_tls_is_tunnelled_through_the_proxy(tmp_path):
+@pytest.mark.parametrize("host", ["site.test", "[::1]"])
+async def test_tls_is_tunnelled_through_the_proxy(tmp_path, host):
     context, ca_file = self_signed(tmp_path)
     asked = []
 
@@ -139,8 +143,8 @@ async def test_tls_is_tunnelled_through_the_proxy(tmp_path):
         async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
             address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
             async with route_to([PUBLIC], proxy=address, ca_file=str(ca_file)) as (get, _):
-                assert await get("https://site.test/") == b"hello"
-    assert asked == [[b"CONNECT", b"site.test:443"]]
+                assert await get(f"https://{host}/") == b"hello"
+    assert asked == [[b"CONNECT", f"{host}:443".encode()]]
 
 
 async def test_cancelling_at_any_step_leaves_no_socket_open(server):
@@ -160,3 +164,38 @@ async def test_cancelling_at_any_step_leaves_no_socket_open(server):
                 await asyncio.wait([request])
                 assert request.cancelled() or request.result() == b"ab"
             assert await get(server.url()) == b"ab"
+
+
+async def test_a_proxy_is_told_an_ipv6_address_in_brackets(server):
+    url = server.url("/a", host="[::1]")
+    server.route(url, "by proxy")
+    async with route_to([PUBLIC], proxy=server.url("")) as (get, _):
+        assert await get(url) == b"by proxy"
+    assert server.requests[0].headers["Host"] == f"[::1]:{server.port}"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+async def test_an_authority_from_plain_openssl_is_accepted_where_python_is_strict(
+    tmp_path, monkeypatch
+):
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    (tmp_path / "names").write_text("subjectAltName=DNS:site.test")
+    for command in (
+        f"req -x509 {key} -keyout ca.key -out ca.pem -subj /CN=home",
+        f"req {key} -keyout site.key -out site.csr -subj /CN=site.test",
+        "x509 -req -in site.csr -CA ca.pem -CAkey ca.key -extfile names -out site.pem",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "site.pem", tmp_path / "site.key")
+
+    def as_from_python_3_13(create=ssl.create_default_context):
+        strict = create()
+        strict.verify_flags |= ssl.VERIFY_X509_STRICT
+        return strict
+
+    monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
+    with LoopbackServer(tls=context) as server:
+        server.route("/", "hello")
+        async with route_to([PUBLIC], ca_file=str(tmp_path / "ca.pem")) as (get, _):
+            assert await get(server.url(host="site.test")) == b"hello"
