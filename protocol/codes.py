@@ -218,6 +218,7 @@ class FinalizeCode(Code):
     # Warnings on a completed task.
     RENAME_IGNORED = "host.rename_ignored", PLUGIN, LASTING
     REPLACEMENT_IGNORED = "host.replacement_ignored", PLUGIN, LASTING
+    LINK_COPIED = "host.link_copied", HOST, LASTING
 
 
 class IngestCode(Code):

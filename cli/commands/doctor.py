@@ -18,15 +18,16 @@ _METHODS: Final[dict[str, str]] = {
 
 @click.command()
 @click.argument("folder", metavar="DIR")
+@click.option("--from", "source", metavar="DIR", help="Check that downloads there can be linked.")
 @json_option
-def doctor(folder: str, as_json: bool) -> None:
+def doctor(folder: str, source: str | None, as_json: bool) -> None:
     """Say what finalize can promise in the folder DIR, and check confinement and ffmpeg.
 
     It tries the volume in a hidden folder, which it removes. It exits with 1 if finalize would
     refuse the volume, or if no plugin can run.
     """
     with reading() as host:
-        found = host.doctor(folder)
+        found = host.doctor(folder, source=source)
     if as_json:
         print_json(found)
     else:
@@ -42,7 +43,9 @@ def _print(found: Diagnosis) -> None:
             "folder": volume.path,
             "files are installed by": _METHODS[volume.file_method],
             "trees are installed by": _METHODS[volume.directory_method],
-            "link mode": "hard links" if volume.hard_links else "copies: there are no hard links",
+            "link mode": "hard links, within this mount"
+            if volume.hard_links
+            else "copies: there are no hard links",
             "durability": "full: files and directories sync"
             if volume.directory_sync
             else "REDUCED: directories do not sync, so a power cut can undo a move",

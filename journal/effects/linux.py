@@ -3,12 +3,24 @@
 import ctypes
 import errno
 import os
+import re
+import sysconfig
+from contextlib import suppress
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _RENAME_NOREPLACE = 1
 _STATX_ATTR_MOUNT_ROOT = 0x2000
 _IN_MOVED_TO = 0x80
+
+# musl has no wrapper for renameat2 or statx in the versions that most systems run.
+# The numbers go by the interpreter's machine, which may be narrower than the kernel's.
+_NUMBERS = {
+    "x86_64": {"renameat2": 316, "statx": 332},
+    "aarch64|riscv|loongarch": {"renameat2": 276, "statx": 291},
+    "arm": {"renameat2": 382, "statx": 397},
+    "i.86": {"renameat2": 353, "statx": 383},
+}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -24,6 +36,22 @@ def rename_noreplace(
 
 def syncfs(fd: int) -> None:
     _call("syncfs", fd)
+
+
+def syncfs_reports_errors() -> bool:
+    """Before Linux 5.8 it succeeds even when a write has failed."""
+    return [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [5, 8]
+
+
+def filesystem_type(fd: int) -> str | None:
+    """As `mount` shows it. Unlike the magic number, it tells one FUSE program from another."""
+    device = os.fstat(fd).st_dev
+    wanted = b"%d:%d" % (os.major(device), os.minor(device))
+    with suppress(FileNotFoundError), open("/proc/self/mountinfo", "rb") as mounts:
+        for fields in map(bytes.split, mounts):
+            if fields[2] == wanted:
+                return os.fsdecode(fields[fields.index(b"-", 6) + 1])
+    return None
 
 
 def filesystem_magic(fd: int) -> int:
@@ -57,7 +85,12 @@ def watch_arrivals(folder: bytes) -> int:
 
 def _call(function: str, *args: object, name: bytes | None = None) -> int:
     if not hasattr(_libc, function):
-        raise OSError(errno.ENOSYS, f"this system has no {function}")
+        machine = sysconfig.get_config_var("HOST_GNU_TYPE") or ""
+        numbers = next((each for key, each in _NUMBERS.items() if re.match(key, machine)), {})
+        if function not in numbers:
+            raise OSError(errno.ENOSYS, f"this system has no {function}")
+        words = (ctypes.c_long(a) if isinstance(a, int) else a for a in (numbers[function], *args))
+        function, args = "syscall", tuple(words)
     result: int = getattr(_libc, function)(*args)
     if result < 0:
         code = ctypes.get_errno()

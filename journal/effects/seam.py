@@ -34,6 +34,9 @@ class Effects:
     def chown(self, fd: int, uid: int, gid: int) -> None:
         os.chown(fd, uid, gid)
 
+    def setxattr(self, fd: int, name: str, value: bytes) -> None:
+        os.setxattr(fd, name, value)
+
     def utime(self, fd: int, atime_ns: int, mtime_ns: int) -> None:
         os.utime(fd, ns=(atime_ns, mtime_ns))
 
@@ -42,7 +45,7 @@ class Effects:
         os.fsync(fd)
 
     def syncfs(self, fd: int) -> None:
-        """Make the whole volume that holds `fd` durable."""
+        """Make the whole volume that holds `fd` durable. See `linux.syncfs_reports_errors`."""
         linux.syncfs(fd)
 
     def rename(

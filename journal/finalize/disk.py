@@ -49,6 +49,20 @@ def is_trusted(fd: int) -> bool:
         return False
 
 
+def _may_syncfs(fd: int) -> bool:
+    return is_trusted(fd) and linux.syncfs_reports_errors()
+
+
+def rename_may_split(tree: Spot, to: Folder) -> bool:
+    """mergerfs renames a tree branch by branch, and calls it done if one of them had the folder."""
+    if tree.folder.is_same(to) or linux.filesystem_type(tree.folder.fd) != "fuse.mergerfs":
+        return False
+    try:
+        return b"\0" in os.getxattr(tree.path, "user.mergerfs.allpaths", follow_symlinks=False)
+    except OSError:  # The pool is mounted without attributes.
+        return True
+
+
 class Disk:
     def __init__(self, effects: Effects, policy: FinalizePolicy) -> None:
         self.effects = effects
@@ -87,7 +101,7 @@ class Disk:
                         self.effects.fsync(fd)
                 elif visit is Visit.LEAVING:
                     self.try_sync_folder(cursor.fd)
-                elif not path and entries > SYNCFS_ABOVE and is_trusted(cursor.fd):
+                elif not path and entries > SYNCFS_ABOVE and _may_syncfs(cursor.fd):
                     self.effects.syncfs(cursor.fd)
                     return
 

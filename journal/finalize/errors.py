@@ -53,6 +53,26 @@ def refuses_name(error: OSError, folder_fd: int) -> bool:
     return error.errno in BAD_NAME
 
 
+def is_link_protected(file: str | bytes, dir_fd: int | None = None) -> bool:
+    """Whether fs.protected_hardlinks, which most systems set, keeps us from linking to it."""
+    ours = os.lstat(file, dir_fd=dir_fd).st_uid == os.geteuid()
+    return not (ours or os.access(file, os.R_OK | os.W_OK, dir_fd=dir_fd, effective_ids=True))
+
+
+def link_obstacle(code: int | None, file: str | bytes = "", dir_fd: int | None = None) -> str:
+    """Why a hard link to `file` was refused with one of CANNOT_LINK."""
+    if code == errno.EXDEV:
+        return "the save folder is on another volume, mount or branch of a pool"
+    if code == errno.EMLINK:
+        return "a file has as many links as the volume allows"
+    if code == errno.EPERM and is_link_protected(file, dir_fd):
+        return (
+            "a file belongs to another user, and Linux lets hookrun's user link only to "
+            "files that it may write (fs.protected_hardlinks)"
+        )
+    return "the volume allows no hard links"
+
+
 def bad_name(path: str) -> HookError:
     return HookError(
         FinalizeCode.PLAN_INVALID,

@@ -136,6 +136,9 @@ class Finalizer:
         """Returns the entry as it then stands: one that is still open says what stopped it."""
         with coded_errors():
             row = require_row(self._store.db, entry_id)
+        if row.finished and action == "roll_back":
+            advice = f"Entry {row.id} is {row.state} already, so there is nothing to roll back."
+            raise HookError(HostCode.TASK_CONFLICT, advice, task_id=row.task_id)
         if row.finished or (row.state, action) == ("quarantined", "resume"):
             return entry_of(row)
         if row.committed and action == "roll_back":

@@ -3,8 +3,9 @@
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Final, Self
 
 from hookrun.journal.effects import linux
@@ -107,6 +108,35 @@ def locate(path: str, save_dir: str) -> str:
         beneath = os.path.join(place, folder)
         place = beneath if is_within(place, root) else os.path.realpath(beneath)
     return os.path.join(place, name)
+
+
+def rebased(files: list[str], source: str, target: str) -> list[str]:
+    """Moves to `target` those that are or lie in `source`, by whatever links or mounts they go.
+
+    `source` has no links in it, and may be gone already.
+    """
+    parent, name = os.path.split(source)
+
+    def is_source(path: str) -> bool:
+        with suppress(OSError):
+            above, last = os.path.split(path)
+            return path == source or (last == name and os.path.samefile(above, parent))
+        return False
+
+    @cache
+    def moved(folder: str) -> str | None:
+        real = root = os.path.realpath(folder)
+        while root != "/" and not is_source(root):
+            root = os.path.dirname(root)
+        return None if root == "/" else target + real[len(root) :]
+
+    def rebase(file: str) -> str:
+        folder, last = os.path.split(file)
+        if now := moved(folder):
+            return os.path.join(now, last)
+        return target if is_source(file) else file
+
+    return [rebase(file) for file in files]
 
 
 def mount_point(path: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hookrun.journal.finalize.entries import entry_of
-from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.finalize.folders import rebased
 from hookrun.journal.finalize.plan import Plan, decode, encode, stored_plan
 from hookrun.journal.store.finalize import (
     JournalRow,
@@ -83,8 +83,7 @@ class Logbook:
         plan, change = self.plan, self._change(phase="db_committed", problem=None)
         task = decode(pending_task(self._store.db, self.row.id), Task)
         path = os.path.join(plan.shown_folder, os.path.basename(self.row.target))
-        sources = plan.shown_source, self.row.source
-        files = [_rebased(file, sources, path) for file in task.files]
+        files = rebased(task.files, self.row.source, path)
         now = change.after.updated_at
         try:
             with self._writing():
@@ -94,6 +93,7 @@ class Logbook:
                 else:
                     assert self._committer
                     task = replace(task, file_path=path, files=files, status="completed")
+                    task = replace(task, warnings=[*task.warnings, *plan.warnings])
                     size = plan.installed.size
                     task = replace(task, total_bytes=size, updated_at=now, finished_at=now)
                     self._committer(task, change)
@@ -146,10 +146,3 @@ def _not_stored(cause: HookError) -> HookError:
         retryable=cause.retryable or cause.code == StorageCode.OUTCOME_UNKNOWN,
         details={"cause": cause.code},
     )
-
-
-def _rebased(file: str, sources: Sequence[str], target: str) -> str:
-    for source in sources:
-        if is_within(file, source):
-            return target + file[len(source) :]
-    return file

@@ -15,6 +15,7 @@ from hookrun.journal.finalize.errors import (
     Mismatch,
     Unsuitable,
     bad_name,
+    link_obstacle,
     refuses_name,
 )
 from hookrun.journal.finalize.folders import Folder, Spot
@@ -22,7 +23,14 @@ from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.names import free_spot
 from hookrun.journal.finalize.planning import bad_output
-from hookrun.journal.finalize.transfer import duplicate, fingerprint, is_covered, prune, scrap
+from hookrun.journal.finalize.transfer import (
+    Links,
+    duplicate,
+    fingerprint,
+    is_covered,
+    prune,
+    scrap,
+)
 from hookrun.journal.finalize.walk import expecting_no_change
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
@@ -66,10 +74,12 @@ class Moves:
         with ExitStack() as opened, suppress(Changed, Unsuitable):
             origin = self._origin(opened)
             link = plan.route == "link_tree" or plan.replacement is not None
-            duplicate(self._disk.effects, origin, stage, plan.installed, inspector.watch, link=link)
+            links = duplicate(
+                self._disk.effects, origin, stage, plan.installed, inspector.watch, link=link
+            )
             self._disk.sync_artifact(stage, plan.installed.entries, inspector.watch)
             if inspector.matches(stage, plan.installed):
-                self.record(phase="target_staged")
+                self.record(phase="target_staged", plan=self._with_links(links))
                 return
         if plan.replacement:
             raise bad_output(plan.replacement.plugin_id, "changed or vanished before it was used")
@@ -245,7 +255,9 @@ class Moves:
         ):
             if plan.claim:
                 self.release_claim()
-            self._book.amend(route="copy")
+            source = self._spot("source")
+            obstacle = link_obstacle(code, source.name, source.folder.fd)
+            self._book.amend(route="copy", link_obstacle=obstacle if plan.mode == "link" else None)
         elif code in UNSUPPORTED and (method := self._best_method()) != plan.method:
             linked = (plan.route, method) == ("rename", "link")
             self._book.amend(method=method, route="link" if linked else plan.route)
@@ -259,6 +271,16 @@ class Moves:
             raise bad_name(target.path)
         else:
             raise refusal
+
+    def _with_links(self, links: Links) -> bytes:
+        """The `plan` column, telling what was really done."""
+        plan = self._book.plan
+        if plan.route != "link_tree" or not links.obstacle:
+            return self._book.row.plan
+        return self._book.amended(
+            route="link_tree" if links.made else "copy",
+            link_obstacle=links.obstacle if plan.mode == "link" else None,
+        )
 
     def _origin(self, opened: ExitStack) -> Spot:
         if not (replacement := self._book.plan.replacement):

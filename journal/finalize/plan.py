@@ -12,8 +12,9 @@ from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.finalize.identity import Identity
 from hookrun.journal.store.finalize import JournalRow
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.finalize import InstallMethod, Purpose, Route, Slot
-from hookrun.protocol.tasks import FinalizeMode
+from hookrun.protocol.tasks import FinalizeMode, Notice
 
 T = TypeVar("T")
 
@@ -50,6 +51,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mounts: list[str]
     # A move, from and to, whose placeholder may exist.
     claim: tuple[Slot, Slot] | None = None
+    # Why mode `link` had to copy.
+    link_obstacle: str | None = None
     # Recovery is to go back, not on.
     abandoned: bool = False
 
@@ -60,6 +63,14 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def keeps_source(self) -> bool:
         return self.route == "in_place" or self.mode in ("link", "copy")
+
+    @property
+    def warnings(self) -> list[Notice]:
+        if not self.link_obstacle:
+            return []
+        extent = "the download" if self.route == "copy" else "part of the download"
+        message = f"Mode link copied {extent}, which now takes room twice: {self.link_obstacle}."
+        return [Notice(code=FinalizeCode.LINK_COPIED.value, message=message)]
 
 
 def slot_paths(row: JournalRow) -> dict[Slot, str]:

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Final
 
-from hookrun.journal.finalize.disk import Disk
+from hookrun.journal.finalize.disk import Disk, rename_may_split
 from hookrun.journal.finalize.errors import Changed, Unsuitable, source_changed
 from hookrun.journal.finalize.folders import (
     OPEN_ENTRY,
@@ -107,7 +107,7 @@ def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) 
     if stays and not (replacement and asked.mode != "move"):
         route, target = "replace" if replacement else "in_place", hold.spot
     else:
-        route = "copy" if replacement else _first_route(asked.mode, hold)
+        route = "copy" if replacement else _first_route(asked.mode, hold, folder)
         target = free_spot(wanted, hold.identity, asked.purpose, numbering, name_limit(folder))
     # A volume that cannot sync a directory is refused now, while nothing has moved.
     if not (route == "in_place" and folder.is_read_only()):
@@ -129,12 +129,15 @@ def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) 
     return ReadyPlan(plan, target, _ignored(hold, asked) if asked.mode == "in_place" else [])
 
 
-def _first_route(mode: FinalizeMode, hold: HeldDownload) -> Route:
+def _first_route(mode: FinalizeMode, hold: HeldDownload, to: Folder) -> Route:
     """The cheapest. The volume's own refusals lead on to the others."""
     if mode == "link":
         return "link" if hold.identity.kind == "file" else "link_tree"
     # A mount point cannot be renamed, and the refusal looks like one that may pass.
-    return "copy" if mode == "copy" or mount_point(hold.path) == hold.path else "rename"
+    if mode == "copy" or mount_point(hold.path) == hold.path:
+        return "copy"
+    is_tree = hold.identity.kind == "directory"
+    return "link_tree" if is_tree and rename_may_split(hold.spot, to) else "rename"
 
 
 def _folder(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> Folder:
@@ -182,10 +185,13 @@ def _replacement(
     if identity == hold.identity:
         return None
     # Or a private download would become public, and a user's would become the host's.
-    if original := hold.spot.stat():
-        with closing_fd(os.open(output.path, OPEN_ENTRY)) as fd:
-            copy_attributes(disk.effects, original, fd)
-            disk.effects.fsync(fd)
+    with (
+        suppress(FileNotFoundError),
+        closing_fd(os.open(hold.spot.name, OPEN_ENTRY, dir_fd=hold.spot.folder.fd)) as original,
+        closing_fd(os.open(output.path, OPEN_ENTRY)) as fd,
+    ):
+        copy_attributes(disk.effects, original, fd)
+        disk.effects.fsync(fd)
     return PlannedReplacement(output.plugin_id, os.path.join(folder.path, name), identity)
 
 

@@ -3,16 +3,26 @@
 import errno
 import os
 import secrets
+import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import Final
 
 from hookrun.journal.finalize.disk import Disk, is_trusted
-from hookrun.journal.finalize.errors import CANNOT_LINK, UNSUPPORTED
-from hookrun.journal.finalize.folders import Folder, Spot
+from hookrun.journal.finalize.errors import (
+    CANNOT_LINK,
+    UNSUPPORTED,
+    is_link_protected,
+    link_obstacle,
+)
+from hookrun.journal.finalize.folders import Folder, Spot, mount_point
 from hookrun.journal.finalize.transfer import scrap
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import ArtifactKind, InstallMethod, VolumeReport
+
+_SAMPLED_ENTRIES: Final = 1000
 
 
 def choose_method(disk: Disk, private: Spot, kind: ArtifactKind) -> InstallMethod:
@@ -41,7 +51,7 @@ def measure_names(disk: Disk, private: Spot) -> int:
 def examine(disk: Disk, path: str) -> VolumeReport:
     with (
         Folder.open(os.path.realpath(path)) as parent,
-        _scratch(disk, Spot(parent, f".hookrun-{secrets.token_hex(8)}.probe")) as folder,
+        _scratch(disk, _unjournaled(parent)) as folder,
     ):
         file_method = _best_method(disk, folder, "file")
         directory_sync = disk.try_sync_folder(folder.fd)
@@ -63,6 +73,33 @@ def examine(disk: Disk, path: str) -> VolumeReport:
             normalization_sensitive=not Spot(folder, "case-e\u0301").stat(),
             needs=[setting for setting, needed in needs.items() if needed],
         )
+
+
+def foresee_link_obstacle(disk: Disk, source: str, path: str) -> str | None:
+    """Why downloads in `source` could not be linked into `path`, a volume that has hard links."""
+    source, path = os.path.realpath(source), os.path.realpath(path)
+    if mount_point(source) != mount_point(path):
+        return link_obstacle(errno.EXDEV)
+    if file := next(_protected_files(source), None):
+        with Folder.open(path) as parent, _scratch(disk, _unjournaled(parent)) as folder:
+            try:
+                disk.effects.link(file, "link", dst_dir_fd=folder.fd)
+            except OSError as error:
+                if error.errno in CANNOT_LINK:
+                    return link_obstacle(error.errno, file)
+    return None
+
+
+def _protected_files(source: str) -> Iterator[str]:
+    paths = (os.path.join(top, name) for top, *lists in os.walk(source) for name in chain(*lists))
+    for path in islice(paths, _SAMPLED_ENTRIES):
+        with suppress(OSError):
+            if stat.S_ISREG(os.lstat(path).st_mode) and is_link_protected(path):
+                yield path
+
+
+def _unjournaled(folder: Folder) -> Spot:
+    return Spot(folder, f".hookrun-{secrets.token_hex(8)}.probe")
 
 
 @contextmanager

@@ -184,6 +184,7 @@ _CLEANUP: Final[dict[Route, list[Rule]]] = {
     # Whatever has the source's name after a rename is somebody else's, unless it is the same inode.
     "rename": [_SET_ASIDE, ((TWIN_SOURCE,), Action.SET_SOURCE_ASIDE), ((), Action.FINISH)],
     "link": _RETIRE_SOURCE,
+    "link_tree": _RETIRE_SOURCE,
     "copy": _RETIRE_SOURCE,
     "replace": [_SET_ASIDE, ((), Action.FINISH)],
 }

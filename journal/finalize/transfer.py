@@ -5,7 +5,9 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from sys import maxsize
+from typing import Final
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.errors import (
@@ -14,6 +16,7 @@ from hookrun.journal.finalize.errors import (
     Changed,
     Unsuitable,
     bad_name,
+    link_obstacle,
     refuses_name,
 )
 from hookrun.journal.finalize.folders import Spot, closing_fd
@@ -23,11 +26,25 @@ from hookrun.journal.finalize.watch import Meter, Watch
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 
+# Not a program's capabilities, or what a security module or the volume keeps for itself.
+_KEPT_ATTRIBUTES: Final = "user.", "system.posix_acl_", "system.nfs4_acl"
+_NO_ROOM_FOR_ATTRIBUTE: Final = errno.E2BIG, errno.ERANGE, errno.ENOSPC
+
+
+@dataclass
+class Links:
+    """How linking went."""
+
+    made: int = 0
+    # Why the first file that was copied instead could not be linked.
+    obstacle: str | None = None
+
 
 def duplicate(
     effects: Effects, origin: Spot, private: Spot, identity: Identity, watch: Watch, *, link: bool
-) -> None:
-    """Copy, keeping modes, owners and times. With `link`, hard-link each file that allows it."""
+) -> Links:
+    """Copy, keeping attributes. With `link`, hard-link each file that allows it."""
+    links = Links()
     meter = Meter(watch, "copying", identity.size)
     buffer = memoryview(bytearray(CHUNK_BYTES))
     with Cursor(origin.folder) as old, Cursor(private.folder) as new, expecting_no_change():
@@ -39,11 +56,11 @@ def duplicate(
                     effects.mkdir(new_name, 0o700, dir_fd=new.fd)
                 new.enter(new_name)
             elif visit is Visit.LEAVING:
-                copy_attributes(effects, os.fstat(old.fd), new.fd)
+                copy_attributes(effects, old.fd, new.fd)
                 new.leave()
             elif visit is Visit.LEFT:
                 continue
-            elif link and _try_link(effects, old, name, new, new_name):
+            elif link and _try_link(effects, old, name, new, new_name, links):
                 meter.advance(old.stat(name).st_size)
             else:
                 with _creating(new, origin, path):
@@ -52,7 +69,8 @@ def duplicate(
                     while count := os.readv(reader, [buffer]):
                         effects.write(writer, buffer[:count])
                         meter.advance(count)
-                    copy_attributes(effects, os.fstat(reader), writer)
+                    copy_attributes(effects, reader, writer)
+    return links
 
 
 def scrap(effects: Effects, private: Spot) -> None:
@@ -136,18 +154,24 @@ def _creating(new: Cursor, origin: Spot, path: bytes) -> Iterator[None]:
         raise
 
 
-def _try_link(effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name: bytes) -> bool:
+def _try_link(
+    effects: Effects, old: Cursor, name: bytes, new: Cursor, new_name: bytes, links: Links
+) -> bool:
     try:
         effects.link(name, new_name, src_dir_fd=old.fd, dst_dir_fd=new.fd)
     except OSError as error:
         # The copy that follows finds out what is wrong with a name.
         if error.errno not in CANNOT_LINK | {errno.EEXIST}:
             raise
+        links.obstacle = links.obstacle or link_obstacle(error.errno, name, old.fd)
         return False
+    links.made += 1
     return True
 
 
-def copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None:
+def copy_attributes(effects: Effects, original_fd: int, fd: int) -> None:
+    _copy_extended_attributes(effects, original_fd, fd)
+    original = os.fstat(original_fd)
     # A download may be open to us by its group or an ACL alone, but the copy is ours to verify.
     if stat.S_ISDIR(original.st_mode):
         mode = stat.S_IMODE(original.st_mode) | stat.S_IRUSR | stat.S_IXUSR
@@ -168,10 +192,19 @@ def copy_attributes(effects: Effects, original: os.stat_result, fd: int) -> None
             effects.chown(fd, original.st_uid, -1)
 
 
+def _copy_extended_attributes(effects: Effects, original_fd: int, fd: int) -> None:
+    with _where_supported():
+        # An ACL goes last, since it may take away the right to write the others.
+        for name in sorted(os.listxattr(original_fd), reverse=True):
+            if name.startswith(_KEPT_ATTRIBUTES):
+                with _where_supported(errno.ENODATA, *_NO_ROOM_FOR_ATTRIBUTE):
+                    effects.setxattr(fd, name, os.getxattr(original_fd, name))
+
+
 @contextmanager
-def _where_supported() -> Iterator[None]:
+def _where_supported(*also: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in UNSUPPORTED | {errno.EPERM, errno.EACCES}:
+        if error.errno not in {*UNSUPPORTED, errno.EPERM, errno.EACCES, *also}:
             raise

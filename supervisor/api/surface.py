@@ -44,11 +44,14 @@ class Api(Lifecycle[Mode]):
         return gather_status(self._view)
 
     @report
-    def doctor(self, folder: PathArg) -> Diagnosis:
-        """What finalize can promise in `folder`, and whether confinement and ffmpeg work."""
+    def doctor(self, folder: PathArg, *, source: PathArg | None = None) -> Diagnosis:
+        """What finalize can promise in `folder`, and whether confinement and ffmpeg work.
+
+        It warns if mode `link` would have to copy downloads that arrive in `source`.
+        """
         from hookrun.supervisor.api.doctor import diagnose
 
-        return diagnose(self._view, str(folder))
+        return diagnose(self._view, str(folder), None if source is None else str(source))
 
     @report
     def metrics(self) -> str:

@@ -31,6 +31,11 @@ def tmpfs(point, size="16m"):
     return mounted(point, "-t", "tmpfs", "-o", f"size={size}", "tmpfs")
 
 
+def mergerfs(point, branches, options):
+    options = f"minfreespace=0,{options}"
+    return mounted(point, "-o", options, ":".join(map(str, branches)), program="mergerfs")
+
+
 @contextmanager
 def exfat(point):
     """No hard links, no no-replace rename, and one name for `a` and `A`."""

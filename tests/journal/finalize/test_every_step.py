@@ -81,6 +81,14 @@ async def test_a_volume_that_folds_case_survives_errors(tmp_path):
             await at_every_step(rig, lasting_error)
 
 
+async def test_a_tree_that_is_moved_by_links_on_a_pool_survives_errors(tmp_path):
+    (tmp_path / "branch").mkdir()
+    with mounts.mergerfs(tmp_path / "pool", [tmp_path / "branch"], "xattr=nosys") as pool:
+        async with rigged("rename-tree", tmp_path, pool) as rig:
+            await at_every_step(rig, lasting_error)
+            assert (await rig.host.journal.list(finished=True))[0].route == "link_tree"
+
+
 def contents(folder):
     return set(pictures.take(folder).values())
 

@@ -53,6 +53,24 @@ def test_a_tree_that_only_the_downloader_may_change(tmp_path, unprivileged):
     assert entry["problem"] in done.stderr
 
 
+@pytest.mark.parametrize(("content", "theirs"), [(FILE, "."), (TREE, "sub/two.bin")])
+def test_link_mode_says_that_it_copied_another_users_file(tmp_path, unprivileged, content, theirs):
+    if Path("/proc/sys/fs/protected_hardlinks").read_text() != "1\n":
+        pytest.skip("this kernel lets anyone link to any file")
+    (tmp_path / SAVE).mkdir()
+    (tmp_path / "dl").mkdir()
+    pictures.draw(content, source := tmp_path / "dl/clip")
+    doctor = "doctor", tmp_path / SAVE, "--from", source.parent
+    assert "another user" not in unprivileged(*doctor).stderr
+    os.chown(source / theirs, DOWNLOADER, DOWNLOADER)
+    (source / theirs).chmod(0o644)
+    assert "belongs to another user" in unprivileged(*doctor).stderr
+    done = unprivileged("finalize", source, "--save-dir", tmp_path / SAVE, "--mode", "link")
+    assert pictures.take(tmp_path / SAVE) == pictures.placed(content, "clip")
+    assert "belongs to another user" in done.stderr
+    assert ("part of the download" in done.stderr) == (content is TREE)
+
+
 @pytest.mark.parametrize("closed", ["clip/sub/two.bin", SAVE])
 def test_a_refusal_names_the_whole_path(tmp_path, unprivileged, closed):
     pictures.draw(TREE, tmp_path / "clip")

@@ -48,7 +48,9 @@ def test_recover_finishes_what_a_crash_left(tmp_path):
     assert hookctl(site.home, "journal").stdout == ""
     (record,) = site.reports().journal.list(task_id=entry.task_id, finished=True)
     assert (record.recovered, record.problem) == (True, None)
-    assert states(site, entry.id, "--roll-back") == ["completed"]
+    assert states(site, entry.id) == ["completed"]
+    refused = hookctl(site.home, "recover", entry.id, "--roll-back", status=1)
+    assert "nothing to roll back" in refused.stderr
 
 
 @pytest.mark.parametrize("case", ["rename-tree", "nfs-file", "copy-tree", "replace"])
