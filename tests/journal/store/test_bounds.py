@@ -66,11 +66,14 @@ async def test_after_close_the_database_file_alone_holds_everything(tmp_path, ho
 
 def test_the_connections_of_threads_that_have_ended_do_not_pile_up(home, no_gc):
     with closing(Store.open(home)) as store:
+        store.writer.write_blocking(SaveInvocations([]))
+        before = len(descriptors(home))
         for _ in range(30):
             reader = threading.Thread(target=lambda: list_tasks(store.db))
             reader.start()
             reader.join()
-        assert len(descriptors(home)) < 10
+        # While the writer holds a lock, SQLite keeps one for the next connection.
+        assert len(descriptors(home)) <= before + 1
     assert descriptors(home) == []
 
 

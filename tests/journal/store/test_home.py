@@ -139,9 +139,12 @@ def test_an_upgrade_is_all_or_nothing_and_only_an_owner_makes_it(root, monkeypat
     later = {**schema.scripts(), "998_a": "CREATE TABLE a (x);", "999_b": "CREATE TABLE tasks (x);"}
     monkeypatch.setattr(schema, "scripts", lambda: later)
 
-    assert refusal(read_only, root).code == "host.home_outdated"
     assert "already exists" in refusal(Store.open, root).message
     later["999_b"] = "CREATE TABLE b (x);"
+    before = (root / "hookrun.db").read_bytes()
+    with read_only(root) as db:
+        assert {"a", "b"} <= set(db.table_names())
+    assert (root / "hookrun.db").read_bytes() == before
     with closing(Store.open(root)) as store:
         assert {"a", "b"} <= set(store.db.table_names())
 
