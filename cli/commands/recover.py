@@ -1,11 +1,13 @@
 """`hookctl recover`."""
 
+from typing import Literal
+
 import click
 
 from hookrun.cli.output import json_option, print_records, say
 from hookrun.cli.paging import every
 from hookrun.cli.shell import writing
-from hookrun.supervisor import JournalEntry, RecoveryAction
+from hookrun.supervisor import HookError, JournalEntry, RecoveryAction
 
 
 @click.command()
@@ -56,6 +58,15 @@ def _recover_everything() -> list[JournalEntry]:
 
 
 def _act(entry_ids: list[str], action: RecoveryAction) -> list[JournalEntry]:
+    def act_as(purpose: Literal["tasks", "repair"]) -> list[JournalEntry]:
+        with writing(purpose) as host:
+            return [host.journal.recover(entry_id, action) for entry_id in entry_ids]
+
     # An owner for tasks resumes every open entry as it starts, before it could be told not to.
-    with writing("tasks" if action in ("resume", "retry") else "repair") as host:
-        return [host.journal.recover(entry_id, action) for entry_id in entry_ids]
+    if action in ("resume", "retry"):
+        try:
+            return act_as("tasks")
+        except HookError as error:
+            if error.code != "host.packages_need_recovery":
+                raise
+    return act_as("repair")

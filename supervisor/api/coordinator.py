@@ -79,6 +79,7 @@ class Coordinator:
             if (self._purpose, error.code) != (Purpose.REPAIR, InstallCode.GATE_SHUT):
                 raise
             self.dispatcher.gate_shut = error
+            host.tasks.end_nothing(error)
         self._stop_with(lambda: self._finish_work(host))
         if self._purpose is not Purpose.REPAIR:
             _logger.debug("recover finalize journals")

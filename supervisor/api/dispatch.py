@@ -15,7 +15,7 @@ from hookrun.supervisor.api.view import View
 from hookrun.supervisor.runtime.invocation import CALLER
 from hookrun.supervisor.tools.threads import in_thread
 
-_MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall"}
+_MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall", "journal.recover"}
 
 
 class Dispatcher:

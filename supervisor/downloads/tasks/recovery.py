@@ -10,6 +10,7 @@ from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import ids_with_status
 from hookrun.protocol.codes import HostCode
+from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.tasks import TaskError
 from hookrun.supervisor.clock import Clock, Timer
@@ -30,6 +31,8 @@ logger = logging.getLogger("hookrun.tasks")
 
 class Recovery:
     def __init__(self, finalizer: Finalizer, ledger: Ledger, leases: Leases, clock: Clock) -> None:
+        # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
+        self.gate_shut: HookError | None = None
         self._finalizer = finalizer
         self._ledger = ledger
         self._leases = leases
@@ -83,6 +86,8 @@ class Recovery:
     async def reflect(
         self, lease: Lease, entry: JournalEntry | None, retry_in: float = FIRST_RETRY
     ) -> None:
+        if entry and self.gate_shut:
+            return
         if entry and entry.state == "open":
             self.defer(lease.task_id, retry_in)
             return
@@ -96,11 +101,16 @@ class Recovery:
 
     async def _recover(self, lease: Lease, entry_id: str, action: RecoveryAction) -> JournalEntry:
         watch = Watch(cancelled=lease.stopping.is_set)
-        committer = self._ledger.committer(lease)
+        committer = self._refuse_to_end if self.gate_shut else self._ledger.committer(lease)
         recover = partial(
             self._finalizer.recover, entry_id, committer, watch, action=action, claims=lease.claims
         )
         return await lease.in_thread(recover)
+
+    def _refuse_to_end(self, *_: object) -> None:
+        assert self.gate_shut
+        advice = f"The files are in place, but the task cannot end yet. {self.gate_shut.message}"
+        raise HookError(self.gate_shut.code, advice, retryable=True)
 
     def _begin(self, task_id: str, next_delay: float) -> None:
         self._timers.pop(task_id, None)

@@ -181,6 +181,10 @@ class Tasks:
 
         await self._leases.run(task_id, work, preempt=True)
 
+    def end_nothing(self, gate_shut: HookError) -> None:
+        """For an owner that mends a home whose plugins cannot be loaded."""
+        self._recovery.gate_shut = gate_shut
+
     async def recover(self, entry: JournalEntry, action: RecoveryAction = "resume") -> JournalEntry:
         """Act on a journal row for an operator, under its task's lease."""
         return await self._leases.run(entry.task_id, partial(self._recovery.act, entry.id, action))

@@ -61,6 +61,33 @@ def test_an_open_entry_can_be_rolled_back(tmp_path, case):
     assert task(site).status == "queued"
 
 
+def shut_the_gate(site):
+    with closing(sqlite3.connect(site.home / "hookrun.db")) as db, db:
+        db.execute("INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+
+
+@pytest.mark.parametrize(
+    ("flag", "state"), [("--roll-back", "rolled_back"), ("--resolve", "resolved")]
+)
+def test_an_entry_can_be_closed_while_the_gate_is_shut(tmp_path, flag, state):
+    site, entry = crashed(tmp_path)
+    shut_the_gate(site)
+    assert states(site, entry.id, flag) == [state]
+    assert task(site).status == "queued"
+
+
+@pytest.mark.parametrize("flags", [[], ["--retry"]])
+def test_a_task_ends_only_once_the_gate_is_open(tmp_path, flags):
+    site, entry = crashed(tmp_path, "copy-file", lambda step: step.action == "write")
+    shut_the_gate(site)
+    assert states(site, entry.id, *flags, status=1) == ["open"]
+    assert pictures.take(site.folder) == CASES["copy-file"].after
+    assert task(site).status == "finalizing"
+    assert "cannot end yet" in hookctl(site.home, "journal", entry.id).stdout
+    hookctl(site.home, "plugins", "abandon", "a.b")
+    assert states(site, entry.id) == ["completed"]
+
+
 @pytest.mark.guarantee(id="H13", holds=False)
 def test_a_changed_target_is_quarantined_explained_and_retried(tmp_path):
     site, entry = crashed(tmp_path)
