@@ -148,6 +148,17 @@ class SetPolicy(Struct, frozen=True):
             self.retire.apply(db)
 
 
+class RecordSignature(Struct, frozen=True):
+    """The installed archive has been found signed. Its code and its policy stay as they are."""
+
+    lock: PackageLock
+
+    def apply(self, db: Database) -> None:
+        db.execute(
+            "UPDATE plugins SET lock = ? WHERE id = ?", [self.lock.encode(), self.lock.plugin_id]
+        )
+
+
 class RemovePlugin(Struct, frozen=True):
     """Erase the plugin's rows, and record that its files must follow."""
 

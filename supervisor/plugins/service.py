@@ -15,6 +15,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.installations import PackageLock, QueueInstallation
 from hookrun.journal.store.plugins import (
     FinishRemoval,
+    RecordSignature,
     RemovePlugin,
     get_plugin,
     is_known,
@@ -28,7 +29,7 @@ from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.plugins import consent
-from hookrun.supervisor.plugins.admission import Candidate, admit, check_succession
+from hookrun.supervisor.plugins.admission import Candidate, admit, check_succession, still_signed
 from hookrun.supervisor.plugins.archive import Files
 from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
@@ -216,9 +217,17 @@ class Packages:
     async def _reinstall(
         self, candidate: Candidate, installed: Stored, grants: Collection[str]
     ) -> None:
-        """Changes nothing, unless the installed files are damaged or there are new grants."""
+        """Changes nothing, but for damaged files, new grants, and a signature that is new."""
         lock, policy = candidate.lock, installed.row.policy
         await in_thread(self._shelf.unpack, lock.plugin_id, lock.digest, candidate.archive)
+        before = installed.row.lock
+        # A signer who is still trusted stays: only consent to an upgrade changes that.
+        if lock.signed_by and not (
+            before.signed_by
+            and await in_thread(still_signed, before, candidate.archive, self._settings)
+        ):
+            signed = replace(before, signature=lock.signature, signed_by=lock.signed_by)
+            await self._repository.store.writer.write(RecordSignature(signed))
         await self.policies.put(installed, replace(policy, granted=policy.granted.union(grants)))
 
     async def _install(self, candidate: Candidate, lock: PackageLock) -> None:

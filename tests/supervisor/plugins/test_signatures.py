@@ -58,3 +58,20 @@ async def test_an_upgrade_that_loses_or_changes_its_signer_needs_consent(home, t
             assert [(c.kind, c.needs_consent) for c in review.changes] == [("signer", True)]
         await host.plugins.install(moext(release(tmp_path, "4.0.0"), key))
         assert await running(host) == "4.0.0"
+
+
+async def test_a_reinstall_records_a_signature_that_has_appeared_since(home, tmp_path, key):
+    other, folder = Key(), release(tmp_path)
+    async with Supervisor(home, settings=trusting(key, other)) as host:
+        unsigned = await host.plugins.install(moext(folder), approve=True)
+        signed = await host.plugins.install(moext(folder, key))
+        assert (unsigned.signed_by, signed.generation) == (None, unsigned.generation)
+        assert signed.signed_by is not None
+        for source in folder, moext(folder, other):
+            assert (await host.plugins.install(source)).signed_by == signed.signed_by
+        review = await host.plugins.inspect(moext(release(tmp_path, "2.0.0")))
+        assert [change.kind for change in review.changes] == ["signer"]
+    async with Supervisor(home, settings=trusting(other)) as host:
+        assert (await host.plugins.get(signed.id)).signed_by == signed.signed_by
+        renewed = await host.plugins.install(moext(folder, other))
+        assert renewed.signed_by not in (None, signed.signed_by)
