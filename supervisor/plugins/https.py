@@ -1,7 +1,7 @@
 """Bounded GET requests over TLS, and the source that is one pinned URL."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Final, NamedTuple
 
@@ -19,7 +19,6 @@ from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 
 REDIRECTS: Final = 5
-_MOVED: Final = (301, 302, 303, 307, 308)
 
 
 class Response(NamedTuple):
@@ -27,10 +26,13 @@ class Response(NamedTuple):
     # Empty unless the status is 200.
     body: bytes
     moved_to: str | None
+    # Its `WWW-Authenticate` and `Link` headers.
+    challenges: str
+    links: str
 
 
 class HttpsClient:
-    """Sends no cookie or credential of its own accord, and follows nothing."""
+    """Sends no cookie or credential of its own accord."""
 
     def __init__(self, route: SocketRoute) -> None:
         self._route = route
@@ -46,8 +48,20 @@ class HttpsClient:
                     body += piece
                     if len(body) > limit:
                         raise too_large(shown(at), limit)
-            moved = got.values("location") if got.status in _MOVED else []
-            return Response(got.status, bytes(body), moved[0] if moved else None)
+            challenges, links = (", ".join(got.values(it)) for it in ("www-authenticate", "link"))
+            return Response(got.status, bytes(body), got.moved_to, challenges, links)
+
+    async def follow(
+        self, at: Location, limit: int, check: Callable[[Location], None] = lambda _: None
+    ) -> Response:
+        """With no headers on any hop. A digest makes it safe, wherever the bytes come from."""
+        for _ in range(REDIRECTS + 1):
+            check(at)
+            response = await self.get(at, limit, {})
+            if response.moved_to is None:
+                return response
+            at = Location.parse(response.moved_to, at)
+        raise unavailable(f"it was redirected more than {REDIRECTS} times", retryable=False)
 
 
 @asynccontextmanager
@@ -94,7 +108,7 @@ def refused(at: Location, status: int, advice: str = "") -> HookError:
 async def fetch_https(url: str, settings: PackageSettings, network: NetworkSettings) -> Fetched:
     async with connect(settings, network) as client:
         at = Location.parse(url)
-        archive = await _follow(client, at, ARCHIVE_BYTES)
+        archive = await client.follow(at, ARCHIVE_BYTES)
         if archive.status != 200:
             raise refused(at, archive.status)
         signature = await _signature_beside(client, at)
@@ -111,7 +125,7 @@ async def _signature_beside(client: HttpsClient, at: Location) -> bytes:
     """Empty if there is none. A fault that may pass must not make a signed package unsigned."""
     try:
         beside = Location.parse(f"{shown(at)}.sig")
-        found = await _follow(client, beside, SIGNATURE_BYTES)
+        found = await client.follow(beside, SIGNATURE_BYTES)
     except HookError as error:
         if error.code == HttpCode.NETWORK:
             raise
@@ -119,13 +133,3 @@ async def _signature_beside(client: HttpsClient, at: Location) -> bytes:
     if (refusal := refused(beside, found.status)).retryable:
         raise refusal
     return found.body
-
-
-async def _follow(client: HttpsClient, at: Location, limit: int) -> Response:
-    """Release pages redirect to a download host. The pin makes that safe."""
-    for _ in range(REDIRECTS + 1):
-        response = await client.get(at, limit, {})
-        if response.moved_to is None:
-            return response
-        at = Location.parse(response.moved_to, at)
-    raise unavailable(f"it was redirected more than {REDIRECTS} times", retryable=False)

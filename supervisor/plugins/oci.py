@@ -1,10 +1,11 @@
 """The source that is an artifact in an OCI registry.
 
 The locator's digest names the manifest, and the manifest's digests name everything else, so the
-registry is trusted for nothing. It may not redirect, and a challenge is never answered.
+registry is trusted for nothing.
 """
 
 import re
+from collections.abc import AsyncIterator
 from typing import Annotated, Final, Literal, TypeVar
 
 import msgspec
@@ -13,11 +14,13 @@ from msgspec import Meta, Struct
 from hookrun.protocol.codes import HttpCode, InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
+from hookrun.protocol.text import well_formed
 from hookrun.supervisor.net.route import Location
 from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, too_large
 from hookrun.supervisor.plugins.credentials import authorization
 from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched, check_digest
-from hookrun.supervisor.plugins.https import HttpsClient, connect, refused
+from hookrun.supervisor.plugins.https import connect, refused
+from hookrun.supervisor.plugins.oci_access import RegistryAccess
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 from hookrun.supervisor.tools.threads import in_thread
@@ -30,13 +33,12 @@ SIGNATURE_TYPE: Final = "application/vnd.hookrun.plugin.signature.v1"
 
 DOCUMENT_BYTES: Final = 256 * KIB
 SIGNATURES: Final = 8
+REFERRER_PAGES: Final = 64
 
 _PART = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _LOCATOR: Final = re.compile(rf"oci://([^/@]+)/({_PART}(?:/{_PART})*)@(sha256:[0-9a-f]{{64}})")
-_ADVICE: Final = {
-    **dict.fromkeys((401, 403), "; check its entry in `packages.credentials_file`"),
-    **dict.fromkeys((301, 302, 303, 307, 308), "; a registry may not redirect"),
-}
+_LINK: Final = re.compile(r"<([^<>]*)>([^<]*)")
+_NEXT: Final = re.compile(r'\brel *= *"?next\b', re.IGNORECASE)
 
 T = TypeVar("T")
 
@@ -74,10 +76,10 @@ async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSet
         raise _invalid(f"Add {registry!r} to `packages.registries` to install from it")
     header = await in_thread(authorization, registry, settings)
     async with connect(settings, network) as client:
-        repository = _Repository(client, f"https://{registry}/v2/{name}", header)
+        repository = _Repository(RegistryAccess(client, settings, registry, name, header))
         artifact = await repository.artifact(digest)
         config = _decode(
-            await repository.blob(artifact.config, CONFIG_TYPE, DOCUMENT_BYTES), Config
+            await repository.blob(artifact.config, CONFIG_TYPE, DOCUMENT_BYTES), Config, "config"
         )
         return Fetched(
             archive=await repository.blob(artifact.layers[0], PACKAGE_TYPE, ARCHIVE_BYTES),
@@ -90,15 +92,13 @@ async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSet
 
 
 class _Repository:
-    def __init__(self, client: HttpsClient, base: str, authorization: str | None) -> None:
-        self._client = client
-        self._base = base
-        self._headers = {"authorization": authorization} if authorization else {}
+    def __init__(self, access: RegistryAccess) -> None:
+        self._access = access
 
     async def artifact(self, digest: str) -> ImageManifest:
         data = await self._require(f"manifests/{digest}", MANIFEST_TYPE, DOCUMENT_BYTES)
         check_digest("The registry's manifest", data, digest.removeprefix("sha256:"))
-        return _decode(data, ImageManifest)
+        return _decode(data, ImageManifest, "manifest")
 
     async def blob(self, descriptor: Descriptor, media_type: str, limit: int) -> bytes:
         if descriptor.media_type != media_type:
@@ -112,14 +112,30 @@ class _Repository:
         return data
 
     async def signatures(self, subject: str) -> tuple[bytes, ...]:
-        listing = await self._get(f"referrers/{subject}?artifactType={SIGNATURE_TYPE}", INDEX_TYPE)
-        if listing is None:
-            # A registry without the referrers API keeps the same index under a tag.
-            listing = await self._get(f"manifests/{subject.replace(':', '-')}", INDEX_TYPE)
-        referrers = _decode(listing or b"{}", Index).manifests or []
-        ours = [referrer for referrer in referrers if referrer.artifact_type == SIGNATURE_TYPE]
+        ours = [it async for it in self._referrers(subject) if it.artifact_type == SIGNATURE_TYPE]
         found = [await self._signature(referrer, subject) for referrer in ours[-SIGNATURES:]]
         return tuple(filter(None, found))
+
+    async def _referrers(self, subject: str) -> AsyncIterator[Descriptor]:
+        at = self._access.location(f"referrers/{subject}?artifactType={SIGNATURE_TYPE}")
+        page = await self._access.get(at, INDEX_TYPE, DOCUMENT_BYTES)
+        if page.status == 404:
+            # A registry without the referrers API keeps the same index under a tag.
+            at = self._access.location(f"manifests/{subject.replace(':', '-')}")
+            page = await self._access.get(at, INDEX_TYPE, DOCUMENT_BYTES)
+        for _ in range(REFERRER_PAGES):
+            for referrer in _decode(page.body or b"{}", Index, "index").manifests or []:
+                yield referrer
+            onward = [url for url, rest in _LINK.findall(page.links) if _NEXT.search(rest)]
+            if not onward:
+                return
+            origin, at = at.origin, Location.parse(well_formed(onward[0]), at)
+            if at.origin != origin:
+                raise _invalid(f"Its referrers go on at another host, {at.authority}")
+            page = await self._access.get(at, INDEX_TYPE, DOCUMENT_BYTES)
+            if page.status == 404:
+                raise refused(at, 404)
+        raise _invalid(f"Its referrers fill more than {REFERRER_PAGES} pages")
 
     async def _signature(self, referrer: Descriptor, subject: str) -> bytes | None:
         try:
@@ -133,25 +149,18 @@ class _Repository:
         return None
 
     async def _require(self, path: str, accept: str, limit: int) -> bytes:
-        if (data := await self._get(path, accept, limit)) is None:
-            raise refused(Location.parse(f"{self._base}/{path}"), 404)
-        return data
-
-    async def _get(self, path: str, accept: str, limit: int = DOCUMENT_BYTES) -> bytes | None:
-        at = Location.parse(f"{self._base}/{path}")
-        response = await self._client.get(at, limit, {**self._headers, "accept": accept})
-        if response.status not in (200, 404):
-            raise refused(at, response.status, _ADVICE.get(response.status, ""))
-        return response.body if response.status == 200 else None
+        at = self._access.location(path)
+        response = await self._access.get(at, accept, limit)
+        if response.status == 404:
+            raise refused(at, 404)
+        return response.body
 
 
-def _decode(data: bytes, shape: type[T]) -> T:
+def _decode(data: bytes, shape: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise _invalid(
-            f"Its {shape.__name__.lower().removeprefix('image')} is malformed: {error}"
-        ) from None
+        raise _invalid(f"Its {what} is malformed: {error}") from None
 
 
 def _invalid(advice: str) -> HookError:

@@ -4,11 +4,26 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from hookrun.supervisor.settings.table import Seconds, Table
+from hookrun.supervisor.settings.table import AbsolutePath, Seconds, Table
 
-Version = Annotated[str, Meta(pattern=r"\A[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z_.+]+)?\Z")]
-Registry = Annotated[str, Meta(pattern=r"\A([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?\Z")]
-AbsolutePath = Annotated[str, Meta(pattern=r"\A/")]
+_HOST = r"([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?"
+
+Version = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z_.+]+)?\Z",
+        description="a version such as 2.4.0",
+    ),
+]
+Registry = Annotated[
+    str, Meta(pattern=rf"\A{_HOST}\Z", description="a host or host:port, in lower case")
+]
+BlobHost = Annotated[
+    str,
+    Meta(
+        pattern=rf"\A(\*\.)?{_HOST}\Z", description="a host, host:port or *.suffix, in lower case"
+    ),
+]
 PageBound = Annotated[int, Meta(ge=1, le=64)]
 
 
@@ -23,6 +38,9 @@ class PackageSettings(Table, frozen=True, kw_only=True):
     builtin_keys: tuple[str, ...] | None = None
     # The OCI registries that may be asked, as `host` or `host:port`.
     registries: tuple[Registry, ...] = ()
+    # By registry: the host that may be given its credentials, and those it may redirect to.
+    token_services: dict[Registry, Registry] = {}
+    blob_hosts: dict[Registry, tuple[BlobHost, ...]] = {}
     credentials_file: AbsolutePath | None = None
     fetch_timeout: Seconds = 60
     recovery_page_size: PageBound = 16

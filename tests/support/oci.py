@@ -1,14 +1,20 @@
 """Publishing a plugin to an OCI registry: Debian's real one, and a mock with the referrers API."""
 
+import base64
 import hashlib
 import json
 import re
 import ssl
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 from support.http import Answer
 from support.packages import ID
@@ -105,10 +111,44 @@ class RealRegistry(Publisher):
         self.manifest(INDEX, subject["digest"].replace(":", "-"), manifests=referrers)
 
 
+class TokenService:
+    """Gives `USER` the signed tokens that docker-registry takes, with the key in `folder`."""
+
+    def __init__(self, server, folder):
+        self._key = serialization.load_pem_private_key((folder / "key.pem").read_bytes(), None)
+        self._certificate = ssl.PEM_cert_to_DER_cert((folder / "ca.pem").read_text())
+        self.url = server.url("/token")
+        server.routes["/token"] = self._answer
+
+    def _answer(self, seen):
+        login = base64.b64encode(":".join(USER).encode()).decode()
+        if seen.headers["authorization"] != f"Basic {login}":
+            return Answer(status=401)
+        query = parse_qs(urlsplit(seen.target).query)
+        if query != {"service": ["test"], "scope": [f"repository:{NAME}:pull"]}:
+            return Answer(status=400)
+        return Answer({"token": self.issue("pull")})
+
+    def issue(self, *actions):
+        def encoded(data):
+            return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+        head = {"typ": "JWT", "alg": "ES256", "x5c": [base64.b64encode(self._certificate).decode()]}
+        access = [{"type": "repository", "name": NAME, "actions": actions}]
+        claims = {"iss": "test", "aud": "test", "exp": int(time.time()) + 600, "access": access}
+        signed = ".".join(encoded(json.dumps(part).encode()) for part in (head, claims))
+        halves = decode_dss_signature(self._key.sign(signed.encode(), ECDSA(hashes.SHA256())))
+        return f"{signed}.{encoded(b''.join(half.to_bytes(32) for half in halves))}"
+
+
 @contextmanager
-def docker_registry(folder):
-    """On a free loopback port, with TLS and Basic authentication."""
-    _, ca_file = self_signed(folder)
+def docker_registry(folder, tokens=None, storage=None):
+    """On a free loopback port, with TLS and Basic authentication.
+
+    With a `TokenService` it takes only that one's tokens, and uses the certificate that is already
+    in `folder`. With a `storage` server it redirects there for every blob.
+    """
+    ca_file = folder / "ca.pem" if tokens else self_signed(folder)[1]
     users, config = folder / "htpasswd", folder / "config.yml"
     subprocess.run(["htpasswd", "-cbBC4", users, *USER], check=True, capture_output=True)
     tls = {"certificate": str(ca_file), "key": str(folder / "key.pem")}
@@ -119,6 +159,15 @@ def docker_registry(folder):
         "http": {"addr": "127.0.0.1:0", "secret": "test", "tls": tls},
         "auth": {"htpasswd": {"realm": "test", "path": str(users)}},
     }
+    if tokens:
+        trust = {"issuer": "test", "service": "test", "rootcertbundle": str(ca_file)}
+        settings["auth"] = {"token": {"realm": tokens.url, **trust}}
+    if storage:
+        blobs = folder / "blobs"
+        settings["storage"] = {"filesystem": {"rootdirectory": str(blobs)}}
+        redirect = {"name": "redirect", "options": {"baseurl": storage.url("")}}
+        settings["middleware"] = {"storage": [redirect]}
+        storage.fallback = lambda seen: Answer((blobs / seen.target.lstrip("/")).read_bytes())
     config.write_text(json.dumps(settings))
     command = ["docker-registry", "serve", config]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -129,7 +178,10 @@ def docker_registry(folder):
             threading.Thread(target=process.stderr.read, daemon=True).start()
             with httpx.Client(
                 base_url=f"https://{authority}/v2/{NAME}/",
-                auth=USER,
+                auth=None if tokens else USER,
+                headers={"authorization": f"Bearer {tokens.issue('pull', 'push')}"}
+                if tokens
+                else {},
                 verify=ssl.create_default_context(cafile=ca_file),
                 trust_env=False,
                 timeout=60,

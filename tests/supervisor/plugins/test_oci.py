@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -7,8 +8,19 @@ import pytest
 from hookrun.supervisor import HookError, Supervisor
 from hookrun.supervisor.plugins.credentials import authorization
 from hookrun.supervisor.settings.packages import PackageSettings
-from support.oci import CONFIG, NAME, PACKAGE, USER, MockRegistry, descriptor, docker_registry
+from support.http import Answer, LoopbackServer
+from support.oci import (
+    CONFIG,
+    NAME,
+    PACKAGE,
+    USER,
+    MockRegistry,
+    TokenService,
+    descriptor,
+    docker_registry,
+)
 from support.packages import Key, moext, refusal, release, running
+from support.tls import self_signed
 
 INVALID, UNAVAILABLE = "host.package_source_invalid", "host.package_source_unavailable"
 MISMATCH, UNSIGNED = "plugin.install.sha256_mismatch", "plugin.lifecycle.unsigned_not_allowed"
@@ -36,10 +48,13 @@ def basic(registry, username="me", password="hunter2"):
     return {"registry": registry, "type": "basic", "username": username, "password": password}
 
 
-@pytest.mark.skipif(
+needs_registry = pytest.mark.skipif(
     not (shutil.which("docker-registry") and shutil.which("htpasswd")),
     reason="needs docker-registry and htpasswd",
 )
+
+
+@needs_registry
 async def test_a_real_registry_serves_a_package_and_its_signature_by_the_fallback_tag(
     home, tmp_path, key, credentials, archive
 ):
@@ -63,6 +78,124 @@ async def test_a_real_registry_serves_a_package_and_its_signature_by_the_fallbac
     assert f"sha256:{plugin.digest}" == descriptor(PACKAGE, archive)["digest"]
     async with Supervisor(home) as host:
         assert await running(host) == "1.0.0"
+
+
+@needs_registry
+async def test_a_real_registry_behind_a_token_service_and_a_blob_host(
+    home, tmp_path, key, credentials, archive
+):
+    context, ca_file = self_signed(tmp_path)
+    with (
+        LoopbackServer(tls=context) as auth,
+        LoopbackServer(tls=context) as storage,
+        docker_registry(tmp_path, TokenService(auth, tmp_path), storage) as registry,
+    ):
+        locator = registry.locator(registry.publish(archive, key))
+        allowed = settings(ca_file, key, credentials, registry.authority)
+
+        async def install():
+            async with Supervisor(home, settings=allowed) as host:
+                return await host.plugins.install(locator, approve=True)
+
+        async def follow_the_advice():
+            line = re.search("set `(.*)`", (await refusal(install())).message)[1]
+            with (home / "hookrun.toml").open("a") as file:
+                print(line, file=file)
+
+        await follow_the_advice()
+        assert auth.connections == []
+        assert "/token answered 401; check its entry" in (await refusal(install())).message
+        credentials.write_text(json.dumps([basic(registry.authority, *USER)]))
+        await follow_the_advice()
+        assert storage.connections == []
+        auth.requests.clear()
+        assert (await install()).signed_by
+    assert len(auth.requests) == 1
+    assert [seen.headers["authorization"] for seen in storage.requests] == [None] * 3
+
+
+async def test_token_services_as_they_differ(home, server, key, credentials, archive):
+    registry = MockRegistry(server)
+    at, artifact = registry.authority, registry.publish(archive, key)
+    realm, path = server.url("/token?a=1"), f"/v2/{NAME}/manifests/{artifact['digest']}"
+    manifest = server.routes[path]
+    challenge = f'Basic realm="x", bearer Service="a,b", realm="{realm}", Other realm="y"'
+    denial = Answer(status=401, headers={"WWW-Authenticate": challenge})
+    server.routes[path] = lambda s: manifest if s.headers["authorization"] == "Bearer t" else denial
+    credentials.write_text(json.dumps([{"registry": at, "type": "bearer", "token": "stale"}]))
+    allowed = settings(server.ca_file, key, credentials, at)
+    allowed["packages"] |= {"token_services": {at: at}, "blob_hosts": {at: [at]}}
+    async with Supervisor(home, settings=allowed) as host:
+        for answer, words in [
+            (Answer("<html>"), "without a token"),
+            (Answer({"token": "t\r\nX: y"}), "without a token"),
+            (Answer({"token": "wrong"}), "answered 401; check its entry"),
+            (Answer(status=307, headers={"Location": "/elsewhere"}), "answered 307"),
+        ]:
+            server.routes["/token"] = answer
+            error = await refusal(host.plugins.inspect(registry.locator(artifact)))
+            assert words in error.message
+        server.route("/token", {"access_token": "t"})
+        await host.plugins.inspect(registry.locator(artifact))
+    asked = [s for s in server.requests if not s.target.startswith("/v2/")]
+    assert [(s.target, s.headers["authorization"]) for s in asked] == [
+        ("/token?a=1&scope=repository%3Aacme%2Ftool%3Apull&service=a%2Cb", None)
+    ] * 5
+
+
+async def test_every_hop_of_a_redirect_must_be_listed_and_gets_no_credentials(
+    home, server, key, credentials, archive
+):
+    registry = MockRegistry(server)
+    at, locator = registry.authority, registry.locator(registry.publish(archive, key))
+    blob = f"blobs/{descriptor(PACKAGE, archive)['digest']}"
+    registry.answer(blob, status=307, headers={"Location": "/moved?signature=hunter2"})
+    credentials.write_text(json.dumps([basic(at)]))
+    allowed = settings(server.ca_file, key, credentials, at)
+    allowed["packages"]["blob_hosts"] = {at: [f"*.0.0.1:{server.port}"]}
+    with LoopbackServer() as other:
+        async with Supervisor(home, settings=allowed) as host:
+            for onward, words in [
+                (other.url("/"), "not listed"),
+                (f"http://{at}/", "not an HTTPS URL"),
+                ("/moved", "redirected more than"),
+                ("/absent", "answered 404"),
+            ]:
+                server.route("/moved", status=302, headers={"Location": onward})
+                message = (await refusal(host.plugins.inspect(locator))).message
+                assert (words in message, "hunter2" in message) == (True, False)
+            server.route("/moved", archive)
+            await host.plugins.inspect(locator)
+    assert other.connections == []
+    for seen in server.requests:
+        assert ("authorization" in seen.headers) == seen.target.startswith("/v2/")
+
+
+async def test_referrers_are_read_page_by_page_on_the_registry_alone(
+    home, server, key, credentials, archive
+):
+    registry = MockRegistry(server)
+    artifact = registry.push(archive)
+    locator, first = registry.locator(artifact), f"referrers/{artifact['digest']}"
+    server.route("/last", {"manifests": [registry.signature(artifact, key.sign(archive))]})
+    server.route("/2", {"manifests": []}, headers={"Link": '</1>; rel=prev, </last>; rel="next"'})
+    allowed = settings(server.ca_file, key, credentials, registry.authority)
+
+    def goes_on_at(url):
+        registry.answer(first, {"manifests": []}, headers={"Link": f"<{url}>; rel=next"})
+
+    with LoopbackServer() as other:
+        async with Supervisor(home, settings=allowed) as host:
+            for url, words in [
+                (other.url("/"), "another host"),
+                ("?again", "more than 64 pages"),
+                ("/absent", "answered 404"),
+            ]:
+                goes_on_at(url)
+                assert words in (await refusal(host.plugins.inspect(locator))).message
+            goes_on_at("/2")
+            assert (await host.plugins.inspect(locator)).signed_by
+    assert other.connections == []
 
 
 async def test_the_referrers_api_is_searched_for_one_good_signature(
