@@ -11,7 +11,13 @@ from hookrun.protocol.manifest.model import PERMISSIONS
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
-LanguageTag = Annotated[str, Meta(pattern=r"\A[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}\Z")]
+LanguageTag = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[A-Za-z]{2,8}(-[A-Za-z0-9]{1,8}){0,4}\Z",
+        description="a language tag such as en-US",
+    ),
+]
 InstallState = Literal["queued", "staged", "activating", "active", "failed"]
 Outcome = Literal["settled", "retry", "superseded", "manual_required"]
 

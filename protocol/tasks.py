@@ -15,7 +15,13 @@ Status = Literal["queued", "finalizing", "completed", "error"]
 FinalizeMode = Literal["move", "link", "copy", "in_place"]
 # No control characters, and no lone surrogates, which neither SQLite nor a guest can take.
 TaskId = Annotated[
-    str, Meta(min_length=1, max_length=ID_BYTES, pattern=r"^[^\x00-\x1f\x7f\ud800-\udfff]*\Z")
+    str,
+    Meta(
+        min_length=1,
+        max_length=ID_BYTES,
+        pattern=r"^[^\x00-\x1f\x7f\ud800-\udfff]*\Z",
+        description=f"1 to {ID_BYTES} characters, none of them a control character",
+    ),
 ]
 # Plugin id, then key.
 Metadata = dict[str, dict[str, Any]]

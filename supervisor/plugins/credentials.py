@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import stat
 from typing import Annotated, Final
 
@@ -23,15 +24,23 @@ class Entry(Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
 
 
 class Basic(Entry, frozen=True, tag="basic"):
-    username: Annotated[str, Meta(pattern=r"\A[^:]+\Z")]
+    username: str
     password: str
+
+    def __post_init__(self) -> None:
+        if not self.username or ":" in self.username:
+            raise ValueError("`username` must not be empty or hold a colon")
 
     def header(self) -> str:
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
 class Bearer(Entry, frozen=True, tag="bearer"):
-    token: Annotated[str, Meta(pattern=r"\A[!-~]+\Z")]
+    token: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[!-~]+", self.token):
+            raise ValueError("`token` must be printable ASCII, without spaces")
 
     def header(self) -> str:
         return f"Bearer {self.token}"

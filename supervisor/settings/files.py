@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from hookrun.protocol.limits import MIB
-from hookrun.supervisor.settings.table import Table
+from hookrun.supervisor.settings.table import AbsolutePath, Table
 
 _Quota = Annotated[int, Meta(ge=0, le=2**50)]
 
@@ -19,4 +19,4 @@ class FileSettings(Table, frozen=True, kw_only=True):
 
 class FfmpegSettings(Table, frozen=True, kw_only=True):
     # Folders that ffmpeg may read, for a build that keeps its libraries in an unusual place.
-    libraries: list[Annotated[str, Meta(pattern=r"\A/[^\x00]*\Z")]] = []
+    libraries: list[AbsolutePath] = []

@@ -36,7 +36,7 @@ class NetworkSettings(Table, frozen=True, kw_only=True):
             try:
                 admit_proxy(self.proxy)
             except SourceRefused as refusal:
-                raise ValueError(f"`proxy` cannot be used: {refusal}") from None
+                raise ValueError(str(refusal)) from None
 
 
 def parse_exception(entry: str) -> IPv4Network | IPv6Network | str:

@@ -15,6 +15,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.inbox import Downloader
 from hookrun.protocol.limits import MIB
+from hookrun.protocol.mismatch import mismatch
 from hookrun.protocol.plugins import LanguageTag
 from hookrun.supervisor.settings.files import FfmpegSettings, FileSettings
 from hookrun.supervisor.settings.ingest import IngestSettings
@@ -103,7 +104,7 @@ def _checked(tree: Any, origin: str) -> Settings:
             advice = 'the id must read publisher.name, in quotes: [plugins."acme.sorter"]'
             raise HookError(HostCode.INVALID_SETTINGS, f"{where}: {advice}")
         own = settings.plugins[plugin_id] = _converted(
-            _overlaid(inherited, table), PluginSettings, where
+            _overlaid(inherited, table), PluginSettings, origin, f'plugins."{plugin_id}"'
         )
         for pattern in own.hosts or ():
             if HostPattern.parse(pattern) is None:
@@ -112,11 +113,9 @@ def _checked(tree: Any, origin: str) -> Settings:
     return settings
 
 
-def _converted(tree: Any, table: type[T], origin: str) -> T:
+def _converted(tree: Any, table: type[T], origin: str, place: str = "") -> T:
     try:
         return msgspec.convert(tree, table)
-    except msgspec.ValidationError as error:
-        problem = (
-            str(error).replace("`$.", "`").replace("Object contains unknown field", "unknown key")
-        )
+    except msgspec.ValidationError:
+        problem = mismatch(tree, table, place)
         raise HookError(HostCode.INVALID_SETTINGS, f"{origin}: {problem}") from None

@@ -22,7 +22,7 @@ from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation
 from hookrun.supervisor.api.operations.signature import Limit
 
 # No lone surrogates: SQLite cannot be given them.
-Name = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z")]
+Name = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z", description="valid Unicode text")]
 Key = Annotated[Name, Meta(min_length=1, max_length=256)]
 
 

@@ -10,7 +10,9 @@ from hookrun.protocol.tasks import TaskId
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit
 
-EntryId = Annotated[str, Meta(max_length=128, pattern=r"^[!-~]+\Z")]
+EntryId = Annotated[
+    str, Meta(max_length=128, pattern=r"^[!-~]+\Z", description="the id of an entry")
+]
 
 
 class Journal(Namespace[Mode]):

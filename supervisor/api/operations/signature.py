@@ -11,6 +11,7 @@ import msgspec
 
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.mismatch import mismatch
 
 # The body gets an absolute `str`: the owner's working directory may not be the caller's.
 PathArg = str | os.PathLike[str]
@@ -70,8 +71,10 @@ class Signature:
                 raise self._invalid(f"`{name}` must be callable")
         try:
             checked = msgspec.convert(given, self._arguments)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise self._invalid(str(error).replace("`$.", "`")) from None
+        except msgspec.ValidationError as error:
+            raise self._invalid(mismatch(given, self._arguments) or str(error)) from None
+        except ValueError as error:
+            raise self._invalid(str(error)) from None
         return {name: getattr(checked, name) for name in given}
 
     def _as_path(self, name: str, given: object) -> object:
