@@ -46,6 +46,12 @@ def io_failure(error: OSError) -> HookError:
     return failure
 
 
+def blames_place(error: HookError) -> bool:
+    """Whether another folder or name might have worked."""
+    closed = error.details.get("errno") in ("EACCES", "EPERM", "EROFS")
+    return closed or error.code == FinalizeCode.PLAN_INVALID
+
+
 def refuses_name(error: OSError, folder_fd: int) -> bool:
     """Whether a new entry failed for its name. exfat-fuse says ENOENT, as a removed folder does."""
     if error.errno == errno.ENOENT:

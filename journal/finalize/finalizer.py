@@ -3,6 +3,7 @@
 Everything here blocks, and is called under the task's lease, whose claims each write carries.
 """
 
+import dataclasses
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.attempt import FileCommit
 from hookrun.journal.finalize.disk import Disk, FinalizePolicy
 from hookrun.journal.finalize.entries import entry_of
-from hookrun.journal.finalize.errors import Mismatch, coded_errors, offline, unsettled
+from hookrun.journal.finalize.errors import Mismatch, blames_place, coded_errors, offline, unsettled
 from hookrun.journal.finalize.folders import mount_point
 from hookrun.journal.finalize.identity import Inspector
 from hookrun.journal.finalize.layout import Layout, reopen
@@ -36,7 +37,7 @@ from hookrun.journal.writer.cells import Claim
 from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
-from hookrun.protocol.tasks import Task
+from hookrun.protocol.tasks import Notice, Task
 
 _ROLLED_BACK: Final = "An operator rolled it back."
 _CANCELLED: Final = "Its task was cancelled."
@@ -78,6 +79,29 @@ class Finalizer:
 
         If it raises, the download is where it was, or the task has an unfinished entry.
         """
+        watch = hold.inspector.watch
+        try:
+            return self._commit(hold, asked, committer, claims)
+        except HookError as error:
+            if not (asked.fallback and blames_place(error)) or self.unfinished(asked.task.id):
+                raise
+            warning = Notice(
+                code=FinalizeCode.RENAME_IGNORED.value,
+                message=f"The download could not go to {asked.target}. {error.message}",
+                plugin_id=asked.fallback.plugin_id,
+            )
+        hold.inspector.watch = watch
+        task = replace(asked.task, warnings=[*asked.task.warnings, warning])
+        instead = dataclasses.replace(asked, task=task, target=asked.fallback.target)
+        return self._commit(hold, instead, committer, claims)
+
+    def _commit(
+        self,
+        hold: HeldDownload,
+        asked: HookPlan,
+        committer: Committer | None,
+        claims: Sequence[Claim],
+    ) -> Task:
         task = asked.task
         with coded_errors(task.id), ExitStack() as opened:
             opened.enter_context(self._turns.take(hold.path, hold.inspector.watch))

@@ -35,6 +35,7 @@ from hookrun.journal.finalize.walk import expecting_no_change
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import InstallMethod, Slot
+from hookrun.protocol.names import portable
 
 # A read-only share, another user's folder, a mount point, a lower layer of an overlay.
 _IMMOVABLE: Final = frozenset({errno.EROFS, errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV})
@@ -268,7 +269,12 @@ class Moves:
             self._name_bytes = probe.measure_names(self._disk, self._probe())
             self.retarget()
         elif refuses_name(refusal, target.folder.fd) and self._spot(self._to_install).stat():
-            raise bad_name(target.path)
+            if plan.purpose == "rename" or portable(plan.wanted_name) == plan.wanted_name:
+                raise bad_name(target.path)
+            if plan.claim:
+                self.release_claim()
+            self._book.amend(wanted_name=portable(plan.wanted_name))
+            self.retarget()
         else:
             raise refusal
 

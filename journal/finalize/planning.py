@@ -24,9 +24,10 @@ from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
 from hookrun.journal.store.lock import LOCK_NAME
 from hookrun.journal.store.store import DATABASE_NAME
-from hookrun.protocol.codes import FinalizeCode
+from hookrun.protocol.codes import FinalizeCode, IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose, Route
+from hookrun.protocol.names import UNNAMED, visible
 from hookrun.protocol.tasks import FinalizeMode, Notice, Task
 
 _LOCKED: Final = DATABASE_NAME, LOCK_NAME
@@ -40,10 +41,19 @@ class PluginOutput:
     path: str
 
 
+@dataclass(frozen=True)
+class Fallback:
+    """Where the download goes if the place that this plugin chose cannot be used."""
+
+    plugin_id: str
+    target: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class HookPlan:
     task: Task
     target: str
+    fallback: Fallback | None = None
     mode: FinalizeMode = "move"
     contributors: Sequence[str] = ()
     replacement: PluginOutput | None = None
@@ -57,6 +67,7 @@ class HeldDownload:
         self, source: str, save_dir: str, home: str, inspector: Inspector, *, resolved: bool
     ) -> None:
         self.shown = source
+        self.resolved = resolved
         self.home = home
         self.root = save_dir if resolved else os.path.realpath(save_dir)
         # No link is left in it.
@@ -102,6 +113,8 @@ def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) 
     folder = hold.spot.folder if asked.mode == "in_place" else _folder(disk, hold, asked, opened)
     wanted = Spot(folder, os.path.basename(asked.target))
     numbering = asked.purpose == "finalize" and disk.policy.on_collision == "rename"
+    if not _is_one_entry(hold.spot, wanted):
+        wanted = Spot(folder, visible(wanted.name) or UNNAMED)
     stays = asked.mode == "in_place" or _is_one_entry(hold.spot, wanted)
     route: Route
     if stays and not (replacement and asked.mode != "move"):
@@ -151,6 +164,9 @@ def _folder(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) 
     # Or a plugin could write the settings of a home that is kept among the downloads.
     if is_within(path, hold.home) and is_within(hold.home, hold.root):
         raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is among hookrun's own files.")
+    # A report's save folder was there when it was read, and is never created.
+    if hold.resolved and not os.path.lexists(hold.root):
+        raise HookError(IngestCode.SAVE_DIR_MISSING, f"The save folder {hold.root} has gone.")
     try:
         return opened.enter_context(disk.make_folders(path, hold.root))
     except NotADirectoryError:

@@ -17,8 +17,9 @@ from urllib.parse import unquote
 from hookrun.journal.store.cookies import Cookie
 from hookrun.protocol.codes import HostCode, HttpCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.names import UNNAMED, bare_name, numbered, portable
 from hookrun.protocol.tasks import Request
-from hookrun.protocol.text import clipped, printable, well_formed
+from hookrun.protocol.text import clipped, well_formed
 from hookrun.supervisor.net.cookies import applies, cookie_header, parse_set_cookie
 from hookrun.supervisor.net.hops import ORIGIN_BOUND_HEADERS
 from hookrun.supervisor.net.policy import Address, NetworkPolicy
@@ -31,7 +32,6 @@ OnProgress = Callable[[int, int | None], None]
 
 STALL_SECONDS: Final = 30
 MAX_REDIRECTS: Final = 20
-_EXTENSION_BYTES: Final = 16
 
 
 def download(
@@ -116,8 +116,8 @@ async def _from_mirror(
         total = int(length) if length.isdecimal() else None
         # Inside the request, which would take the disk's errors for the network's.
         with _writing_to(task.save_dir):
-            path = folder / _fitted(task.filename or _suggested_name(at, response), folder)
-            with path.open("xb") as file:
+            path = _create(folder, task.filename or _suggested_name(at, response))
+            with path.open("wb") as file:
                 on_progress(0, total)
                 async for piece in response.body:
                     file.write(piece)
@@ -179,16 +179,16 @@ def _suggested_name(at: Location, response: Incoming) -> str:
         if key == "filename"
     ]
     for given in (*reversed(names), unquote(at.target.partition("?")[0])):
-        name = given.replace("\\", "/").rpartition("/")[2]
-        if name := "".join(c if printable(c) == c else "_" for c in name).strip(". "):
+        if name := bare_name(given.rpartition("/")[2]):
             return name
-    return "download"
+    return UNNAMED
 
 
-def _fitted(name: str, folder: Path) -> str:
-    most = os.pathconf(folder, "PC_NAME_MAX")
-    if len(os.fsencode(name)) <= most:
-        return name
-    stem, extension = os.path.splitext(name)
-    extension = clipped(extension, _EXTENSION_BYTES)
-    return clipped(stem, most - len(extension.encode())) + extension
+def _create(folder: Path, name: str) -> Path:
+    name = numbered(name, 0, os.pathconf(folder, "PC_NAME_MAX"), directory=False)
+    try:
+        (path := folder / name).touch(exist_ok=False)
+    except OSError:
+        # Volumes differ in the error by which they refuse a character.
+        (path := folder / portable(name)).touch(exist_ok=False)
+    return path

@@ -1,7 +1,7 @@
 """Saving a plugin's settings: checked against its schema, with secrets sealed."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Final
 
 import msgspec
@@ -14,6 +14,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.manifest.model import Manifest, Schema
 from hookrun.protocol.plugins import Plugin
+from hookrun.protocol.text import clipped
 from hookrun.supervisor.capabilities.config import effective_value
 from hookrun.supervisor.capabilities.config_values import secret_keys
 from hookrun.supervisor.capabilities.schemas import Schemas
@@ -24,6 +25,8 @@ from hookrun.supervisor.tools.threads import in_thread
 
 # A change carries the old values and the new ones to the worker in one message.
 CONFIG_BYTES: Final = 512 * KIB
+
+Call = Callable[[str, Any], Awaitable[Any]]
 
 
 def schema_of(manifest: Manifest, key: str) -> Schema | None:
@@ -41,13 +44,14 @@ class Configuration:
         self._secrets = secrets
 
     async def configure(
-        self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str]
+        self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str], call: Call
     ) -> Plugin:
         repository = self._repository
 
         async def change() -> Plugin:
             before = repository.registry.require(plugin_id)
             await self._check(before, values, unset)
+            await _ask_plugin(before, values, call)
             sealed = await in_thread(self._seal, before, values)
             kept = {key: value for key, value in before.config.items() if key not in unset}
             if len(msgspec.json.encode(kept | sealed)) > CONFIG_BYTES:
@@ -124,6 +128,15 @@ class Configuration:
             return effective_value(plugin, key, self._secrets)
         except HookError:
             return UNSET  # Setting a secret again is how one recovers from a lost key.
+
+
+async def _ask_plugin(plugin: InstalledPlugin, values: Mapping[str, Any], call: Call) -> None:
+    """A plugin may refuse what no schema can express. One that cannot run must stay mendable."""
+    command = f"{plugin.id}.checkSettings"
+    asks = values and plugin.runnable and command in plugin.manifest.commands
+    if asks and (answer := await call(command, values)):
+        problems = answer if isinstance(answer, list) else [answer]
+        raise _invalid(plugin.id, [clipped(str(each), KIB) for each in problems[:16]])
 
 
 def _invalid(plugin_id: str, problems: list[str]) -> HookError:

@@ -84,8 +84,8 @@ class Plugins(Namespace[Mode]):
         self, plugin_id: str, values: dict[str, Any] | None = None, *, unset: Names | None = None
     ) -> Plugin:
         """Merge `values` into the stored settings. Keys in `unset` go back to their defaults."""
-        configuration = self._host.packages.configuration
-        return await configuration.configure(plugin_id, values or {}, _listed(unset))
+        configuration, call = self._host.packages.configuration, self._host.commands.call
+        return await configuration.configure(plugin_id, values or {}, _listed(unset), call)
 
     @operation
     async def set_locale(self, locale: LanguageTag) -> None:

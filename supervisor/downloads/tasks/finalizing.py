@@ -136,6 +136,7 @@ class Finalizing:
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]
             ),
             target=verdict.file_path,
+            fallback=verdict.fallback,
             mode=attempt.mode,
             replacement=PluginOutput(staged.plugin_id, staged.draft.path) if staged else None,
             contributors=verdict.contributors,

@@ -102,7 +102,7 @@ async def test_a_name_that_exfat_refuses_is_not_worth_a_retry(tmp_path):
         async with Supervisor(tmp_path / "home", settings={"finalize": PLACEHOLDERS}) as host:
             for number, name in enumerate(["Part 2: Why?.mkv", os.fsdecode(b"caf\xe9")]):
                 pictures.draw({".": None, name: b"x", "a": b"x"}, tree := tmp_path / str(number))
-                for source, save in (tree / name, stick), (tree, stick), (tree / "a", stick / name):
+                for source, save in (tree, stick), (tree / "a", stick / name):
                     with pytest.raises(HookError, match="does not allow the name") as raised:
                         await host.finalize(new_task_id(), source, save_dir=save)
                     assert not raised.value.retryable

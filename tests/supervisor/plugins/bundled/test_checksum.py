@@ -44,6 +44,7 @@ def test_what_cannot_be_compared_does_not_pass(hookrun_plugin, tmp_path, downloa
 
     assert verdict(tmp_path) is None
     assert verdict(tmp_path, expected=RIGHT) == "checksum.mismatch"
+    assert verdict(CONTENT, expected=f" SHA-256={RIGHT}\n") is None
     for malformed in ("", None, RIGHT[1:], f"sha512:{RIGHT}"):
         assert verdict(CONTENT, expected=malformed) == "checksum.invalid"
     plugin.configure({"required": True})

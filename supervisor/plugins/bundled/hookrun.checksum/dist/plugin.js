@@ -33,9 +33,9 @@ async function digestOfFile(algorithm) {
 }
 
 function parse(expected) {
-  const [, named, digest = ""] = /^(?:(\w+):)?([0-9a-f]+)$/.exec(`${expected}`.toLowerCase()) ?? [];
+  const [, named, digest = ""] = /^(?:sha-?(\d+)[:=])?([0-9a-f]+)$/.exec(`${expected}`.trim().toLowerCase()) ?? [];
   const algorithm = ALGORITHM_BY_DIGITS[digest.length];
-  if (algorithm === undefined || (named ?? algorithm) !== algorithm) {
+  if (algorithm === undefined || (named && `sha${named}` !== algorithm)) {
     throw refusal("checksum.invalid", "`expected` must be a SHA-1, SHA-256 or SHA-512 digest in hexadecimal");
   }
   return { algorithm, digest };

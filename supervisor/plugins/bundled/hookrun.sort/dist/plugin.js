@@ -11,11 +11,13 @@ const KINDS = {
   software: ["Software", "apk appimage deb dmg exe img iso msi pkg rpm"],
 };
 
+const PLACEHOLDER = /\{([^{}]*)\}/g;
+
 const CONDITIONS = {
   kinds: (kinds, item) => kinds.includes(item.kind),
-  extensions: (wanted, item) => wanted.some((each) => lower(item.name).endsWith(dotted(each))),
-  category: (category, item) => lower(category) === lower(item.category),
-  host: (host, item) => item.host !== "" && `.${item.host}`.endsWith(dotted(host)),
+  extensions: (wanted, item) => extensions(wanted).some((each) => lower(item.name).endsWith(`.${each}`)),
+  category: (category, item) => folded(category) === folded(item.category),
+  host: (host, item) => `.${item.host}`.endsWith(`.${domain(host)}`),
   minBytes: (bytes, item) => item.size >= bytes,
   maxBytes: (bytes, item) => item.size <= bytes,
 };
@@ -55,6 +57,81 @@ commands.register("hookrun.sort.preview", async (sample) => {
   return { path: `${folder}/${name}`.slice(1), rule: rule ?? null };
 });
 
+commands.register("hookrun.sort.checkSettings", ({ rules = [] }) =>
+  rules.flatMap((rule, index) =>
+    Object.entries(CHECKS).flatMap(([key, check]) => {
+      try {
+        if (key in rule) check(rule[key], rule);
+        return [];
+      } catch (error) {
+        return [`\`rules[${index}].${key}\`: ${error.message}`];
+      }
+    }).concat(shadowed(rules, index)),
+  ),
+);
+
+/** Each throws if the rule could never match, or could not make a name. */
+const CHECKS = {
+  match: (match) => {
+    const { source, unicode } = expression(match);
+    const escapes = source.match(/\\./gs) ?? [];
+    const foreign = !unicode && escapes.find((each) => /[aeghijlmoqyzACE-RT-VX-Z]/.test(each));
+    refuse(foreign, `JavaScript has no ${foreign}; ^ and $ are the start and the end`);
+    refuse(/\[:[a-z]+:\]/.test(source), "JavaScript has no classes such as [:digit:]; write \\d or [0-9]");
+    refuse(match.includes("\b"), "it holds a backspace; in JSON, write \\\\b for a word's edge");
+    const plain = source.replace(/\\[^/]|\[(?:\\.|[^\]\\])*\]/gs, "x");
+    refuse(!/[|(]/.test(plain) && /\/(?![?*{])/.test(plain), "it is found in the name alone, which holds no /");
+  },
+  kinds: (kinds) => refuse(kinds.length === 0, "it is empty; leave it out to match every kind"),
+  extensions: (given, { kinds = [] }) => {
+    const wanted = extensions(given);
+    refuse(wanted.length === 0, "it is empty; leave it out to match every extension");
+    const odd = wanted.find((each) => /[*?/\\[\]]/.test(each));
+    refuse(odd, `"${odd}" is no extension; use \`match\` for a pattern`);
+    const implied = ["folder", ...wanted.map((each) => describe({ name: `a.${each}` }).kind)];
+    const agree = kinds.length === 0 || kinds.some((kind) => implied.includes(kind));
+    refuse(!agree, `no file of these is of the rule's \`kinds\`; "${wanted[0]}" is ${implied[1]}`);
+  },
+  host: domain,
+  maxBytes: (maxBytes, { minBytes = 0 }) => refuse(maxBytes < minBytes, "it is below `minBytes`"),
+  folder: (folder, rule) => {
+    refuse(/^~(?:\/|$)/.test(folder), "it lies below the save folder, so it cannot start with ~");
+    for (const level of folder.split("/")) checkTemplate(level, rule);
+  },
+  rename: (rename, rule) => {
+    refuse(rename.includes("/"), "it holds a /; folders go in `folder`");
+    checkTemplate(rename, rule);
+  },
+};
+
+function checkTemplate(template, rule) {
+  refuse(/[{}]/.test(template.replace(PLACEHOLDER, "")), "it has a { or } without its partner");
+  let groups;
+  try {
+    const { source, flags } = expression(rule.match ?? "");
+    groups = new RegExp(`|${source}`, flags).exec("").groups;
+  } catch {
+    return; // The check of `match` says why.
+  }
+  component(template, { ...describe({ name: "" }), ...groups });
+}
+
+function shadowed(rules, index) {
+  const covers = (earlier) =>
+    ["match", ...Object.keys(CONDITIONS)].every((key) => {
+      const [wide, narrow] = [earlier[key], rules[index][key]];
+      if (wide === undefined || narrow === undefined) return wide === undefined;
+      if (typeof wide === "number") return key === "minBytes" ? wide <= narrow : wide >= narrow;
+      return Array.isArray(wide) ? narrow.every((each) => wide.includes(each)) : wide === narrow;
+    });
+  const first = rules.findIndex(covers);
+  return first < index ? [`\`rules[${index}]\` is never reached: \`rules[${first}]\` takes all that it matches`] : [];
+}
+
+function refuse(isWrong, problem) {
+  if (isWrong) throw new Error(problem);
+}
+
 function describe({ name: exact, category, url, size = 0, at = Date.now(), isFolder = false }) {
   // A name from a Mac spells its accents differently from the rule that should match it.
   const name = exact.normalize("NFC");
@@ -68,7 +145,7 @@ function describe({ name: exact, category, url, size = 0, at = Date.now(), isFol
     ext: suffix.slice(1),
     kind: isFolder ? "folder" : (known ?? "other"),
     category: category ?? "",
-    host: URL.canParse(url) ? new URL(url).hostname : "",
+    host: URL.canParse(url) ? new URL(url).hostname.replace(/\.$/, "") : "",
     size,
     year: date.getFullYear(),
     month: FILTERS.pad(`${date.getMonth() + 1}`),
@@ -92,7 +169,7 @@ function place(item, { rules, byKind }, isLoose) {
 /** What the rule's templates may use, or null if it does not apply. */
 function matched(rule, item) {
   const holds = Object.entries(CONDITIONS).every(([key, test]) => !(key in rule) || test(rule[key], item));
-  const found = holds && new RegExp((rule.match ?? "").normalize("NFC"), "i").exec(item.name);
+  const found = holds && expression(rule.match ?? "").exec(item.name);
   return found ? { ...item, ...found.groups } : null;
 }
 
@@ -107,12 +184,12 @@ function destination({ folder, rename }, values, ext) {
 
 /** One name of a path. Whatever a download is called, it adds no level and hides nothing. */
 function component(template, values) {
-  const text = template.replace(/\{([^{}]*)\}/g, (_, placeholder) => {
+  const text = template.replace(PLACEHOLDER, (_, placeholder) => {
     const [key, ...filters] = placeholder.split("|").map((part) => part.trim());
     const value = `${lookUp(values, key, "placeholder") ?? ""}`;
     return filters.reduce((result, filter) => lookUp(FILTERS, filter, "filter")(result), value);
   });
-  return text.replace(/[/\\\p{Cc}]/gu, "_").replace(/^[.\s]+/, "").trimEnd();
+  return text.replace(/[/\p{Cc}]/gu, "_").replace(/^[.\s]+/, "").trimEnd();
 }
 
 function lookUp(table, key, what) {
@@ -124,6 +201,24 @@ function lower(text) {
   return text.toLowerCase();
 }
 
-function dotted(text) {
-  return `.${lower(text).replace(/^\*?\./, "")}`;
+function folded(text) {
+  return lower(text.normalize("NFC").trim());
+}
+
+function expression(match) {
+  // No name holds a slash, so /a+/i can only be meant as JavaScript writes it.
+  const source = (/^\/(.+)\/[gimsu]*$/s.exec(match)?.[1] ?? match).normalize("NFC");
+  return new RegExp(source, /\\[pPu]\{/.test(source) ? "iu" : "i");
+}
+
+function extensions(given) {
+  const words = given.flatMap((each) => folded(each).split(/[\s,;|]+/));
+  return words.map((word) => word.replace(/^\*?\.+|\.+$/g, "")).filter(Boolean);
+}
+
+function domain(given) {
+  const written = given.trim().replace(/^\w+:\/\//, "").replace(/^\*?\.|\/\*?$/g, "");
+  const isHost = /^(?:[^/:*?#@,;\s]+|\[.*\])$/.test(written) && URL.canParse(`http://${written}`);
+  refuse(!isHost, `"${given}" is not one host, such as example.com, without a port or a path`);
+  return new URL(`http://${written}`).hostname.replace(/\.$/, "");
 }
