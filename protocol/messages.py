@@ -14,6 +14,7 @@ from hookrun.protocol.bounds import check_metadata, check_text
 from hookrun.protocol.dto import (
     BeforeCreateContext,
     BeforeFinalizeContext,
+    Count,
     Dto,
     Hook,
     PostHook,
@@ -185,6 +186,8 @@ class GuestFailure(Dto, frozen=True, kw_only=True):
     # The guest chose these, and can imitate ours: report them, never act on them.
     code: str | None = None
     stack: str | None = None
+    # It can only put off the plugin's own retry.
+    retry_after_ms: Count | None = None
 
     def __post_init__(self) -> None:
         check_text("message", self.message, limits.ERROR_MESSAGE_BYTES)

@@ -3,8 +3,9 @@
     http.request    HttpRequest + body, if any -> HttpResponse + body
 
 The guest SDK has already turned every form of body into bytes, and added the content type of a
-JSON one. The reply always has an attachment, even an empty one, with `data_as` set to the request's
-`response_type`; the worker decodes and parses it. An aborted `signal` arrives as `CancelCall`.
+JSON one. Unless `response_type` is "none", the reply has an attachment, even an empty one, with
+`data_as` set to that type; the worker decodes and parses it. An aborted `signal` arrives as
+`CancelCall`.
 """
 
 from typing import Any, Final, Literal
@@ -40,7 +41,7 @@ class HttpRequest(Dto, frozen=True, kw_only=True):
     # Names are lower case and distinct. Neither names nor values are yet known to be safe to send.
     headers: list[Header] = []
     # None is refused with `plugin.http.response_type_required`.
-    response_type: Literal["text", "json", "bytes"] | None = None
+    response_type: Literal["text", "json", "bytes", "none"] | None = None
     timeout_ms: float | None = None
     max_body_bytes: float | None = None
     redirect: Literal["follow", "manual", "error"] = "follow"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hookrun.journal.store.store import Store
-from hookrun.protocol.calls.http import HttpRequest
+from hookrun.protocol.calls.http import HttpRequest, HttpResponse
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.net.cookies import Jar
@@ -13,7 +13,9 @@ from hookrun.supervisor.runtime.invocation import Invocation
 
 
 def http_capabilities(fetcher: Fetcher, store: Store, clock: Clock) -> list[Capability[Any]]:
-    async def request(invocation: Invocation, args: HttpRequest, body: bytes | None) -> Attached:
+    async def request(
+        invocation: Invocation, args: HttpRequest, body: bytes | None
+    ) -> Attached | HttpResponse:
         plugin = invocation.plugin
         caller = Caller(
             plugin_id=plugin.id,
@@ -22,6 +24,8 @@ def http_capabilities(fetcher: Fetcher, store: Store, clock: Clock) -> list[Capa
             heap_bytes=plugin.manifest.requested_heap_mb * MIB,
         )
         response, data = await fetcher.fetch(caller, args, body)
+        if args.response_type == "none":
+            return response
         return Attached(response, data, args.response_type or "bytes")
 
     return [Capability("http.request", HttpRequest, request, permission="http")]

@@ -134,5 +134,6 @@ class Attempts:
             return settled("pending", row.attempts)
         if meaning or attempts >= self._policy.attempts:
             return settled("dead_letter", attempts, reason=meaning or Reason.ATTEMPTS_EXHAUSTED)
-        delay = self._policy.retry_delay(attempts, self._jitter())
+        asked = min(error.details.get("retry_after_ms", 0) / 1000, self._policy.max_delay)
+        delay = max(self._policy.retry_delay(attempts, self._jitter()), asked)
         return settled("pending", attempts, retry_at=now + ms(delay))

@@ -129,6 +129,8 @@ class Fetcher:
                         final_url=hop.location.href,
                         redirected=redirects > 0,
                     )
+                    if request.response_type == "none":
+                        return response, b""
                     limit = self._body_limit(caller, request)
                     return response, await _read(hop, incoming, limit, hold)
             if request.redirect == "error":

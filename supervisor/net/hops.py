@@ -41,7 +41,7 @@ def first_hop(request: HttpRequest, body: bytes | None) -> Hop:
         advice = "a plugin cannot choose a proxy; the operator sets `network.proxy`"
         raise HookError(HttpCode.GUEST_PROXY_NOT_ALLOWED, advice)
     if request.response_type is None:
-        advice = 'set `responseType` to "text", "json" or "bytes"'
+        advice = 'set `responseType` to "text", "json", "bytes" or "none"'
         raise HookError(HttpCode.RESPONSE_TYPE_REQUIRED, advice)
     if not _METHOD.fullmatch(request.method) or request.method in _REFUSED_METHODS:
         raise HookError(CapabilityCode.BAD_ARGS, f"the method {request.method!r} cannot be sent")

@@ -222,10 +222,8 @@ class Packages:
         await in_thread(self._shelf.unpack, lock.plugin_id, lock.digest, candidate.archive)
         before = installed.row.lock
         # A signer who is still trusted stays: only consent to an upgrade changes that.
-        if lock.signed_by and not (
-            before.signed_by
-            and await in_thread(still_signed, before, candidate.archive, self._settings)
-        ):
+        holds = partial(still_signed, before, candidate.archive, self._settings)
+        if lock.signed_by and (before.signed_by is None or not await in_thread(holds)):
             signed = replace(before, signature=lock.signature, signed_by=lock.signed_by)
             await self._repository.store.writer.write(RecordSignature(signed))
         await self.policies.put(installed, replace(policy, granted=policy.granted.union(grants)))

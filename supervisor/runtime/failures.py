@@ -52,7 +52,11 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
             message = f"{what} is declared, but the bundle never registers it"
         case "capability_at_top_level":
             code, message = RuntimeCode.CAPABILITY_AT_TOP_LEVEL, failure.message
-    said = {"guest_code": failure.code, "stack": failure.stack}
+    said = {
+        "guest_code": failure.code,
+        "stack": failure.stack,
+        "retry_after_ms": failure.retry_after_ms,
+    }
     retryable = code in (RuntimeCode.FAULT, HookCode.WORKER_CRASHED)
     return invocation.error(
         code, message, retryable=retryable, **{key: text for key, text in said.items() if text}

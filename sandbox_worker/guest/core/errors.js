@@ -36,10 +36,14 @@ export function pluginStack(stack) {
 /** The failure of an entry whose handler threw this, which may be any value at all. */
 export function describeThrown(thrown) {
   try {
-    const { name, message, code, stack } = Object(thrown);
+    const { name, message, code, stack, retryAfterMs } = Object(thrown);
     const kind = typeof name === "string" && name !== "Error" ? `${name}: ` : "";
     const text = typeof message === "string" ? kind + message : showValue(thrown);
-    return describeFailure(text, typeof stack === "string" ? stack : "", code);
+    const failure = describeFailure(text, typeof stack === "string" ? stack : "", code);
+    if (typeof retryAfterMs === "number" && retryAfterMs > 0) {
+      failure.retryAfterMs = Math.min(Math.ceil(retryAfterMs), Number.MAX_SAFE_INTEGER);
+    }
+    return failure;
   } catch {
     return describeFailure("the plugin threw a value that cannot be shown", "");
   }

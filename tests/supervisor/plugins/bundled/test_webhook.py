@@ -1,5 +1,6 @@
 import base64
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -100,3 +101,69 @@ def test_nothing_counts_as_delivered_but_a_2xx_from_the_url(hookrun_plugin):
     trial = plugin.call("test")
     assert [sent.url for sent in trial.requests] == [URL]
     assert trial.error.message.endswith("example.com answered 307")
+
+
+def test_a_name_and_a_message_are_not_read_as_markup(hookrun_plugin):
+    plugin = hookrun_plugin(PLUGIN, config={"url": URL, "format": "discord"})
+    plugin.mock_http(URL)
+
+    def posted(message):
+        [sent] = plugin.on_error("__a__ *b* [c](d) ||e||.mkv", message=message).requests
+        return json.loads(sent.body)
+
+    assert posted("`f` :g: <@1> ~~h~~ \\\n# i\n- j\n1. k")["content"] == (
+        r"Failed: \_\_a\_\_ \*b\* \[c\](d) \|\|e\|\|.mkv: \`f\` \:g\: \<\@1\> \~\~h\~\~ \\"
+        "\n\\# i\n\\- j\n1\\. k"
+    )
+    assert len(posted("*" * 3000)["content"]) == 2000
+    plugin.configure({"format": "slack"})
+    [block] = posted(":g:")["blocks"]
+    spelled = "Failed: __a__ *b* [c](d) ||e||.mkv: :g:"
+    assert block["text"] == {"type": "plain_text", "text": spelled, "emoji": False}
+    cut = posted("&" * 3000)["blocks"][0]["text"]["text"]
+    assert (len(cut) <= 3000, cut[-5:]) == (True, "&amp;")
+
+
+@contextmanager
+def after_one_attempt(folder, clock, **answer):
+    (source := folder / "a.bin").touch()
+    with LoopbackServer() as server, BlockingSupervisor(folder / "home", clock=clock) as host:
+        host.plugins.install(PLUGIN, approve=True)
+        host.plugins.configure(PLUGIN, {"url": server.route("/", **answer)})
+        host.finalize("t", source, save_dir=folder)
+        host.deliveries.drain()
+        yield host, server
+
+
+@pytest.mark.parametrize(("sent", "announced"), [(4, 8), (40 << 20, 40 << 20)])
+def test_a_2xx_is_delivered_whatever_becomes_of_its_body(tmp_path, clock, sent, announced):
+    answer = {"body": bytes(sent), "headers": {"Content-Length": str(announced)}}
+    with after_one_attempt(tmp_path, clock, **answer) as (host, server):
+        assert [(each.status, each.attempts) for each in host.deliveries.list()] == [
+            ("delivered", 1)
+        ]
+        assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "120"}, 120),
+        (
+            {
+                "Date": "Sun, 01 Mar 2026 08:00:00 GMT",
+                "Retry-After": "Sun, 01 Mar 2026 08:05:00 GMT",
+            },
+            300,
+        ),
+        ({"Retry-After": "9" * 400}, 3600),
+        ({"Retry-After": "soon"}, 1),
+    ],
+)
+def test_the_wait_that_a_receiver_asks_for_is_honoured(tmp_path, clock, headers, wait):
+    with after_one_attempt(tmp_path, clock, status=429, headers=headers) as (host, server):
+        server.route("/")
+        clock.advance(wait - 0.5)
+        assert (host.deliveries.drain().remaining, len(server.requests)) == (1, 1)
+        clock.advance(1)
+        assert (host.deliveries.drain().remaining, len(server.requests)) == (0, 2)

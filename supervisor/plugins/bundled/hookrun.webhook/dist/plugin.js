@@ -7,17 +7,24 @@ const HOOK_TIMEOUT_MS = 25_000;
 const COMMAND_TIMEOUT_MS = 8_000;
 const JSON_TYPE = "application/json";
 const DISCORD_CHARACTERS = 2000;
+const SLACK_CHARACTERS = 3000;
+// Emphasis, links, mentions and emoji anywhere, and list marks at the start of a line.
+const DISCORD_MARKUP = /[\\*_~`|<>[\]#@:]|(?<=\n *)[-+]|(?<=\n *\d+)\./g;
 
-// A content type and a body. A download's name must not be able to mention or ping anyone.
+// A content type and a body. A download's name shows as it is spelled, and pings nobody.
 const FORMATS = {
   json: (event) => [JSON_TYPE, JSON.stringify(event)],
   text: (event) => ["text/plain; charset=utf-8", sentence(event)],
   slack: (event) => {
-    const text = sentence(event).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-    return [JSON_TYPE, JSON.stringify({ text, mrkdwn: false })];
+    const escaped = sentence(event).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    const text = escaped.slice(0, SLACK_CHARACTERS).replace(/&\w*$/, "").toWellFormed();
+    // Only in a block are links and :emoji: left alone. `text` is for the notification.
+    const blocks = [{ type: "section", text: { type: "plain_text", text, emoji: false } }];
+    return [JSON_TYPE, JSON.stringify({ text, mrkdwn: false, blocks })];
   },
   discord: (event) => {
-    const content = sentence(event).slice(0, DISCORD_CHARACTERS).toWellFormed();
+    const escaped = sentence(event, (text) => text.slice(0, DISCORD_CHARACTERS).replace(DISCORD_MARKUP, "\\$&"));
+    const content = escaped.slice(0, DISCORD_CHARACTERS).toWellFormed();
     return [JSON_TYPE, JSON.stringify({ content, allowed_mentions: { parse: [] } })];
   },
 };
@@ -55,10 +62,10 @@ async function report({ task, filePath, delivery, error }) {
   await post(event, settings, HOOK_TIMEOUT_MS);
 }
 
-function sentence({ type, data }) {
+function sentence({ type, data }, escape = (text) => text) {
   if (type === "test") return "A test from hookrun.";
-  const name = data.name || `task ${data.taskId}`;
-  return data.error ? `Failed: ${name}: ${data.error.message}` : `Downloaded: ${name}`;
+  const name = escape(data.name || `task ${data.taskId}`);
+  return data.error ? `Failed: ${name}: ${escape(data.error.message)}` : `Downloaded: ${name}`;
 }
 
 async function post(event, { url, secret, authorization, format }, timeoutMs) {
@@ -75,9 +82,19 @@ async function post(event, { url, secret, authorization, format }, timeoutMs) {
     authorization: authorization || undefined,
   };
   // A redirect would hand the signed event to a place that the operator never named.
-  const { status } = await http.post(url, body, { headers, timeoutMs, redirect: "manual", responseType: "bytes" });
-  if (status < 200 || status > 299) throw new Error(`${new URL(url).host} answered ${status}`);
-  return status;
+  // The status is the whole answer: no body, however long or broken, may cause a second post.
+  const answer = await http.post(url, body, { headers, timeoutMs, redirect: "manual", responseType: "none" });
+  if (answer.status >= 200 && answer.status <= 299) return answer.status;
+  const error = new Error(`${new URL(url).host} answered ${answer.status}`);
+  throw Object.assign(error, { retryAfterMs: retryAfterMs(answer.headers) });
+}
+
+/** `Retry-After` is seconds, or a date by the receiver's clock. NaN if it is absent or neither. */
+function retryAfterMs(headers) {
+  const header = (wanted) => headers.find(({ name }) => name === wanted)?.value ?? "";
+  const wait = header("retry-after");
+  if (/^\d+(\.\d+)?$/.test(wait)) return wait * 1000;
+  return Date.parse(wait) - (Date.parse(header("date")) || Date.now());
 }
 
 async function sign(secret, content) {
