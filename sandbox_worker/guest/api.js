@@ -8,7 +8,8 @@ import { commands } from "./sdk/commands.js";
 import { config } from "./sdk/config.js";
 import { crypto } from "./sdk/crypto.js";
 import { ffmpeg } from "./sdk/ffmpeg.js";
-import { fs } from "./sdk/fs.js";
+import { storageFiles } from "./sdk/fs_storage.js";
+import { taskFile } from "./sdk/fs_task.js";
 import { hooks } from "./sdk/hooks.js";
 import { http } from "./sdk/http.js";
 import { i18n } from "./sdk/i18n.js";
@@ -16,6 +17,8 @@ import { lifecycle } from "./sdk/lifecycle.js";
 import { log } from "./sdk/log.js";
 import { notify } from "./sdk/notify.js";
 import { storage } from "./sdk/storage.js";
+
+const fs = Object.freeze({ task: taskFile, storage: storageFiles });
 
 export {
   app,

@@ -10,9 +10,15 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.engines import parse_version
 from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest
 from hookrun.protocol.manifest.parse import load_manifest, parse_manifest
-from hookrun.supervisor.plugins.archive import BUNDLE, BUNDLE_BYTES, Files, read_archive
+from hookrun.supervisor.plugins.archive import (
+    BUNDLE,
+    BUNDLE_BYTES,
+    BUNDLED,
+    Fetched,
+    Files,
+    read_archive,
+)
 from hookrun.supervisor.plugins.builtins import MOTRIX_KEY, Builtin, load_builtins
-from hookrun.supervisor.plugins.fetched import BUNDLED, Fetched
 from hookrun.supervisor.settings.packages import PackageSettings
 
 

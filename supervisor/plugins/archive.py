@@ -1,11 +1,14 @@
 """The `.moext` format: a plain ZIP, read and written in memory."""
 
+import hashlib
 import io
 import stat
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 from hookrun.protocol.codes import InstallCode, ManifestCode
@@ -21,12 +24,47 @@ BUNDLE_BYTES: Final = MIB
 ENTRIES: Final = 4096
 NAME_BYTES: Final = 255
 DEPTH: Final = 16
+SIGNATURE_BYTES: Final = 1024
+
+# The origins that are no address.
+LOCAL: Final = "local"
+BUNDLED: Final = "bundled"
 
 # Python inflates the other methods with no bound on the output.
 _METHODS: Final = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE: Final = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError)
 
 Files = Mapping[str, bytes]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetched:
+    """An archive's bytes, not yet trusted."""
+
+    archive: bytes
+    # For people to read. It holds no query or credentials.
+    source: str
+    # An upgrade from another origin needs new consent.
+    origin: str = LOCAL
+    # Each as the content of a `.sig` file.
+    signatures: tuple[bytes, ...] = ()
+    from_folder: bool = False
+    must_be_signed: bool = False
+    # The id and version that the source says the archive has.
+    announced: tuple[str, str] | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.archive).hexdigest()
+
+
+def check_digest(what: str, data: bytes, expected: str) -> None:
+    if (found := hashlib.sha256(data).hexdigest()) != expected:
+        raise HookError(
+            InstallCode.SHA256_MISMATCH,
+            f"{what} has the SHA-256 {found}, not {expected}. Check the digest with its publisher.",
+            details={"expected": expected, "found": found},
+        )
 
 
 def too_large(what: str, limit: int) -> HookError:

@@ -12,8 +12,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Location
 from hookrun.supervisor.net.sockets import SocketRoute
-from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, too_large
-from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched
+from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, SIGNATURE_BYTES, Fetched, too_large
 from hookrun.supervisor.plugins.signatures import decoded
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings

@@ -16,9 +16,14 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.net.route import Location
-from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, too_large
+from hookrun.supervisor.plugins.archive import (
+    ARCHIVE_BYTES,
+    SIGNATURE_BYTES,
+    Fetched,
+    check_digest,
+    too_large,
+)
 from hookrun.supervisor.plugins.credentials import authorization
-from hookrun.supervisor.plugins.fetched import SIGNATURE_BYTES, Fetched, check_digest
 from hookrun.supervisor.plugins.https import connect, refused
 from hookrun.supervisor.plugins.oci_access import RegistryAccess
 from hookrun.supervisor.settings.network import NetworkSettings

@@ -9,8 +9,14 @@ from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import parse_manifest
 from hookrun.protocol.text import well_formed
-from hookrun.supervisor.plugins.archive import ARCHIVE_BYTES, write_archive
-from hookrun.supervisor.plugins.fetched import BUNDLED, SIGNATURE_BYTES, Fetched, check_digest
+from hookrun.supervisor.plugins.archive import (
+    ARCHIVE_BYTES,
+    BUNDLED,
+    SIGNATURE_BYTES,
+    Fetched,
+    check_digest,
+    write_archive,
+)
 from hookrun.supervisor.plugins.folder import read_folder, read_limited, read_manifest
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
