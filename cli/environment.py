@@ -6,7 +6,7 @@ import signal
 
 def choose_home(named: str | None = None) -> str:
     if chosen := named or os.environ.get("HOOKCTL_HOME"):
-        return chosen
+        return os.path.expanduser(chosen)
     from platformdirs import user_data_dir
 
     return user_data_dir("hookrun")

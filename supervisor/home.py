@@ -6,7 +6,7 @@ from pathlib import Path
 
 class Home:
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).absolute()
+        self.root = Path(os.path.expanduser(root)).absolute()
         self.settings_file = self.root / "hookrun.toml"
         self.control_socket = self.root / "control.sock"
         self.secret_key = self.root / "secret.key"

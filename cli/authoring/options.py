@@ -10,12 +10,13 @@ from typing import Any, Final, get_args
 import click
 
 from hookrun.cli.commands.plugins import assigned_settings
+from hookrun.cli.paths import UserPath
 from hookrun.cli.shell import reading
 from hookrun.cli.task_options import parse_headers, parse_json, together
 from hookrun.supervisor import Plugin, TaskType
 from hookrun.supervisor.testing import SAMPLE_NAME, SAMPLE_URL, Bench, Trial
 
-_FILE: Final = click.Path(exists=True, path_type=Path)
+_FILE: Final = UserPath(exists=True, path_type=Path)
 # The rest, such as which signatures to require, would only get in an author's way.
 _INHERITED: Final = ("locale", "timeouts", "files", "ffmpeg")
 

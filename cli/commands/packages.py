@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 import click
 
 from hookrun.cli.output import json_option, print_fields, print_json, print_line, say
+from hookrun.cli.paths import UserPath
 from hookrun.cli.shell import reading
 from hookrun.supervisor import BlockingSupervisor
 from hookrun.supervisor.testing import init_plugin
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR", type=UserPath(path_type=Path))
 @click.option(
     "--id",
     "plugin_id",

@@ -22,6 +22,7 @@ from hookrun.cli.output import (
     say,
 )
 from hookrun.cli.paging import every
+from hookrun.cli.paths import UserFile
 from hookrun.cli.shell import reading, writing
 from hookrun.supervisor import Plugin
 
@@ -107,7 +108,7 @@ def show(plugin_id: str, as_json: bool) -> None:
 @click.option("--unset", multiple=True, metavar="KEY", help="Put a setting back to its default.")
 @click.option(
     "--file",
-    type=click.File("rb"),
+    type=UserFile("rb"),
     help="A JSON object of settings, or - for standard input. Use it for secrets.",
 )
 @json_option

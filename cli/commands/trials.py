@@ -12,11 +12,12 @@ import click
 from hookrun.cli.authoring.options import TrialOptions, inherited_settings, trial_options
 from hookrun.cli.authoring.report import print_failure, print_trial
 from hookrun.cli.output import json_option, print_json, say
+from hookrun.cli.paths import UserPath
 from hookrun.supervisor import BlockingSupervisor, HookError
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False))
+@click.argument("folder", metavar="DIR", type=UserPath(exists=True, file_okay=False))
 @click.argument("entry", metavar="[HOOK_OR_COMMAND]", required=False)
 @trial_options
 def dev(folder: str, entry: str | None, **sample: Any) -> None:

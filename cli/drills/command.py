@@ -11,6 +11,7 @@ import click
 
 from hookrun.cli.drills.outcome import CaseResult, Drill, DrillOptions
 from hookrun.cli.output import json_option, print_json, print_line, print_table, say
+from hookrun.cli.paths import UserPath
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
@@ -19,7 +20,7 @@ _FAILURES_SHOWN: Final = 3
 _directory = click.option(
     "--dir",
     "directory",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    type=UserPath(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="Make the scratch folder here, to try this volume.  [default: the temporary folder]",
 )
 _seed = click.option(

@@ -1,5 +1,6 @@
 """All settings: the home's `hookrun.toml`, overridden key by key."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,13 @@ from hookrun.supervisor.settings.table import Table
 T = TypeVar("T")
 
 _FILE_BYTES = MIB
+# By table, the keys that hold paths.
+_PATHS = {
+    "network": ("ca_file",),
+    "ffmpeg": ("libraries",),
+    "packages": ("builtin_lock", "credentials_file"),
+    "ingest": ("save_dir", "inbox", "path_map"),
+}
 
 
 class Settings(Table, frozen=True, kw_only=True):
@@ -92,7 +100,18 @@ def _overlaid(base: Any, over: Any) -> Any:
     return base | {key: _overlaid(base.get(key), item) for key, item in over.items()}
 
 
+def _expanded(value: Any, place: tuple[Any, ...] = ()) -> Any:
+    """With the user's home in place of a `~` that starts a path."""
+    is_path = place and any(key in place[1:] for key in _PATHS.get(place[0], ()))
+    if isinstance(value, dict) and len(place) <= len(("ingest", "aria2", "path_map")):
+        return {_expanded(k, place): _expanded(v, (*place, k)) for k, v in value.items()}
+    if is_path and isinstance(value, list | tuple):
+        return [os.path.expanduser(each) if isinstance(each, str) else each for each in value]
+    return os.path.expanduser(value) if is_path and isinstance(value, str) else value
+
+
 def _checked(tree: Any, origin: str) -> Settings:
+    tree = _expanded(tree)
     plugins = tree.get("plugins") if isinstance(tree, dict) else None
     if not isinstance(plugins, dict):
         return _converted(tree, Settings, origin)

@@ -87,6 +87,7 @@ class Signature:
             raise self._invalid(f"`{name}` is empty or holds a NUL")
         if name in self._sources and re.fullmatch(r"hookrun\.[a-z0-9-]+", path):
             return path
+        path = os.path.expanduser(path)
         # Not `abspath`, whose reading of `..` is wrong after a symlink. A source may be a URL.
         return path if path[0] == "/" or "://" in path else os.path.join(os.getcwd(), path)
 

@@ -15,6 +15,8 @@ from hookrun.supervisor.home import Home
 def drop_report(home: str | os.PathLike[str], fields: Mapping[str, str]) -> bool:
     """Returns once the report is on disk: True if an owner is watching, and so will act on it."""
     places, fields = Home(home), dict(fields)
+    # The operator wrote this one. The other paths are the downloader's, and mean what they say.
+    fields["save_dir"] = os.path.expanduser(fields.get("save_dir", ""))
     with suppress(FileNotFoundError):
         fields["cwd"] = os.getcwd()
     try:

@@ -132,7 +132,7 @@ def test_an_inbox_speaks_only_for_the_downloader_that_has_it(op, host, shared, s
     [
         ('[ingest.aria2]\ninbox = "/shared"', "needs `save_dir` or `path_map`"),
         ('[ingest.aria2]\nsave_dir = "dl"', "`save_dir` holds 'dl'"),
-        ('[ingest.aria2]\npath_map = { "/a" = "~/b" }', "`path_map` holds '~/b'"),
+        ('[ingest.aria2]\npath_map = { "/a" = "b" }', "`path_map` holds 'b'"),
         ("[ingest.wget]", "wget"),
     ],
 )
