@@ -7,7 +7,8 @@ from hookrun.protocol.dto import PostHook
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice, TaskError
 
-DeliveryHook = Literal[PostHook, "command"]
+# The name of an event, or "command".
+DeliveryHook = str
 DeliveryStatus = Literal["pending", "delivering", "delivered", "dead_letter"]
 
 

@@ -4,7 +4,7 @@ Limits are checked in `__post_init__`, so they hold for a value built here and f
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -201,6 +201,23 @@ class PostHookEvent(Dto, frozen=True, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         check_text("filePath", self.file_path, limits.PATH_BYTES)
+
+
+class AfterCompleteEvent(PostHookEvent, frozen=True, kw_only=True):
+    error: None = None
+
+
+class OnErrorEvent(PostHookEvent, frozen=True, kw_only=True):
+    error: ErrorDescriptor
+
+
+# Both ends of a worker's socket check a hook's input against its type.
+INPUT_TYPES: Final[dict[str, type[Dto]]] = {
+    "beforeCreate": BeforeCreateContext,
+    "beforeFinalize": BeforeFinalizeContext,
+    "afterComplete": AfterCompleteEvent,
+    "onError": OnErrorEvent,
+}
 
 
 class SetMetadata(Dto, frozen=True, tag="set", tag_field="op"):

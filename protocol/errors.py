@@ -1,10 +1,11 @@
 """The one exception that hookrun raises."""
 
+import errno
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-from hookrun.protocol.codes import CODES, Fault
+from hookrun.protocol.codes import CODES, Fault, HostCode
 from hookrun.protocol.text import well_formed_json
 
 
@@ -41,6 +42,19 @@ class HookError(Exception):
             return Fault.VERDICT
         return known.fault if (known := CODES.get(self.code)) else Fault.CALLER
 
+    def about(self, plugin_id: str) -> Self:
+        """Say whose call this ended. The host's own trouble blames no plugin."""
+        if self.fault is not Fault.HOST:
+            self.plugin_id = plugin_id
+        elif "plugin" not in self.details:
+            self.plugin_id, self.details["plugin"] = None, plugin_id
+            self.message = f"{plugin_id}: {self.message}"
+        return self
+
+    def make_verdict(self) -> None:
+        """The plugin threw, but only in order to say no."""
+        self.details["verdict"], self.retryable = True, False
+
     def __str__(self) -> str:
         blamed = f"{self.plugin_id}: " if self.plugin_id else ""
         return f"{blamed}{self.message} [{self.code}]"
@@ -62,3 +76,18 @@ class HookError(Exception):
             "retryable": self.retryable,
             "details": self.details,
         }
+
+
+_EXHAUSTED = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EAGAIN}
+
+
+def exhaustion(error: BaseException) -> HookError | None:
+    """Our error for Python's, if that says that descriptors, threads or memory have run out."""
+    if isinstance(error, OSError) and error.errno in _EXHAUSTED:
+        what = error.strerror
+    elif isinstance(error, RuntimeError) and "start new thread" in str(error):
+        what = "No thread can be started"
+    else:
+        return None
+    advice = "Raise the limits on open files, processes and memory, or try again with less at once."
+    return HookError(HostCode.EXHAUSTED, f"{what}. {advice}")

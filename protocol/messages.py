@@ -12,13 +12,8 @@ from msgspec import Meta, Raw, Struct
 from hookrun.protocol import limits
 from hookrun.protocol.bounds import check_metadata, check_text
 from hookrun.protocol.dto import (
-    BeforeCreateContext,
-    BeforeFinalizeContext,
     Count,
     Dto,
-    Hook,
-    PostHook,
-    PostHookEvent,
 )
 
 NULL = Raw(b"null")
@@ -63,40 +58,29 @@ class Load(Message, frozen=True, kw_only=True):
     locale: Locale
     # Namespaces whose `available` flag is true, such as "http" and "fs.task".
     available: list[str]
-    ffmpeg_version: str | None = None
+    # The hooks that it may register.
+    hooks: list[str]
+    # By namespace, the version of the outside program behind it.
+    versions: dict[str, str] = {}
     # `Loaded.imports` from an earlier load of the same bundle.
     imports: list[int] | None = None
 
 
-class HookEntry(Message, frozen=True):
-    metadata: dict[str, Any]
+class RunHook(Message, frozen=True):
+    """Any hook, or any event. The exit's output is the plugin's answer."""
 
-    def __post_init__(self) -> None:
-        check_metadata(self.metadata)
-
-
-class RunBeforeCreate(HookEntry, frozen=True):
-    """The exit's output is `CreateEffects`."""
-
-    context: BeforeCreateContext
-
-
-class RunBeforeFinalize(HookEntry, frozen=True):
-    """The exit's output is `FinalizeEffects`."""
-
-    context: BeforeFinalizeContext
-
-
-class RunPostHook(HookEntry, frozen=True):
-    hook: PostHook
-    event: PostHookEvent
+    hook: str
+    input: Raw
+    # What the plugin has stored about the hook's subject.
+    metadata: dict[str, Any] = {}
+    # Nobody awaits an answer to an event, so its handler is given no way to change anything.
+    is_event: bool = False
     # For a delivery that holds less than its plugin: the namespaces that it may use.
     available: list[str] | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.hook == "onError") != (self.event.error is not None):
-            raise ValueError("`error` belongs to onError, and to onError alone")
+        if self.metadata:
+            check_metadata(self.metadata)
 
 
 class RunCommand(Message, frozen=True):
@@ -104,7 +88,7 @@ class RunCommand(Message, frozen=True):
 
     command: str
     args: Raw = NULL
-    # As in `RunPostHook`.
+    # As in `RunHook`.
     available: list[str] | None = None
 
 
@@ -204,22 +188,12 @@ class Exit(Message, frozen=True):
 
 
 class Loaded(Dto, frozen=True, kw_only=True):
-    hooks: list[Hook]
+    hooks: list[Annotated[str, Meta(max_length=limits.ID_BYTES)]]
     has_activate_handler: bool
     # Offsets in the source of the SDK's real import specifiers.
     imports: list[int]
 
 
-Entry = (
-    Load
-    | RunBeforeCreate
-    | RunBeforeFinalize
-    | RunPostHook
-    | RunCommand
-    | RunLifecycle
-    | RunTimers
-    | ConfigChanged
-    | LocaleChanged
-)
+Entry = Load | RunHook | RunCommand | RunLifecycle | RunTimers | ConfigChanged | LocaleChanged
 HostMessage = Entry | Abort | Chunk | Reply
 WorkerMessage = Exit | Call | CancelCall | Chunk | Log

@@ -59,7 +59,7 @@ class Breaker(NamedTuple):
         return self.paused_until is not None and now < self.paused_until
 
     def after_failure(self, now: float, rule: BreakerRule) -> "Breaker":
-        recent = (*(at for at in self.failures if at > now - rule.window), now)
+        recent = (*(at for at in self.failures if now - rule.window < at <= now), now)
         if self.paused_until is None and len(recent) < rule.threshold:
             return Breaker(recent)
         return Breaker(paused_until=now + rule.pause)

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from hookrun.protocol.codes import InstallCode
-from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import PERMISSIONS
 from hookrun.protocol.records import Record
@@ -37,7 +36,7 @@ class Package(Record, frozen=True, kw_only=True):
     # The fingerprint of the trusted key that signed the archive.
     signed_by: str | None
     # Each hook's role.
-    hooks: dict[Hook, str]
+    hooks: dict[str, str]
     commands: list[str]
     public_commands: list[str]
     invokes_commands: list[str]

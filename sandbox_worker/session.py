@@ -12,6 +12,7 @@ import quickjs
 from msgspec.structs import replace
 
 from hookrun.protocol import limits
+from hookrun.protocol.dto import INPUT_TYPES
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.messages import (
     Abort,
@@ -21,6 +22,7 @@ from hookrun.protocol.messages import (
     HostMessage,
     Load,
     Reply,
+    RunHook,
 )
 from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
@@ -29,6 +31,7 @@ _READ_BYTES = 64 * limits.KIB
 _INSIDE_AN_ENTRY = (Reply, Chunk, Abort)
 
 _decode = msgspec.json.Decoder(HostMessage).decode
+_INPUTS = {hook: msgspec.json.Decoder(kind) for hook, kind in INPUT_TYPES.items()}
 _encode = msgspec.json.Encoder().encode
 
 # A message that passed validation, and its JSON: the engine parses that faster than any copy.
@@ -115,6 +118,8 @@ class _Session:
             engine.open(_encode(replace(entry, source="")))
             engine.evaluate(entry.source, entry.imports)
         else:
+            if isinstance(entry, RunHook) and entry.hook in _INPUTS:
+                _INPUTS[entry.hook].decode(entry.input)
             engine.open(body)
         while True:
             engine.drain()

@@ -23,7 +23,6 @@ from hookrun.cli.task_options import together
 from hookrun.supervisor import (
     ClientOrOwner,
     Delivery,
-    DeliveryHook,
     DeliveryReason,
     DeliveryStatus,
     Rejection,
@@ -76,7 +75,7 @@ def deliveries() -> None:
 @deliveries.command("list")
 @_filters
 @click.option("--status", type=click.Choice(get_args(DeliveryStatus)))
-@click.option("--hook", type=click.Choice(get_args(DeliveryHook)))
+@click.option("--hook", help="afterComplete, onError or command.")
 @click.option("--after", metavar="ID", help="Start after this delivery.")
 @click.option("-n", "--limit", type=click.IntRange(1, 100_000), help="Show at most this many.")
 @json_option

@@ -14,7 +14,7 @@ from hookrun.protocol.deliveries import Delivery
 from hookrun.protocol.plugins import Plugin
 from hookrun.supervisor.api.supervisor import Supervisor
 from hookrun.supervisor.home import Home
-from hookrun.supervisor.plugins.shelf import POINTER
+from hookrun.supervisor.plugins.package_files import POINTER
 
 _PLUGIN: Final = "drill.witness"
 # The plugin throws on this task, so the old version is still owed a delivery when the drill acts.

@@ -8,8 +8,8 @@ from typing import Final
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import Changed, Mismatch, coded_errors, offline
 from hookrun.journal.finalize.layout import Layout
-from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.moves import Moves
+from hookrun.journal.finalize.open_entry import OpenEntry
 from hookrun.journal.finalize.rules import NO_TARGET, Action, Fact, Is, decide
 from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes import FinalizeCode, HostCode
@@ -23,8 +23,8 @@ _MOST_STEPS: Final = 1000
 class FileCommit:
     """Its methods raise `Mismatch` for the caller to quarantine, and otherwise `HookError`."""
 
-    def __init__(self, disk: Disk, book: Logbook, layout: Layout, *, wary: bool = False) -> None:
-        self._book = book
+    def __init__(self, disk: Disk, entry: OpenEntry, layout: Layout, *, wary: bool = False) -> None:
+        self._book = entry
         self._layout = layout
         # Take a missing or empty folder for a volume that will be back.
         self._wary = wary
@@ -33,9 +33,9 @@ class FileCommit:
         self._backing_out = False
         layout.inspector.watch = Watch(self._watch.progress, self._should_stop)
         # A run that crashed may have left anything unsynced, and so may the downloader.
-        names: list[Slot] = ["target", "source"] if book.row.recovered else ["source"]
+        names: list[Slot] = ["target", "source"] if entry.row.recovered else ["source"]
         unsynced = [s for s in names if (held := layout.folders[s]) and not held.is_read_only()]
-        self._moves = moves = Moves(disk, book, layout, unsynced)
+        self._moves = moves = Moves(disk, entry, layout, unsynced)
         self._acts: dict[Action, Callable[[], None]] = {
             Action.BUILD_STAGE: moves.build_stage,
             Action.SET_SOURCE_ASIDE: moves.set_source_aside,
@@ -81,18 +81,18 @@ class FileCommit:
 
     def _back_out(self, error: HookError) -> None:
         """Raises `error`, unless the commit turns out to have been stored."""
-        book = self._book
-        if book.row.committed:
+        entry = self._book
+        if entry.row.committed:
             raise error
         self._backing_out = True
         with suppress(HookError):
-            book.reload()
-            if not (book.row.committed or book.row.finished):
-                book.save(plan=book.amended(abandoned=True), problem=error.message)
-        if book.row.committed:
+            entry.reload()
+            if not (entry.row.committed or entry.row.finished):
+                entry.save(plan=entry.amended(abandoned=True), problem=error.message)
+        if entry.row.committed:
             self._drive(undo=False)
             return
-        if not book.in_doubt:
+        if not entry.in_doubt:
             # What cannot be undone now stays in the journal, and is retried.
             with suppress(HookError), coded_errors():
                 self._moves.scrap_probe()

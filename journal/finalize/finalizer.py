@@ -1,13 +1,14 @@
 """Puts a task's bytes in place, so that no failure loses them or harms another file.
 
 Everything here blocks, and is called under the task's lease, whose claims each write carries.
+The caller also lets only one commit or recovery at a time work on any one download.
 """
 
 import dataclasses
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Final
 
 from msgspec.structs import replace
@@ -20,17 +21,14 @@ from hookrun.journal.finalize.errors import Mismatch, blames_place, coded_errors
 from hookrun.journal.finalize.folders import mount_point
 from hookrun.journal.finalize.identity import Inspector
 from hookrun.journal.finalize.layout import Layout, reopen
-from hookrun.journal.finalize.logbook import Committer as Committer
-from hookrun.journal.finalize.logbook import Logbook
-from hookrun.journal.finalize.names import require_bare_name
+from hookrun.journal.finalize.open_entry import Committer as Committer
+from hookrun.journal.finalize.open_entry import OpenEntry
 from hookrun.journal.finalize.plan import encode
 from hookrun.journal.finalize.planning import HeldDownload as HeldDownload
 from hookrun.journal.finalize.planning import HookPlan as HookPlan
 from hookrun.journal.finalize.planning import draw_up
-from hookrun.journal.finalize.turns import Turns
 from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.finalize import JournalRow, list_rows, require_row, row_in_the_way
-from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import require_task
 from hookrun.journal.writer.cells import Claim
@@ -51,7 +49,6 @@ class Finalizer:
         self._home = os.path.realpath(store.path.parent)
         self._disk = Disk(effects, policy)
         self._now = now
-        self._turns = Turns()
 
     def unfinished(self, task_id: str | None = None) -> list[JournalEntry]:
         return [entry_of(row) for row in list_rows(self._store.db, task_id=task_id)]
@@ -104,7 +101,6 @@ class Finalizer:
     ) -> Task:
         task = asked.task
         with coded_errors(task.id), ExitStack() as opened:
-            opened.enter_context(self._turns.take(hold.path, hold.inspector.watch))
             if earlier := row_in_the_way(self._store.db, task.id, hold.path):
                 advice = (
                     f"An earlier attempt on {hold.shown}, by task {earlier.task_id!r}, is "
@@ -126,27 +122,16 @@ class Finalizer:
                 created_at=now,
                 updated_at=now,
             )
-            book = Logbook(self._store, row, self._now, claims, committer)
-            book.open(replace(task, warnings=[*task.warnings, *draft.warnings]))
-            layout = Layout(book, hold.inspector, hold.spot.folder, draft.target.folder)
+            entry = OpenEntry(self._store, row, self._now, claims, committer)
+            entry.open(replace(task, warnings=[*task.warnings, *draft.warnings]))
+            layout = Layout(entry, hold.inspector, hold.spot.folder, draft.target.folder)
             try:
-                with _noting_problems(book):
-                    FileCommit(self._disk, book, layout).commit()
+                with _noting_problems(entry):
+                    FileCommit(self._disk, entry, layout).commit()
             except HookError:
-                if not book.row.committed:
+                if not entry.row.committed:
                     raise
             return require_task(self._store.db, task.id)
-
-    def rename(self, task: Task, name: str, watch: Watch, *, claims: Sequence[Claim] = ()) -> Task:
-        """Give the task's file another name in its save folder. Its status stays as it is."""
-        require_bare_name(name)
-        if task.file_path is None:
-            raise HookError(FinalizeCode.SOURCE_MISSING, "The task has no file.", task_id=task.id)
-        asked = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
-        resolved = is_reported(self._store.db, task.id)
-        hold = self.hold(task.id, task.file_path, task.save_dir, watch, resolved=resolved)
-        with closing(hold):
-            return self.commit(hold, asked, None, claims=claims)
 
     def recover(
         self,
@@ -168,16 +153,16 @@ class Finalizer:
         if row.committed and action == "roll_back":
             advice = "The task's transaction is done, and cannot be undone. Retry or resolve it."
             raise HookError(HostCode.TASK_CONFLICT, advice, task_id=row.task_id)
-        book = Logbook(self._store, replace(row, recovered=True), self._now, claims, committer)
+        entry = OpenEntry(self._store, replace(row, recovered=True), self._now, claims, committer)
         if action == "resolve":
-            book.save(state="resolved")
-            return entry_of(book.row)
+            entry.save(state="resolved")
+            return entry_of(entry.row)
         try:
-            with _noting_problems(book):
-                self._resume(book, watch, action)
+            with _noting_problems(entry):
+                self._resume(entry, watch, action)
         except HookError as error:
-            return replace(entry_of(book.row), problem=book.row.problem or error.message)
-        return entry_of(book.row)
+            return replace(entry_of(entry.row), problem=entry.row.problem or error.message)
+        return entry_of(entry.row)
 
     def abandon(self, entry_id: str, claims: Sequence[Claim]) -> None:
         """Have recovery put the files back, unless the target is already installed."""
@@ -185,38 +170,37 @@ class Finalizer:
         with coded_errors(), suppress(Mismatch):
             row = require_row(self._store.db, entry_id)
             if row.state == "open" and not (row.committed or row.phase == "target_installed"):
-                book = Logbook(self._store, row, self._now, claims, None)
-                book.save(plan=book.amended(abandoned=True), problem=_CANCELLED)
+                entry = OpenEntry(self._store, row, self._now, claims, None)
+                entry.save(plan=entry.amended(abandoned=True), problem=_CANCELLED)
 
-    def _resume(self, book: Logbook, watch: Watch, action: RecoveryAction) -> None:
+    def _resume(self, entry: OpenEntry, watch: Watch, action: RecoveryAction) -> None:
         if action != "resume":
             undo = action == "roll_back"
             problem = _ROLLED_BACK if undo else None
-            book.save(state="open", plan=book.amended(abandoned=undo), problem=problem)
+            entry.save(state="open", plan=entry.amended(abandoned=undo), problem=problem)
         # An operator who asks again is taken to know that the volumes are as they should be.
         wary = action == "resume"
         with coded_errors(), ExitStack() as opened:
-            opened.enter_context(self._turns.take(book.row.source, watch))
-            for mount in book.plan.mounts:
+            for mount in entry.plan.mounts:
                 if wary and mount_point(mount) != mount:
                     raise offline(f"Nothing is mounted at {mount}")
-            source, target = reopen(book.row.source, opened), reopen(book.row.target, opened)
-            if wary and not (target or book.row.committed):
-                raise offline(f"{os.path.dirname(book.row.target)} is missing")
-            layout = Layout(book, Inspector(self._disk, watch, reuse=False), source, target)
-            FileCommit(self._disk, book, layout, wary=wary).recover()
+            source, target = reopen(entry.row.source, opened), reopen(entry.row.target, opened)
+            if wary and not (target or entry.row.committed):
+                raise offline(f"{os.path.dirname(entry.row.target)} is missing")
+            layout = Layout(entry, Inspector(self._disk, watch, reuse=False), source, target)
+            FileCommit(self._disk, entry, layout, wary=wary).recover()
 
 
 @contextmanager
-def _noting_problems(book: Logbook) -> Iterator[None]:
+def _noting_problems(entry: OpenEntry) -> Iterator[None]:
     """Leaves in the row why the work stopped, if the database lets it."""
     try:
         yield
     except Mismatch as mismatch:
-        book.save(state="quarantined", problem=str(mismatch))
-        raise unsettled(entry_of(book.row)) from None
+        entry.save(state="quarantined", problem=str(mismatch))
+        raise unsettled(entry_of(entry.row)) from None
     except HookError as error:
-        if not book.row.finished and book.row.problem != error.message:
+        if not entry.row.finished and entry.row.problem != error.message:
             with suppress(HookError):
-                book.save(problem=error.message)
+                entry.save(problem=error.message)
         raise

@@ -7,7 +7,7 @@ from typing import assert_never
 from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.identity import Identity, Inspector
-from hookrun.journal.finalize.logbook import Logbook
+from hookrun.journal.finalize.open_entry import OpenEntry
 from hookrun.journal.finalize.plan import slot_paths
 from hookrun.journal.finalize.rules import Fact, Is
 from hookrun.protocol.finalize import Slot
@@ -17,7 +17,7 @@ class Layout:
     """A folder that could not be found is None, and holds nothing."""
 
     def __init__(
-        self, book: Logbook, inspector: Inspector, source: Folder | None, target: Folder | None
+        self, entry: OpenEntry, inspector: Inspector, source: Folder | None, target: Folder | None
     ) -> None:
         self.inspector = inspector
         self.folders: dict[Slot, Folder | None] = {
@@ -26,7 +26,7 @@ class Layout:
             "target": target,
             "stage": target,
         }
-        self._book = book
+        self._book = entry
         self._placed: os.stat_result | None = None
 
     def spot(self, slot: Slot) -> Spot:

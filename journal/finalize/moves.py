@@ -20,8 +20,8 @@ from hookrun.journal.finalize.errors import (
 )
 from hookrun.journal.finalize.folders import Folder, Spot
 from hookrun.journal.finalize.layout import Layout
-from hookrun.journal.finalize.logbook import Logbook
 from hookrun.journal.finalize.names import free_spot
+from hookrun.journal.finalize.open_entry import OpenEntry
 from hookrun.journal.finalize.planning import bad_output
 from hookrun.journal.finalize.transfer import (
     Links,
@@ -42,9 +42,9 @@ _IMMOVABLE: Final = frozenset({errno.EROFS, errno.EACCES, errno.EPERM, errno.EBU
 
 
 class Moves:
-    def __init__(self, disk: Disk, book: Logbook, layout: Layout, unsynced: list[Slot]) -> None:
+    def __init__(self, disk: Disk, entry: OpenEntry, layout: Layout, unsynced: list[Slot]) -> None:
         self._disk = disk
-        self._book = book
+        self._book = entry
         self._layout = layout
         self._spot = layout.spot
         # Names whose folders must be synced before the journal next speaks of them.

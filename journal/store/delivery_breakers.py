@@ -2,24 +2,9 @@
 
 import json
 
-from msgspec import Struct
-
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.writer.operation import Database
-
-
-class Breaker(Struct, frozen=True):
-    """Closed while `paused_until` is None, open until then, and half open afterwards."""
-
-    failures: tuple[int, ...] = ()
-    paused_until: int | None = None
-
-    def after_failure(self, now_ms: int, policy: DeliveryPolicy) -> "Breaker":
-        since = now_ms - ms(policy.breaker_window)
-        recent = (*(at for at in self.failures if since < at <= now_ms), now_ms)
-        if self.paused_until is None and len(recent) < policy.breaker_threshold:
-            return Breaker(recent)
-        return Breaker(paused_until=now_ms + ms(policy.breaker_pause))
+from hookrun.protocol.pacing import Breaker, BreakerRule
 
 
 def record_failure(db: Database, plugin_id: str, now_ms: int, policy: DeliveryPolicy) -> None:
@@ -27,7 +12,10 @@ def record_failure(db: Database, plugin_id: str, now_ms: int, policy: DeliveryPo
         "SELECT failures, paused_until FROM delivery_breakers WHERE plugin_id = ?", [plugin_id]
     ).fetchone()
     before = Breaker(tuple(json.loads(row[0])), row[1]) if row else Breaker()
-    after = before.after_failure(now_ms, policy)
+    rule = BreakerRule(
+        policy.breaker_threshold, ms(policy.breaker_window), ms(policy.breaker_pause)
+    )
+    after = before.after_failure(now_ms, rule)
     db.execute(
         "REPLACE INTO delivery_breakers VALUES (?, ?, ?)",
         [plugin_id, json.dumps(after.failures), after.paused_until],

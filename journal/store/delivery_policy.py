@@ -5,6 +5,7 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 
 from hookrun.protocol.limits import MIB
+from hookrun.protocol.pacing import Backoff
 
 MINUTE: Final = 60
 HOUR: Final = 60 * MINUTE
@@ -62,6 +63,5 @@ class DeliveryPolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def retry_delay(self, attempt: int, jitter: float) -> float:
         """Seconds to wait after the `attempt`th has failed."""
         least, most = JITTER
-        return min(self.max_delay, self.base_delay * 2.0 ** (attempt - 1)) * min(
-            max(jitter, least), most
-        )
+        delay = Backoff(self.base_delay, self.max_delay).delay(attempt)
+        return delay * min(max(jitter, least), most)

@@ -1,13 +1,12 @@
 """Giving dead letters another life, rebuilt from their occurrences."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Final, NamedTuple
 
 from msgspec import Struct
 
 from hookrun.journal.store.deliveries import Recipient, delivery_id, insert_delivery, kept_bytes
-from hookrun.journal.store.delivery_admission import event_payload, read_snapshot
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import add_to_totals, exhausted_quota
@@ -16,6 +15,7 @@ from hookrun.journal.store.pages import conditions
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
+from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
 
 ADVICE: Final = {
@@ -30,15 +30,7 @@ ADVICE: Final = {
 }
 
 
-class ReplayTarget(Struct, frozen=True):
-    """An installed plugin that can run."""
-
-    recipient: Recipient
-    # Pairs of a hook and a task type, or of "command" and a command id.
-    handles: frozenset[tuple[str, str]]
-
-
-class _DeadLetter(NamedTuple):
+class DeadLetter(NamedTuple):
     id: str
     hook: DeliveryHook
     plugin_id: str
@@ -63,7 +55,9 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
     wanted: DeliveryFilter
     upgrade: bool
     # For each installed plugin, who would receive its deliveries, or why nobody can.
-    plugins: Mapping[str, ReplayTarget | Reason]
+    plugins: Mapping[str, Recipient | Reason]
+    # From its occurrence's body, a letter's payload, or why its plugin cannot take it now.
+    rebuild: Callable[[DeadLetter, bytes, DeliveryEnvelope], bytes | Reason]
     now_ms: int
     policy: DeliveryPolicy
 
@@ -84,11 +78,11 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
             ],
         )
 
-    def _letters(self, db: Database) -> list[_DeadLetter]:
+    def _letters(self, db: Database) -> list[DeadLetter]:
         where, values = conditions(self.wanted.filters())
         if self.ids is None:
             rows = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id", values).fetchall()
-            return [_DeadLetter(*row) for row in rows]
+            return [DeadLetter(*row) for row in rows]
         rows = []
         for id in sorted(set(self.ids)):
             named = require_delivery(db, id)
@@ -100,21 +94,18 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
                     "Nothing was replayed.",
                 )
             rows += db.execute(f"{_LETTERS} AND {where} AND d.id = ?", [*values, id])
-        return [_DeadLetter(*row) for row in rows]
+        return [DeadLetter(*row) for row in rows]
 
-    def _replay(self, db: Database, letter: _DeadLetter) -> str | Reason:
+    def _replay(self, db: Database, letter: DeadLetter) -> str | Reason:
         plugin = self.plugins.get(letter.plugin_id, Reason.UNINSTALLED)
         if isinstance(plugin, Reason):
             return plugin
-        id = delivery_id(letter.occurrence_id, letter.hook, plugin.recipient)
+        id = delivery_id(letter.occurrence_id, letter.hook, plugin)
         if id != letter.id and not self.upgrade:
             return Reason.SUPERSEDED
-        try:
-            subject, payload = _rebuild(db, letter, id)
-        except ValueError:
-            return Reason.MALFORMED
-        if (letter.hook, subject) not in plugin.handles:
-            return Reason.IDENTITY_MISSING
+        payload = self._payload(db, letter, id)
+        if isinstance(payload, Reason):
+            return payload
         if exhausted_quota(db, self.policy, letter.plugin_id, len(payload)):
             return Reason.QUEUE_CAPACITY
         db.execute(
@@ -137,22 +128,18 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
                 },
             )
         else:
-            insert_delivery(
-                db, id, letter.occurrence, letter.hook, plugin.recipient, payload, self.now_ms
-            )
+            insert_delivery(db, id, letter.occurrence, letter.hook, plugin, payload, self.now_ms)
         # A replay says that the cause is mended, so it does not sit out the pause.
         reset_breaker(db, letter.plugin_id)
         return id
 
-
-def _rebuild(db: Database, letter: _DeadLetter, id: str) -> tuple[str, bytes]:
-    """The task type or command that the letter is about, and its payload under `id`."""
-    (body,) = db.execute(
-        "SELECT body FROM occurrences WHERE seq = ?", [letter.occurrence]
-    ).fetchone()
-    if body is None:
-        raise ValueError("the occurrence has no body")
-    if letter.command_id is not None:
-        return letter.command_id, body
-    task = read_snapshot(body)
-    return task.type, event_payload(task, id, letter.occurrence_id, letter.occurred_at)
+    def _payload(self, db: Database, letter: DeadLetter, id: str) -> bytes | Reason:
+        query = "SELECT body FROM occurrences WHERE seq = ?"
+        (body,) = db.execute(query, [letter.occurrence]).fetchone()
+        delivery = DeliveryEnvelope(
+            id=id, occurrence_id=letter.occurrence_id, occurred_at=letter.occurred_at
+        )
+        try:
+            return Reason.MALFORMED if body is None else self.rebuild(letter, body, delivery)
+        except ValueError:
+            return Reason.MALFORMED

@@ -13,7 +13,7 @@ from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Occurrence
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.tasks import Task, TaskError
+from hookrun.protocol.tasks import TaskError
 
 _ID: Final = re.compile(r"([0-9]{10,18})-[0-9a-f]{16}")
 
@@ -27,25 +27,7 @@ def position_of(id: str) -> int:
     )
 
 
-def insert_ending(db: Database, task: Task, at_ms: int, snapshot: bytes | None) -> tuple[int, str]:
-    return _insert(
-        db,
-        kind=task.status,
-        occurred_at=at_ms,
-        task_id=task.id,
-        file_path=None if task.file_path is None else os.fsencode(task.file_path),
-        error=msgspec.json.encode(task.error.to_dict()) if task.error else None,
-        body=snapshot,
-    )
-
-
-def insert_command(
-    db: Database, command_id: str, key: str | None, args: bytes, at_ms: int
-) -> tuple[int, str]:
-    return _insert(db, kind="command", occurred_at=at_ms, command_id=command_id, key=key, body=args)
-
-
-def _insert(db: Database, **columns: Any) -> tuple[int, str]:
+def insert_occurrence(db: Database, **columns: Any) -> tuple[int, str]:
     nonce = os.urandom(8).hex()
     seq = db.execute(
         f"INSERT INTO occurrences (nonce, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.store.pages import Pager
-from hookrun.journal.writer.operation import Database, WriteOperation
+from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Status, Task
@@ -63,6 +63,7 @@ def list_tasks(
 
 
 def _place(db: Database, task_id: str) -> int | None:
+    place: int | None
     place: int | None
     place, forgetting = db.execute(
         """SELECT coalesce((SELECT position FROM tasks WHERE id = :id),
@@ -134,11 +135,8 @@ class SaveSteps(Struct, frozen=True):
     task_id: str
     attempt: str
     steps: Sequence[Step]
-    after: WriteOperation[object] | None
 
     def apply(self, db: Database) -> None:
-        if self.after:
-            self.after.apply(db)
         if not self.steps:
             return
         db.execute(

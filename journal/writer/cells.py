@@ -129,9 +129,6 @@ class Claim(NamedTuple):
 
 _REFUSALS: Final = {
     PENDING: (StorageCode.AUTHORITY_PENDING, "is being changed; try again"),
-    UNCERTAIN: (
-        StorageCode.AUTHORITY_REVOKED,
-        "is in doubt after a write whose outcome is unknown; restart hookrun to reread it",
-    ),
+    UNCERTAIN: (StorageCode.AUTHORITY_PENDING, "is in doubt until a write is confirmed; try again"),
     REVOKED: (StorageCode.AUTHORITY_REVOKED, "has changed or ended since this work began"),
 }

@@ -2,7 +2,6 @@
 
 from typing import Any, Final, Literal, get_args
 
-from hookrun.protocol.dto import Hook
 from hookrun.protocol.records import Record
 
 MANIFEST_FILE: Final = "motrix-plugin.json"
@@ -64,7 +63,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     optional_permissions: tuple[str, ...] = ()
     host_permissions: tuple[str, ...] = ()
     invokes_commands: tuple[str, ...] = ()
-    hooks: dict[Hook, Role] = {}
+    hooks: dict[str, Role] = {}
     commands: dict[str, Command] = {}
     config_schema: Schema | None = None
     config_title: str | None = None
@@ -82,6 +81,14 @@ class Manifest(Record, frozen=True, kw_only=True):
         """Each setting's schema, by key."""
         properties: dict[str, Schema] = (self.config_schema or {}).get("properties", {})
         return properties
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {key: node["default"] for key, node in self.settings.items() if "default" in node}
+
+    @property
+    def secret_keys(self) -> set[str]:
+        return {key for key, node in self.settings.items() if node.get("secret")}
 
 
 class Problem(Record, frozen=True, kw_only=True):

@@ -2,29 +2,35 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
+from functools import cache
 from typing import Any
 
 from hookrun.journal.writer.failures import storage_error, storage_errors
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.api.host import Host
+from hookrun.supervisor.api.assembly import Core, Downloads
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.runtime.invocation import CALLER
-from hookrun.supervisor.tools.threads import in_thread
+from hookrun.supervisor.tools.threads import Threads
 
+_REPORTS_AT_ONCE = 8
 _MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall", "journal.recover"}
 
 
 class Dispatcher:
-    def __init__(self, host: Host) -> None:
-        self.loop = host.loop
+    def __init__(self, core: Core, downloads: Downloads) -> None:
+        self.core = core
+        self.downloads = downloads
+        self.loop = asyncio.get_running_loop()
         # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
         self.gate_shut: HookError | None = None
-        self._host = host
-        self._view = View(host.home, lambda: host.store.db, host)
+        view = View(core.home, lambda: core.store.db, self)
+        self._namespace: Callable[[Any], object] = cache(lambda kind: kind(self, view))
+        # A report may wait for the loop, whose own blocking work must not wait for reports.
+        self._reports = Threads(_REPORTS_AT_ONCE)
         self._running = 0
         self._drained: asyncio.Event | None = None
 
@@ -33,11 +39,12 @@ class Dispatcher:
             self._refuse_new_work()
         self._running += 1
         try:
+            namespace = self._namespace(declared.namespace)
             if isinstance(declared, Report):
-                return await in_thread(declared.run, arguments, _view=self._view)
+                return await self._reports.run(declared.body, namespace, **arguments)
             if self.gate_shut and declared.name not in _MENDING:
                 raise self.gate_shut
-            return await declared.run(arguments, _host=self._host)
+            return await declared.body(namespace, **arguments)
         except sqlite3.Error as error:
             raise storage_error(error) from error
         finally:
@@ -49,7 +56,9 @@ class Dispatcher:
         if self._drained:
             self._refuse_new_work()
         with storage_errors():
-            async with aclosing(declared.run(arguments, _host=self._host)) as items:
+            async with aclosing(
+                declared.body(self._namespace(declared.namespace), **arguments)
+            ) as items:
                 async for item in items:
                     yield item
 

@@ -29,7 +29,7 @@ class Reader:
             self.iterate(declared, arguments)
         with ExitStack() as opened, storage_errors():
             db = cache(lambda: opened.enter_context(closing(read_only(self._home.root))))
-            return declared.run(arguments, _view=View(self._home, db))
+            return declared.body(declared.namespace(self, View(self._home, db)), **arguments)
 
     def iterate(self, declared: Declared, arguments: Arguments) -> NoReturn:
         raise HookError(HostCode.MISUSE, f"{declared.name} needs the home's owner")

@@ -95,7 +95,8 @@ class ControlServer:
         client = asyncio.create_task(self._serve(reader, writer, call))
         self._clients.add(client)
         client.add_done_callback(self._clients.discard)
-        client.add_done_callback(lambda _: (call.cancel(), writer.close()))
+        client.add_done_callback(lambda _: call.cancel())
+        client.add_done_callback(lambda _: writer.close())
 
     async def _serve(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, call: asyncio.Future[None]

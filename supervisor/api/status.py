@@ -22,7 +22,7 @@ from hookrun.supervisor.settings.tree import load_settings
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 if TYPE_CHECKING:
-    from hookrun.supervisor.api.host import Host
+    from hookrun.supervisor.api.assembly import Core
 
 
 def gather_status(view: View) -> HomeStatus:
@@ -53,7 +53,7 @@ def gather_status(view: View) -> HomeStatus:
 
 def check_confinement(view: View) -> tuple[Confinement | None, list[Notice]]:
     try:
-        found = view.ask(lambda host: host.workers.confinement()) or asyncio.run(_probe())
+        found = view.ask(lambda core: core.services.workers.confinement()) or asyncio.run(_probe())
     except HookError as error:
         return None, [Notice(code=error.code, message=error.message)]
     return found, [Notice(code=RuntimeCode.UNCONFINED.value, message=gap) for gap in found.missing]
@@ -67,8 +67,8 @@ def inbox_backlog(view: View) -> Backlog:
     return Backlog(view.db, view.home, tables)
 
 
-async def list_workers(host: Host) -> list[WorkerStatus]:
-    return host.runtime.workers()
+async def list_workers(core: Core) -> list[WorkerStatus]:
+    return core.runtime.workers()
 
 
 def _check_settings(home: Home) -> list[Notice]:

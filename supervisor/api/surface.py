@@ -1,6 +1,6 @@
 """The whole API, as every supervisor and client offers it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -18,10 +18,13 @@ from hookrun.supervisor.api.operations.plugins import Plugins
 from hookrun.supervisor.api.operations.signature import PathArg
 from hookrun.supervisor.api.operations.tasks import Tasks
 
+if TYPE_CHECKING:
+    from hookrun.supervisor.api.view import View
+
 
 class Api(Lifecycle[Mode]):
-    def __init__(self, channel: Channel) -> None:
-        super().__init__(channel)
+    def __init__(self, channel: Channel, view: "View | None" = None) -> None:
+        super().__init__(channel, view)
         self.plugins: Plugins[Mode] = Plugins(channel)
         self.tasks: Tasks[Mode] = Tasks(channel)
         self.journal: Journal[Mode] = Journal(channel)
@@ -34,7 +37,7 @@ class Api(Lifecycle[Mode]):
     @operation
     async def call(self, command_id: Name, args: Any = None) -> Any:
         """Run a plugin's command, public or not, checking any schemas that it declares."""
-        return await self._host.commands.call(command_id, args)
+        return await self._core.commands.call(command_id, args)
 
     @report
     def status(self) -> HomeStatus:
@@ -58,7 +61,7 @@ class Api(Lifecycle[Mode]):
         """The home's figures, in Prometheus's text format."""
         from hookrun.supervisor.api.metrics import render_metrics
 
-        self._view.ask(lambda host: host.recorder.flush())
+        self._view.ask(lambda core: core.recorder.flush())
         return render_metrics(self._view)
 
     @report
@@ -70,6 +73,4 @@ class Api(Lifecycle[Mode]):
     @operation
     async def reload(self) -> Reloaded:
         """Read `hookrun.toml` again, and apply its `timeouts`, `plugins` and `ingest` tables."""
-        from hookrun.supervisor.api.reloading import reload_settings
-
-        return await reload_settings(self._host)
+        return await self._core.settings.reload()

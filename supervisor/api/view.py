@@ -1,4 +1,4 @@
-"""What a report may look at."""
+"""What the body of an operation or a report may look at."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from hookrun.supervisor.home import Home
 
 if TYPE_CHECKING:
     from hookrun.journal.writer.operation import Database
-    from hookrun.supervisor.api.host import Host
+    from hookrun.supervisor.api.assembly import Core
+    from hookrun.supervisor.api.dispatch import Dispatcher
     from hookrun.supervisor.settings.tree import Settings
 
 T = TypeVar("T")
@@ -19,10 +20,18 @@ T = TypeVar("T")
 class View:
     """A home as seen from any thread, with or without its owner."""
 
-    def __init__(self, home: Home, db: Callable[[], Database], host: Host | None = None) -> None:
+    def __init__(
+        self, home: Home, db: Callable[[], Database], owner: Dispatcher | None = None
+    ) -> None:
         self.home = home
         self._db = db
-        self._host = host
+        self._owner = owner
+
+    @property
+    def owner(self) -> Dispatcher:
+        """For an operation, which only ever runs in the owner."""
+        assert self._owner
+        return self._owner
 
     @property
     def db(self) -> Database:
@@ -34,15 +43,21 @@ class View:
         """The owner's, or else what the home's file says."""
         from hookrun.supervisor.settings.tree import load_settings
 
-        return self._host.settings if self._host else load_settings(self.home.settings_file)
+        return (
+            self._owner.core.settings.current
+            if self._owner
+            else load_settings(self.home.settings_file)
+        )
 
     def now_ms(self) -> int:
-        return int((self._host.clock.time() if self._host else time.time()) * 1000)
+        return int((self._owner.core.clock.time() if self._owner else time.time()) * 1000)
 
-    def ask(self, question: Callable[[Host], Coroutine[Any, Any, T]]) -> T | None:
+    def ask(self, question: Callable[[Core], Coroutine[Any, Any, T]]) -> T | None:
         """Run `question` on the owner's loop. None when this process is not the owner."""
-        if self._host is None:
+        if self._owner is None:
             return None
         import asyncio
 
-        return asyncio.run_coroutine_threadsafe(question(self._host), self._host.loop).result()
+        return asyncio.run_coroutine_threadsafe(
+            question(self._owner.core), self._owner.loop
+        ).result()

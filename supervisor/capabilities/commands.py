@@ -13,8 +13,9 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand
 from hookrun.supervisor.capabilities.schemas import Schemas
-from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.runtime.instance import Instance, PluginKey
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.runtime.runtime import Runtime
 
 NESTED_CALLS = 8
@@ -67,21 +68,21 @@ class Commands:
         """The host's own call, which may reach a command that is not public."""
         payload = NULL if args is None else encoded("arguments", args)
         plugin_id, parent = owner_of(command_id), CALLER.get()
-        plugin: InstalledPlugin | None = self._registry.require(plugin_id)
-        while plugin and plugin.runnable:
+        callee: Instance | None = self._registry.require(plugin_id)
+        while callee and callee.plugin.runnable:
             try:
-                result = await self.run(plugin, command_id, payload, parent=parent)
+                result = await self.run(callee, command_id, payload, parent=parent)
                 return msgspec.json.decode(result)
             except HookError as error:
                 if error.code != RuntimeCode.ADMISSION_CLOSED:
                     raise
-            plugin = await self._runtime.settled(plugin_id)
+            callee = await self._registry.settled(plugin_id)
         why = f"cannot run; `hookctl plugins show {plugin_id}` says why"
         raise HookError(CommandCode.NOT_AVAILABLE, why, plugin_id=plugin_id)
 
     async def run(
         self,
-        plugin: InstalledPlugin,
+        callee: Instance,
         command_id: str,
         args: Raw,
         *,
@@ -89,52 +90,52 @@ class Commands:
         ceiling: frozenset[str] | None = None,
     ) -> Raw:
         """One recorded entry, with its arguments and its result checked."""
-        task_id = parent.task_id if parent else None
+        subject = parent.subject if parent else None
         # A caller's large values must not hold up the callee's other calls.
-        payer = parent.plugin.id if parent else plugin.id
-        with self._runtime.trace(plugin, command_id, task_id, parent) as trace:
+        asker = parent.instance if parent else callee
+        with self._runtime.trace(callee, command_id, subject, parent) as trace:
             try:
                 trace.args_bytes = len(args)
                 if trace.parent:
-                    check_nesting(trace.parent, plugin.id)
-                command = await self.vet(plugin, command_id, args, payer)
+                    check_nesting(trace.parent, callee.key)
+                command = await self.vet(callee, command_id, args, asker)
                 entry = RunCommand(trace.id, command_id, args)
-                result = await self._runtime.run(trace, "command", entry, ceiling=ceiling)
+                result = await self._runtime.run(trace, entry, ceiling=ceiling)
                 trace.result_bytes = len(result)
-                await self._check("result", result, command.result_schema, payer)
+                await self._check("result", result, command.result_schema, asker)
             except HookError as error:
-                error.plugin_id = plugin.id
+                error.about(callee.id)
                 raise
         return result
 
     def record_refusal(
-        self, plugin: InstalledPlugin, command_id: str, caller: Invocation, refusal: HookError
+        self, callee: Instance, command_id: str, caller: Invocation, refusal: HookError
     ) -> None:
-        with suppress(HookError), self._runtime.trace(plugin, command_id, caller.task_id, caller):
+        with suppress(HookError), self._runtime.trace(callee, command_id, caller.subject, caller):
             raise refusal
 
-    async def vet(self, plugin: InstalledPlugin, command_id: str, args: Raw, payer: str) -> Command:
+    async def vet(self, callee: Instance, command_id: str, args: Raw, asker: Instance) -> Command:
         """The command, if the plugin declares it and it accepts these arguments."""
-        command = plugin.manifest.commands.get(command_id)
+        command = callee.plugin.manifest.commands.get(command_id)
         if command is None:
-            declared = ", ".join(plugin.manifest.commands) or "none"
+            declared = ", ".join(callee.plugin.manifest.commands) or "none"
             missing = f"declares no command {command_id}; it has: {declared}"
-            raise HookError(CommandCode.NOT_FOUND, missing, plugin_id=plugin.id)
-        await self._check("arguments", args, command.args_schema, payer)
+            raise HookError(CommandCode.NOT_FOUND, missing, plugin_id=callee.id)
+        await self._check("arguments", args, command.args_schema, asker)
         return command
 
-    async def _check(self, what: str, payload: Raw, schema: Schema | None, payer: str) -> None:
+    async def _check(self, what: str, payload: Raw, schema: Schema | None, asker: Instance) -> None:
         value = decoded(what, payload)
         if schema and (
-            problems := await self._schemas.problems(schema, value, payer, len(payload))
+            problems := await self._schemas.problems(schema, value, asker, len(payload))
         ):
             message = f"invalid {what}: {'; '.join(problems)}"
             raise HookError(_CODES[what][1], message, details={"problems": problems})
 
 
-def check_nesting(parent: Invocation, callee: str) -> None:
+def check_nesting(parent: Invocation, callee: PluginKey) -> None:
     if callee in parent.chain:
-        path = " > ".join((*parent.chain, callee))
+        path = " > ".join(key.plugin_id for key in (*parent.chain, callee))
         raise HookError(RuntimeCode.REENTRANT_CALL, f"{path} would enter a plugin twice")
     if len(parent.chain) > NESTED_CALLS:
         raise HookError(CommandCode.CHAIN_TOO_DEEP, f"calls may nest {NESTED_CALLS} deep")

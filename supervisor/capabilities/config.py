@@ -7,10 +7,9 @@ from msgspec import UNSET
 from hookrun.journal.store.plugins import Sealed
 from hookrun.protocol.calls.common import NoArgs
 from hookrun.protocol.calls.config import ConfigKey, ConfigValue
-from hookrun.supervisor.capabilities.config_values import defaults
 from hookrun.supervisor.capabilities.secrets import Secrets
-from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation
 
 
@@ -21,20 +20,20 @@ def effective_value(plugin: InstalledPlugin, key: str, secrets: Secrets) -> Any:
     return plugin.manifest.settings.get(key, {}).get("default", UNSET)
 
 
-def config_capabilities(registry: Registry, secrets: Secrets) -> list[Capability[Any]]:
-    # Settings change within a generation, so they are read from the registry each time.
+def config_capabilities(secrets: Secrets) -> list[Capability[Any]]:
+    # Settings change under a running entry, so they are read from the instance each time.
     def get(invocation: Invocation, args: ConfigKey, _: bytes | None) -> ConfigValue:
-        plugin = registry.require(invocation.plugin.id)
+        plugin = invocation.instance.plugin
         return ConfigValue(effective_value(plugin, args.key, secrets))
 
     def get_raw(invocation: Invocation, args: ConfigKey, _: bytes | None) -> ConfigValue:
-        stored = registry.require(invocation.plugin.id).config.get(args.key, UNSET)
+        stored = invocation.instance.plugin.config.get(args.key, UNSET)
         return ConfigValue(stored.ciphertext if isinstance(stored, Sealed) else stored)
 
     def get_all(invocation: Invocation, args: NoArgs, _: bytes | None) -> ConfigValue:
-        plugin = registry.require(invocation.plugin.id)
+        plugin = invocation.instance.plugin
         stored = {key: effective_value(plugin, key, secrets) for key in plugin.config}
-        return ConfigValue(defaults(plugin.manifest) | stored)
+        return ConfigValue(plugin.manifest.defaults | stored)
 
     return [
         Capability("config.get", ConfigKey, get),

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from hookrun.protocol.calls.crypto import Aes, Hash, Hmac
 from hookrun.protocol.limits import KIB
-from hookrun.supervisor.capabilities.threads import Threads
 from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
+from hookrun.supervisor.tools.threads import Threads
 
 A = TypeVar("A")
 
@@ -17,13 +18,13 @@ A = TypeVar("A")
 _SMALL_BYTES = 16 * KIB
 
 
-def crypto_capabilities(threads: Threads) -> list[Capability[Any]]:
+def crypto_capabilities() -> list[Capability[Any]]:
     def row(method: str, kind: type[A], work: Callable[[A, bytes], bytes]) -> Capability[A]:
         async def handle(caller: Invocation, args: A, data: bytes | None) -> Attached:
             data = data or b""
             if isinstance(args, Hash) and len(data) <= _SMALL_BYTES:
                 return Attached(None, work(args, data))
-            return Attached(None, await threads.run(caller.plugin.id, work, args, data))
+            return Attached(None, await caller.instance.part(_thread).run(work, args, data))
 
         return Capability(method, kind, handle)
 
@@ -32,6 +33,10 @@ def crypto_capabilities(threads: Threads) -> list[Capability[Any]]:
         row("crypto.hmac", Hmac, _hmac),
         row("crypto.aes", Aes, _aes),
     ]
+
+
+def _thread(_: Instance) -> Threads:
+    return Threads(1)
 
 
 def _hash(args: Hash, data: bytes) -> bytes:

@@ -1,46 +1,61 @@
 """`commands.execute`: a guest's call to another plugin, or to the application."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw
 
 from hookrun.protocol.calls.commands import ExecuteCommand
-from hookrun.protocol.codes import CommandCode, HookCode, HostCode, RuntimeCode
+from hookrun.protocol.codes import CommandCode, Fault, HookCode, HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.pacing import Breaker, BreakerRule, RateLimiter
 from hookrun.supervisor.capabilities import commands
-from hookrun.supervisor.capabilities.threads import Threads
-from hookrun.supervisor.capabilities.throttle import CALLS_PER_SECOND, Throttle
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.registry import InstalledPlugin, Registry
 from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.tools.threads import Threads
 
 AppCommand = Callable[[Any], Any]
 
-# The caller's own doing, or the host's load. Of anything else it learns only that it failed.
-_TOLD_IN_FULL = {
-    *(set(CommandCode) - {CommandCode.NOT_FOUND, CommandCode.RESULT_INVALID}),
-    RuntimeCode.REENTRANT_CALL,
-    RuntimeCode.CAP_EXCEEDED,
-    RuntimeCode.QUEUE_FULL,
-    RuntimeCode.QUEUE_TIMEOUT,
-}
-# Raised by a `host.call` in an application's command, these are the guest's doing too.
-_OF_THE_CHAIN = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
-_TOLD_AS: dict[str, str] = {
-    CommandCode.RESULT_INVALID: CommandCode.RESULT_INVALID,
-    RuntimeCode.ADMISSION_CLOSED: CommandCode.NOT_AVAILABLE,
-    RuntimeCode.GENERATION_STALE: CommandCode.NOT_AVAILABLE,
-    RuntimeCode.SHUTTING_DOWN: CommandCode.NOT_AVAILABLE,
-}
-
+CALLS_PER_SECOND: Final = 10
+_MISTAKES: Final = BreakerRule(threshold=10, window=60, pause=300)
+_THREADS_PER_PLUGIN: Final = 8
 # Refusals are recorded at the rate of one more callee, so a loop of them cannot fill the disk.
-_REFUSALS = "refusals"
-_THREADS_PER_PLUGIN = 8
+_REFUSALS: Final = "refusals"
+# Raised by a `host.call` in an application's command, these are the guest's doing too.
+_OF_THE_CHAIN: Final = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
+# Plugins know these by another name.
+_CALLEE_GONE: Final = {
+    RuntimeCode.ADMISSION_CLOSED,
+    RuntimeCode.GENERATION_STALE,
+    RuntimeCode.SHUTTING_DOWN,
+}
+_BAD_RESULT: Final = {
+    CommandCode.RESULT_INVALID,
+    CommandCode.RESULT_TOO_LARGE,
+    CommandCode.SCHEMA_COMPILE_FAILED,
+}
 
 _logger = logging.getLogger("hookrun.commands")
+
+
+class _Calling:
+    """A part of an instance: how fast it calls others, and how often with wrong arguments."""
+
+    def __init__(self, _: Instance) -> None:
+        self.rates: defaultdict[str, RateLimiter] = defaultdict(
+            lambda: RateLimiter(CALLS_PER_SECOND, CALLS_PER_SECOND)
+        )
+        self.mistakes = Breaker()
+        self.threads = Threads(_THREADS_PER_PLUGIN)
+
+    def note_mistake(self, now: float) -> None:
+        if not self.mistakes.is_open(now):
+            self.mistakes = Breaker(self.mistakes.failures).after_failure(now, _MISTAKES)
 
 
 class Execute:
@@ -58,69 +73,72 @@ class Execute:
         self._plugins = plugins
         self._registry = registry
         self._application = dict(application)
-        self._throttle = Throttle(clock)
-        self._threads = Threads(_THREADS_PER_PLUGIN)
+        self._clock = clock
 
     def rows(self) -> list[Capability[Any]]:
         return [Capability("commands.execute", ExecuteCommand, self._execute)]
 
-    def close(self) -> None:
-        self._threads.close()
-
     async def _execute(self, caller: Invocation, call: ExecuteCommand, _: bytes | None) -> Raw:
         try:
-            if plugin := self._admit(caller, call.id):
-                return await self._plugins.run(plugin, call.id, call.args, parent=caller)
+            if callee := self._admit(caller, call.id):
+                return await self._plugins.run(callee, call.id, call.args, parent=caller)
             return await self._call_application(caller, call)
         except HookError as error:
             if error.code == CommandCode.ARGS_INVALID:
-                self._throttle.note_mistake(caller.plugin.id)
+                caller.instance.part(_Calling).note_mistake(self._clock.monotonic())
             raise _as_told(error) from None
 
-    def _admit(self, caller: Invocation, command_id: str) -> InstalledPlugin | None:
+    def _admit(self, caller: Invocation, command_id: str) -> Instance | None:
         """The callee, or None for the application."""
-        plugin = self._registry.get(commands.owner_of(command_id))
+        callee = self._registry.get(commands.owner_of(command_id))
         try:
-            self._gate(caller, command_id, plugin)
+            self._gate(caller, command_id, callee)
         except HookError as refusal:
-            declared = plugin and command_id in plugin.manifest.commands
-            if plugin and declared and self._throttle.allows(caller.plugin.id, _REFUSALS):
-                self._plugins.record_refusal(plugin, command_id, caller, refusal)
+            declared = callee and command_id in callee.plugin.manifest.commands
+            if callee and declared and self._within_rate(caller, _REFUSALS):
+                self._plugins.record_refusal(callee, command_id, caller, refusal)
             raise
-        return plugin
+        return callee
 
-    def _gate(self, caller: Invocation, command_id: str, plugin: InstalledPlugin | None) -> None:
+    def _gate(self, caller: Invocation, command_id: str, callee: Instance | None) -> None:
         if not _is_full(command_id):
             raise HookError(CommandCode.ACCESS_DENIED, "an id reads publisher.plugin.command")
-        callee = commands.owner_of(command_id)
-        commands.check_nesting(caller, callee)
+        owner = commands.owner_of(command_id)
+        commands.check_nesting(caller, caller.instance.key._replace(plugin_id=owner))
         if command_id not in caller.plugin.manifest.invokes_commands:
             raise HookError(CommandCode.ACCESS_DENIED, "list the command in `invokesCommands`")
         if command_id in self._application:
             return
-        if not (plugin and plugin.runnable):
-            raise HookError(CommandCode.NOT_AVAILABLE, f"{callee} is not installed and enabled")
-        command = plugin.manifest.commands.get(command_id)
+        if not (callee and callee.plugin.runnable):
+            raise HookError(CommandCode.NOT_AVAILABLE, f"{owner} is not installed and enabled")
+        command = callee.plugin.manifest.commands.get(command_id)
         if not (command and command.public):
             raise HookError(CommandCode.NOT_PUBLIC, f"{command_id} is not a public command")
-        if self._throttle.is_blocked(caller.plugin.id):
+        if caller.instance.part(_Calling).mistakes.is_open(self._clock.monotonic()):
             raise HookError(CommandCode.CALLER_THROTTLED, "too many calls had invalid arguments")
-        if not self._throttle.allows(caller.plugin.id, callee):
-            rate = f"more than {CALLS_PER_SECOND} calls to {callee} in a second"
+        if not self._within_rate(caller, owner):
+            rate = f"more than {CALLS_PER_SECOND} calls to {owner} in a second"
             raise HookError(CommandCode.RATE_LIMITED, rate)
+
+    def _within_rate(self, caller: Invocation, callee: str) -> bool:
+        return caller.instance.part(_Calling).rates[callee].allows(1, self._clock.monotonic())
 
     async def _call_application(self, caller: Invocation, call: ExecuteCommand) -> Raw:
         function, args = self._application[call.id], commands.decoded("arguments", call.args)
         CALLER.set(caller)
         try:
-            result = await self._threads.call(caller.plugin.id, function, args)
+            result = await caller.instance.part(_Calling).threads.call(function, args)
         except Exception as error:
-            if isinstance(error, HookError) and error.code in _OF_THE_CHAIN:
+            if isinstance(error, HookError) and error.code in {*_OF_THE_CHAIN, HostCode.EXHAUSTED}:
                 raise
             _logger.exception("%s failed for %s", call.id, caller.plugin.id)
             raise HookError(CommandCode.HANDLER_THREW, "the command failed") from None
-        payload = commands.encoded("result", result)
-        commands.decoded("result", payload)
+        try:
+            commands.decoded("result", payload := commands.encoded("result", result))
+        except HookError as error:
+            kind = type(result).__name__
+            _logger.error("%s returned a %s, and %s", call.id, kind, error.message)
+            raise
         return payload
 
 
@@ -129,11 +147,17 @@ def _is_full(command_id: str) -> bool:
 
 
 def _as_told(error: HookError) -> HookError:
-    """Plugins look for the code in the message too."""
-    if error.code in _TOLD_IN_FULL:
-        return HookError(error.code, f"{error.code}: {error.message}")
-    if error.code == HookCode.TIMEOUT and error.details.get("activating"):
-        code: str = CommandCode.ACTIVATION_TIMEOUT
-    else:
-        code = _TOLD_AS.get(error.code, CommandCode.HANDLER_THREW)
+    """A guest learns all about its own mistakes, but little of another's or of the host's.
+
+    Plugins look for the code in the message too.
+    """
+    code = error.code
+    if error.fault is Fault.CALLER and not error.details.get("activating"):
+        return HookError(code, f"{code}: {error.message}")
+    if code in _CALLEE_GONE:
+        code = CommandCode.NOT_AVAILABLE
+    elif code == HookCode.TIMEOUT and error.details.get("activating"):
+        code = CommandCode.ACTIVATION_TIMEOUT
+    elif error.fault is not Fault.HOST and code not in _BAD_RESULT:
+        code = CommandCode.HANDLER_THREW
     return HookError(code, code)

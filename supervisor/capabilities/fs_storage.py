@@ -13,6 +13,7 @@ from hookrun.protocol.calls.fs_storage import (
 )
 from hookrun.supervisor.files.private import PrivateFolder
 from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.files.threads import FileThread
 from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.invocation import Invocation
 
@@ -79,11 +80,11 @@ class StorageFiles:
     def _run(
         self, invocation: Invocation, subject: str, work: Callable[[PrivateFolder], T]
     ) -> Awaitable[T]:
-        folder = self._files.folder(invocation.plugin.id)
+        folder = self._files.folder(invocation.instance)
 
         def if_still_allowed() -> T:
             # The plugin may have been uninstalled while this waited for the thread.
             invocation.check_live()
             return work(folder)
 
-        return self._files.thread(invocation.plugin.id).run(subject, if_still_allowed)
+        return invocation.instance.part(FileThread).run(subject, if_still_allowed)

@@ -7,19 +7,23 @@ from hookrun.protocol.calls.http import HttpRequest, HttpResponse
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.net.cookies import Jar
-from hookrun.supervisor.net.fetcher import Caller, Fetcher
+from hookrun.supervisor.net.fetcher import Caller, Fetcher, Share
 from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 
 
 def http_capabilities(fetcher: Fetcher, store: Store, clock: Clock) -> list[Capability[Any]]:
+    def new_share(_: Instance) -> Share:
+        return fetcher.new_share()
+
     async def request(
         invocation: Invocation, args: HttpRequest, body: bytes | None
     ) -> Attached | HttpResponse:
         plugin = invocation.plugin
         caller = Caller(
-            plugin_id=plugin.id,
-            may_reach=invocation.hosts.matches,
+            share=invocation.instance.part(new_share),
+            may_reach=invocation.instance.may_reach,
             jar=Jar(store, clock, plugin.id, invocation.claims),
             heap_bytes=plugin.manifest.requested_heap_mb * MIB,
         )

@@ -13,10 +13,10 @@ from hookrun.protocol.codes import CapabilityCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.notifications import Notification
-from hookrun.supervisor.capabilities.threads import Threads
-from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+from hookrun.supervisor.tools.threads import Threads
 
 Notifier = Callable[[Notification], object]
 
@@ -25,42 +25,45 @@ _LEVELS: dict[str | None, LogLevel] = {"warning": "warn", "error": "error"}
 _logger = logging.getLogger("hookrun.notify")
 
 
-def notify_capabilities(
-    notifier: Notifier | None, logs: PluginLogs, threads: Threads
-) -> list[Capability[Any]]:
+def notify_capabilities(notifier: Notifier | None) -> list[Capability[Any]]:
     if notifier is not None and not callable(notifier):
         raise HookError(HostCode.INVALID_ARGUMENT, "notifier: it must be a function")
 
     async def show(caller: Invocation, args: Show, _: bytes | None) -> None:
         if notifier is None:
-            _log(logs, caller, args)
+            _log(caller, args)
             return
         # It outlasts a guest that did not await it, but not the guest's deadline.
-        handing_over = asyncio.create_task(_hand_over(notifier, threads, caller, args))
+        handing_over = asyncio.create_task(_hand_over(notifier, caller, args))
         caller.on_close(handing_over.cancel)
         await handing_over
 
     return [Capability("notify.show", Show, show, permission="notify", cancellable=False)]
 
 
-def _log(logs: PluginLogs, caller: Invocation, args: Show) -> None:
+def _thread(_: Instance) -> Threads:
+    return Threads(1)
+
+
+def _log(caller: Invocation, args: Show) -> None:
     # Not "body", which the log takes for an HTTP body and leaves out.
     fields = {"title": args.title, "text": args.body}
-    logs.guest(
-        caller.plugin.id,
+    caller.instance.log.guest(
         _LEVELS.get(args.icon, "info"),
         "notify.show",
         msgspec.Raw(msgspec.json.encode(fields)),
-        task_id=caller.task_id,
+        task_id=caller.subject,
         invocation_id=caller.id,
     )
 
 
-async def _hand_over(notifier: Notifier, threads: Threads, caller: Invocation, args: Show) -> None:
-    notification = Notification(plugin_id=caller.plugin.id, task_id=caller.task_id, **asdict(args))
+async def _hand_over(notifier: Notifier, caller: Invocation, args: Show) -> None:
+    notification = Notification(plugin_id=caller.plugin.id, task_id=caller.subject, **asdict(args))
     CALLER.set(caller)
     try:
-        await threads.call(caller.plugin.id, notifier, notification)
-    except Exception:
+        await caller.instance.part(_thread).call(notifier, notification)
+    except Exception as error:
+        if isinstance(error, HookError) and error.code == HostCode.EXHAUSTED:
+            raise
         _logger.exception("the notifier failed for %s", caller.plugin.id)
         raise HookError(CapabilityCode.NOTIFIER_FAILED, "the host could not show it") from None

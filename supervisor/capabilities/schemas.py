@@ -6,6 +6,7 @@ in Python take seconds for a long list, and jsonschema-rs cannot be interrupted,
 of fractions keeps it busy for 20 s.
 """
 
+import asyncio
 import json
 import math
 import time
@@ -22,7 +23,8 @@ from hookrun.protocol.manifest.locales import PLACEHOLDER
 from hookrun.protocol.manifest.model import Schema
 from hookrun.protocol.text import clipped, printable
 from hookrun.supervisor.capabilities.patterns import Patterns
-from hookrun.supervisor.capabilities.threads import Threads
+from hookrun.supervisor.runtime.instance import Instance
+from hookrun.supervisor.tools.threads import Threads
 
 # Of the checking thread's own CPU, so that a busy or suspended host costs a plugin nothing.
 CPU_SECONDS: Final = 1.0
@@ -46,36 +48,42 @@ _TYPES: Final[dict[str, tuple[tuple[type, ...], str]]] = {
 Fault = tuple[int, str, str]
 
 
+class _Checking:
+    """A part of an instance, so that one plugin's slow checks hold up no other's."""
+
+    def __init__(self, _: Instance | None) -> None:
+        self.thread = Threads(1)
+        self.pattern_turn = asyncio.Lock()
+
+
 class Schemas:
     def __init__(self, patterns: Patterns) -> None:
         self._patterns = patterns
-        self._threads = Threads(per_plugin=1)
+        self._unowned = _Checking(None)
 
     async def problems(
-        self, schema: Schema, value: Any, payer: str | None = None, size: int | None = None
+        self, schema: Schema, value: Any, asker: Instance | None = None, size: int | None = None
     ) -> list[str]:
         """What is wrong with decoded JSON, each with its path. The value is never quoted.
 
-        `payer` is the plugin whose thread does the work, and `size` the value's length as JSON.
+        `asker` is the plugin whose thread does the work, and `size` the value's length as JSON.
         """
-        check = SchemaCheck(schema, value, payer)
+        check = SchemaCheck(schema, value, asker.id if asker else None)
+        own = asker.part(_Checking) if asker else self._unowned
         if size is not None and size <= _INLINE_BYTES:
             problems = check.run()
         else:
-            problems = await self._threads.run(payer, check.run)
+            problems = await own.thread.run(check.run)
         if problems or not check.texts:
             return problems
         texts = {pattern: list(each) for pattern, each in check.texts.items()}
-        verdicts = await self._patterns.test(payer, texts)
+        async with own.pattern_turn:
+            verdicts = await self._patterns.test(texts)
         if all(map(all, verdicts)):
             return []
         for (pattern, each), found in zip(texts.items(), verdicts, strict=True):
             check.texts[pattern] = dict(zip(each, found, strict=True))
-        return await self._threads.run(payer, check.run)
-
-    async def close(self) -> None:
-        self._threads.close()
-        await self._patterns.close()
+        return await own.thread.run(check.run)
 
 
 class SchemaCheck:

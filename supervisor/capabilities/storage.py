@@ -5,7 +5,6 @@ Calls take effect in the order they were made, awaited or not. Writes made toget
 
 import asyncio
 import sqlite3
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
@@ -21,6 +20,7 @@ from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 from hookrun.supervisor.tools.threads import in_thread
 
@@ -31,7 +31,9 @@ _INLINE_BYTES = 16 * KIB
 
 
 class _Order:
-    def __init__(self) -> None:
+    """A part of an instance."""
+
+    def __init__(self, _: Instance) -> None:
         # A write holds it only to join the writer's queue, and a read until it has read.
         self.turn = asyncio.Lock()
         self.writes: set[asyncio.Task[Any]] = set()
@@ -42,7 +44,6 @@ class _Order:
 class Storage:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._orders: defaultdict[str, _Order] = defaultdict(_Order)
 
     def rows(self) -> list[Capability[Any]]:
         # Reads too run to their end: the database must not be closed under their thread.
@@ -57,7 +58,7 @@ class Storage:
 
     def _noted(self, write: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., Awaitable[T]]:
         def start(caller: Invocation, *call: object) -> Awaitable[T]:
-            unsettled = self._orders[caller.plugin.id].unsettled
+            unsettled = caller.instance.part(_Order).unsettled
             task = asyncio.create_task(write(caller, *call))
             unsettled.add(task)
             task.add_done_callback(unsettled.discard)
@@ -69,7 +70,7 @@ class Storage:
         self, caller: Invocation, args: StorageKey, _: bytes | None
     ) -> Attached | Version | Awaitable[Attached | Version]:
         plugin_id = caller.plugin.id
-        if not self._orders[plugin_id].unsettled:
+        if not caller.instance.part(_Order).unsettled:
             try:
                 version, value = stored_value(self._store.db, plugin_id, args.key, _INLINE_BYTES)
             except sqlite3.Error as error:
@@ -95,7 +96,7 @@ class Storage:
         await self._write(caller, DeleteValue(caller.plugin.id, args.key))
 
     async def _read(self, caller: Invocation, query: Callable[[Database], T]) -> T:
-        order = self._orders[caller.plugin.id]
+        order = caller.instance.part(_Order)
         async with order.turn:
             if order.writes:
                 await asyncio.wait(order.writes)
@@ -104,7 +105,7 @@ class Storage:
                 return await in_thread(lambda: query(self._store.db))
 
     async def _write(self, caller: Invocation, operation: WriteOperation[T]) -> T:
-        order = self._orders[caller.plugin.id]
+        order = caller.instance.part(_Order)
         async with order.turn:
             write = asyncio.create_task(self._store.writer.write(operation, caller.claims()))
             order.writes.add(write)

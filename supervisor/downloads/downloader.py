@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from email.message import Message
 from email.utils import collapse_rfc2231_value
 from http.client import responses
@@ -86,24 +86,23 @@ async def _from_any_mirror(
     network: NetworkSettings, task: Request, folder: Path, on_progress: OnProgress
 ) -> Path:
     problems = []
-    with closing(_Anywhere(network)) as policy:
-        route = SocketRoute(policy)
-        try:
-            for uri in task.uris:
-                try:
-                    return await _from_mirror(route, uri, task, folder, on_progress)
-                except TimeoutError:
-                    cause = f"the server was silent for {STALL_SECONDS} s"
-                except HookError as error:
-                    if error.code not in tuple(HttpCode):
-                        raise
-                    cause = error.message
-                # Plugins are shown this message, and a query may hold a credential.
-                problems.append(f"{uri.partition('?')[0][:256]}: {cause}")
-                for partial in folder.iterdir():
-                    partial.unlink()
-        finally:
-            await route.close()
+    route = SocketRoute(_Anywhere(network))
+    try:
+        for uri in task.uris:
+            try:
+                return await _from_mirror(route, uri, task, folder, on_progress)
+            except TimeoutError:
+                cause = f"the server was silent for {STALL_SECONDS} s"
+            except HookError as error:
+                if error.code not in tuple(HttpCode):
+                    raise
+                cause = error.message
+            # Plugins are shown this message, and a query may hold a credential.
+            problems.append(f"{uri.partition('?')[0][:256]}: {cause}")
+            for partial in folder.iterdir():
+                partial.unlink()
+    finally:
+        await route.close()
     summary = clipped("; ".join(problems), 4096)
     raise HookError(HostCode.DOWNLOAD_FAILED, f"cannot download {summary}")
 

@@ -17,20 +17,22 @@ from hookrun.journal.store.delivery_quotas import RecountQuotas
 from hookrun.journal.store.delivery_reports import backlog
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes import HostCode
+from hookrun.protocol.codes import CODES, HostCode, StorageCode
 from hookrun.protocol.deliveries import Drained
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.pacing import Backoff
 from hookrun.supervisor.clock import Clock, Timer, unix_ms
-from hookrun.supervisor.events.attempt import Attempts, Setback
-from hookrun.supervisor.events.changes import Changes
+from hookrun.supervisor.events.attempt import Attempts
 from hookrun.supervisor.events.clock_watch import ClockWatch
 from hookrun.supervisor.events.turn import Turn
-from hookrun.supervisor.registry import Registry
+from hookrun.supervisor.events.watching import Watchers
+from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.tools.waking import WakeLoop
 
 # How long news waits for more to share its commit. Real time, like the writer's waits.
 _LINGER: Final = 0.05
 # Seconds before trying again after trouble that is the host's own.
-_RESPITE: Final = 5.0
+_RESPITE: Final = Backoff(first=5, longest=60)
 
 _logger = logging.getLogger("hookrun.delivery")
 
@@ -44,7 +46,7 @@ class Scheduler:
         policy: DeliveryPolicy,
         clock: Clock,
         watch: ClockWatch,
-        changes: Changes,
+        watchers: Watchers,
     ) -> None:
         self._store = store
         self._registry = registry
@@ -52,43 +54,44 @@ class Scheduler:
         self._policy = policy
         self._clock = clock
         self._watch = watch
-        self._changes = changes
+        self._watchers = watchers
         self._turns: dict[str, Turn] = {}
-        self._resting: dict[str, int] = {}
+        # By plugin, how many turns running the host's trouble has ended, and when the last did.
+        self._troubles: dict[str, tuple[int, float]] = {}
         self._last_served = ""
         self._tally: Counter[str] = Counter()
         self._drains: list[asyncio.Future[None]] = []
         self._flushes: list[asyncio.Event] = []
-        self._wanted = asyncio.Event()
-        self._loop: asyncio.Task[None] | None = None
+        self._loop = WakeLoop("The delivery scheduler", clock, self._pass)
+        self._started = False
         self._starting = asyncio.Lock()
-        self._alarm: Timer | None = None
         self._linger: Timer | None = None
         self._lingered = False
         self._troubled = False
-        self._closing = False
 
     async def start(self) -> None:
         """Take over the backlog, without waiting for any of it. A repeat does nothing."""
         async with self._starting:
-            if self._loop or self._closing:
+            if self._started or self._loop.closed:
                 return
             write = self._store.writer.write
             await asyncio.gather(write(RecountQuotas(self._policy)), write(ReclaimLeases()))
-            self._loop = asyncio.create_task(self._run(), name="hookrun-deliveries")
+            self._started = True
             self.wake()
 
     def wake(self) -> None:
-        self._wanted.set()
+        if self._started:
+            self._loop.wake()
 
     async def drain(self, timeout: float | None = None) -> Drained:
         """Return once nothing is due or running. The timeout is in seconds of real time."""
         before = self._tally.copy()
         await self.start()
-        if self._closing:
+        if self._loop.closed:
             raise _closed()
         quiet = asyncio.get_running_loop().create_future()
         self._drains.append(quiet)
+        self._troubles.clear()
         self.wake()
         try:
             await asyncio.wait_for(quiet, timeout)
@@ -109,9 +112,9 @@ class Scheduler:
         )
 
     async def flush(self, plugin_id: str) -> None:
-        """Record what the plugin has done, so that a policy change buries nothing it delivered."""
+        """Record what the plugin has done, so that a policy change retires nothing it delivered."""
         turn = self._turns.get(plugin_id)
-        if turn and turn.news and not self._closing:
+        if turn and turn.news and not self._loop.closed:
             self._flushes.append(flushed := asyncio.Event())
             self.wake()
             await flushed.wait()
@@ -119,37 +122,31 @@ class Scheduler:
     async def close(self, budget: float) -> None:
         """Deliver what is due for up to `budget` seconds, then hand back the rest unharmed."""
         try:
-            if self._loop and budget > 0:
+            if self._started and budget > 0:
                 with suppress(HookError):
                     await self.drain(budget)
         finally:
-            self._closing = True
-            for turn in self._turns.values():
-                turn.task.cancel()
-            self.wake()
-            if self._loop:
-                await asyncio.shield(self._loop)
+            self._loop.stop()
+            await asyncio.shield(self._wind_up())
 
-    async def _run(self) -> None:
-        while not self._closing:
-            await self._wanted.wait()
-            self._wanted.clear()
-            await self._pass()
+    async def _wind_up(self) -> None:
         for turn in self._turns.values():
             turn.task.cancel()
+        await self._loop.close()
         if self._turns:
+            # The last pass may have begun more.
+            for turn in self._turns.values():
+                turn.task.cancel()
             await asyncio.wait([turn.task for turn in self._turns.values()])
             await self._pass()
         for turn in self._turns.values():
             turn.cell.revoke_nowait()
         for flushed in self._flushes:
             flushed.set()
-        self._disarm()
         self._stop_lingering()
         self._end_drains(_closed())
 
-    async def _pass(self) -> None:
-        self._disarm()
+    async def _pass(self) -> float | None:
         flushes, self._flushes = self._flushes, []
         all_news, self._lingered = self._lingered or self._troubled or bool(flushes), False
         # The writer is FIFO, so the claim sees the settlements sent just before it.
@@ -169,19 +166,18 @@ class Scheduler:
             if not self._troubled:
                 _logger.error("Deliveries are held up: %s", trouble)
             self._end_drains(trouble)
-            delays = [_RESPITE]
+            delays = [_RESPITE.first]
         else:
             if self._troubled:
                 self.wake()
             delays = [(due - unix_ms(self._clock)) / 1000] if isinstance(due, int) else []
             delays += [self._until_renewal(turn) for turn in self._turns.values()]
         self._troubled = trouble is not None
-        if delays:
-            self._alarm = self._clock.call_later(max(min(delays), 0), self.wake)
         if not self._turns:
             self._stop_lingering()
-            if not self._wanted.is_set():
+            if not self._loop.woken:
                 self._end_drains(None)
+        return min(delays, default=None)
 
     def _until_renewal(self, turn: Turn) -> float:
         return turn.renewed_at + self._policy.lease / 3 - self._clock.monotonic()
@@ -196,8 +192,10 @@ class Scheduler:
             now_ms=unix_ms(self._clock),
             policy=self._policy,
         )
-        if ended and turn.setback:
-            self._resting[plugin_id] = report.now_ms + ms(_RESPITE)
+        if ended:
+            earlier, _ = self._troubles.pop(plugin_id, (0, 0))
+            if turn.trouble:
+                self._troubles[plugin_id] = earlier + 1, began
         settled = await self._store.writer.write(report, [turn.cell.claim()])
         turn.renewed_at = began
         turn.stopping = not settled.held
@@ -209,51 +207,56 @@ class Scheduler:
             self._tally["failed"] += each.failed
             if each.status == "dead_letter":
                 _logger.warning("A delivery to %s is now a dead letter: %s", plugin_id, each.reason)
-        self._changes.announce()
+        self._watchers.announce()
         if ended:
             turn.cell.revoke_nowait()
             if self._turns[plugin_id] is turn:
                 del self._turns[plugin_id]
-            if turn.setback and turn.setback[0] is Setback.STORAGE:
-                raise turn.setback[1]
+            if turn.trouble and isinstance(CODES[turn.trouble.code], StorageCode):
+                raise turn.trouble
 
     async def _claim(self, busy: set[str]) -> int | None:
-        if self._closing:
+        if self._loop.closed:
             return None
         if self._troubled:
             # A turn whose news is stuck keeps its place, even once its lease has run out.
             busy = set(self._turns)
         history = self._watch.look()
         now = history.last_reading
-        self._resting = {
-            key: until for key, until in self._resting.items() if 0 < until - now <= ms(_RESPITE)
-        }
-        plugins = self._registry.snapshot().plugins
+        instances = self._registry.snapshot.instances
         claimed = await self._store.writer.write(
             ClaimDue(
                 lanes=self._policy.workers - len(busy),
                 after=self._last_served,
                 busy=frozenset(busy),
-                resting=dict(self._resting),
+                resting=self._resting(now),
                 now_ms=now,
                 history=history,
                 policy=self._policy,
             )
         )
         for lease in claimed.leases:
-            plugin = plugins.get(lease.plugin_id)
+            instance = instances.get(lease.plugin_id)
             turn = Turn(
-                lease, plugin, self._registry, self._attempts, self._clock, self._progressed
+                lease, instance, self._registry, self._attempts, self._clock, self._progressed
             )
             turn.task.add_done_callback(lambda _: self.wake())
             self._turns[lease.plugin_id] = turn
             self._last_served = lease.plugin_id
         if claimed.expired:
             self._tally["dead_letter"] += claimed.expired
-            self._changes.announce()
+            self._watchers.announce()
         if claimed.next_due is not None and claimed.next_due <= now:
             self.wake()
         return claimed.next_due
+
+    def _resting(self, now_ms: int) -> dict[str, int]:
+        """Until when to leave alone each plugin whose last turn met the host's trouble."""
+        now = self._clock.monotonic()
+        waits = {key: at + _RESPITE.delay(n) - now for key, (n, at) in self._troubles.items()}
+        for key in [key for key, wait in waits.items() if wait < -_RESPITE.longest]:
+            del self._troubles[key]
+        return {key: now_ms + ms(wait) for key, wait in waits.items() if wait > 0}
 
     def _progressed(self) -> None:
         if not self._linger:
@@ -262,11 +265,6 @@ class Scheduler:
     def _linger_over(self) -> None:
         self._linger, self._lingered = None, True
         self.wake()
-
-    def _disarm(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-            self._alarm = None
 
     def _stop_lingering(self) -> None:
         if self._linger:

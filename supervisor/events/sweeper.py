@@ -1,6 +1,5 @@
 """Runs the retention sweep at start-up, and then whenever rows have grown old or many."""
 
-import asyncio
 import logging
 from typing import Final
 
@@ -10,6 +9,7 @@ from hookrun.journal.writer.writer import Writer
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.events.clock_watch import ClockWatch
+from hookrun.supervisor.tools.waking import WakeLoop
 
 # Rows that grow old within this of each other go in one sweep.
 _LEAST_INTERVAL: Final = HOUR
@@ -27,27 +27,21 @@ class Sweeper:
         self._clock = clock
         self._watch = watch
         self._commits = 0
-        self._wanted = asyncio.Event()
+        self.loop = WakeLoop("The retention sweep", clock, self._sweep)
 
     def count_commit(self) -> None:
         self._commits += 1
         if self._commits % COMMITS_PER_SWEEP == 0:
-            self._wanted.set()
+            self.loop.wake()
 
-    async def run(self) -> None:
-        while True:
-            self._wanted.clear()
-            began, history = self._clock.monotonic(), self._watch.look()
-            now = history.last_reading
-            try:
-                due = await self._writer.write(Sweep(now, self._policy, history))
-            except HookError as error:
-                _logger.error("Old rows could not be pruned: %s", error)
-                due = now + 1
-            if due > now:
-                delay = max((due - now) / 1000, _LEAST_INTERVAL) - (self._clock.monotonic() - began)
-                alarm = self._clock.call_later(max(delay, 0), self._wanted.set)
-                try:
-                    await self._wanted.wait()
-                finally:
-                    alarm.cancel()
+    async def _sweep(self) -> float | None:
+        began, history = self._clock.monotonic(), self._watch.look()
+        now = history.last_reading
+        try:
+            due = await self._writer.write(Sweep(now, self._policy, history))
+        except HookError as error:
+            _logger.error("Old rows could not be pruned: %s", error)
+            due = now + 1
+        if due <= now:
+            self.loop.wake()
+        return max((due - now) / 1000, _LEAST_INTERVAL) - (self._clock.monotonic() - began)

@@ -4,15 +4,15 @@ So a plugin's calls take effect in the order it made them, cleaning up comes aft
 cancelled call had begun, and a volume that hangs holds up no other plugin.
 """
 
-import asyncio
 import errno
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from typing import Final, TypeVar
 
 from hookrun.protocol.codes import FileCode
 from hookrun.protocol.errors import HookError
+from hookrun.supervisor.runtime.instance import Instance
+from hookrun.supervisor.tools.threads import Threads
 
 T = TypeVar("T")
 
@@ -28,19 +28,21 @@ _FAILURES: Final[dict[int | None, tuple[FileCode, str]]] = {
 
 
 class FileThread:
-    def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(1, "hookrun-plugin-files")
+    """A part of an instance."""
+
+    def __init__(self, _: Instance) -> None:
+        self._thread = Threads(1)
 
     async def run(self, subject: str, work: Callable[[], T]) -> T:
         """An error names `subject`, never a path of the host's."""
         try:
-            return await asyncio.wrap_future(self._executor.submit(work))
+            return await self._thread.run(work)
         except OSError as error:
             code, problem = _FAILURES.get(error.errno, (FileCode.FAILED, error.strerror))
             raise HookError(code, f"{subject}: {problem}") from error
 
     def later(self, work: Callable[[], object]) -> None:
-        self._executor.submit(work)
+        self._thread.clean_up(work)
 
     @asynccontextmanager
     async def holding(self) -> AsyncIterator[ExitStack]:
@@ -49,7 +51,4 @@ class FileThread:
         try:
             yield stack
         finally:
-            await asyncio.shield(asyncio.wrap_future(self._executor.submit(stack.close)))
-
-    def close(self) -> None:
-        self._executor.shutdown(wait=False)
+            await self._thread.clean_up(stack.close)

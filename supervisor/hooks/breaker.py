@@ -1,73 +1,59 @@
-"""Stops asking a pre-hook that keeps failing, and tries it again after a pause."""
+"""Stops asking a plugin's hook that keeps failing, and tries it again after a pause."""
 
-from dataclasses import dataclass
-from typing import get_args
+from typing import Final
 
 from hookrun.protocol.codes import Fault, HookCode
-from hookrun.protocol.dto import PreHook
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.pacing import Breaker, BreakerRule
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.registry import InstalledPlugin
-from hookrun.supervisor.runtime.runtime import Runtime
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.settings.runtime import WorkerSettings
 
-_FORGOTTEN_AFTER = 24 * 3600
-# Their failing is the point: after three bad downloads, the fourth must still be checked.
-_NEVER_SKIPPED = {"hookrun.checksum"}
+_FORGOTTEN_AFTER: Final = 24 * 3600
 
 
-@dataclass(frozen=True)
-class _Streak:
-    failures: int
-    # The last failure, or the last probe.
-    at: float
+class HookBreakers:
+    """A part of an instance: a breaker for each of its hooks that has failed lately."""
 
-
-class Breakers:
-    def __init__(self, runtime: Runtime, settings: WorkerSettings, clock: Clock) -> None:
-        self._runtime = runtime
-        self._threshold = settings.breaker_threshold
-        self._pause = settings.breaker_pause
+    def __init__(self, settings: WorkerSettings, clock: Clock, instance: Instance) -> None:
+        pause = settings.breaker_pause
+        self._rule = BreakerRule(settings.breaker_threshold, _FORGOTTEN_AFTER, pause)
         self._clock = clock
-        self._streaks: dict[tuple[str, PreHook], _Streak] = {}
+        self._instance = instance
+        self._breakers: dict[str, Breaker] = {}
+        self._last_cause: dict[str, BaseException] = {}
 
-    def check(self, plugin: InstalledPlugin, hook: PreHook) -> None:
+    def check(self, hook: str) -> None:
         """Raise while the breaker is open. Once the pause is over, one call goes through."""
-        streak = self._streak(plugin, hook)
-        if streak is None or streak.failures < self._threshold:
-            return
-        now = self._clock.monotonic()
-        if now < streak.at + self._pause:
-            why = self._why_skipped(plugin, hook, streak)
-            raise HookError(HookCode.CIRCUIT_OPEN, why, plugin_id=plugin.id)
-        self._streaks[plugin.id, hook] = _Streak(streak.failures, now)
+        if (breaker := self._breakers.get(hook)) and breaker.paused_until is not None:
+            now = self._clock.monotonic()
+            if breaker.is_open(now):
+                raise self._open(hook, breaker.paused_until - now)
+            if now - (breaker.paused_until - self._rule.pause) < _FORGOTTEN_AFTER:
+                self._breakers[hook] = Breaker(paused_until=now + self._rule.pause)
+            else:
+                del self._breakers[hook]
 
-    def succeeded(self, plugin: InstalledPlugin, hook: PreHook) -> None:
-        self._streaks.pop((plugin.id, hook), None)
+    def succeeded(self, hook: str) -> None:
+        self._breakers.pop(hook, None)
 
-    def failed(self, plugin: InstalledPlugin, hook: PreHook, error: HookError) -> None:
+    def failed(self, hook: str, error: HookError) -> None:
         """An opening breaker also lets go of the calls that are queued for the hook."""
-        blameless = error.fault is not Fault.PLUGIN or error.code == HookCode.CIRCUIT_OPEN
-        if blameless or plugin.id in _NEVER_SKIPPED:
-            return
-        before = self._streak(plugin, hook)
-        streak = _Streak(before.failures + 1 if before else 1, self._clock.monotonic())
-        self._streaks[plugin.id, hook] = streak
-        if streak.failures >= self._threshold:
-            why = self._why_skipped(plugin, hook, streak)
-            self._runtime.withdraw(plugin.id, hook, HookCode.CIRCUIT_OPEN, why)
+        cause = error.__cause__ or error
+        counted = error.code == HookCode.CIRCUIT_OPEN or cause is self._last_cause.get(hook)
+        if error.fault is Fault.VERDICT:
+            self.succeeded(hook)
+        elif error.fault is Fault.PLUGIN and not counted:
+            self._last_cause[hook] = cause
+            before = self._breakers.get(hook, Breaker())
+            after = self._breakers[hook] = before.after_failure(self._clock.monotonic(), self._rule)
+            if after.paused_until is not None and (lane := self._instance.lane):
+                for waiter in [each for each in lane.queue if each.name == hook]:
+                    waiter.share(self._open(hook, self._rule.pause))
 
-    async def forget(self, plugin_id: str) -> None:
-        for hook in get_args(PreHook):
-            self._streaks.pop((plugin_id, hook), None)
-
-    def _streak(self, plugin: InstalledPlugin, hook: PreHook) -> _Streak | None:
-        streak = self._streaks.get((plugin.id, hook))
-        return streak if streak and self._clock.monotonic() - streak.at < _FORGOTTEN_AFTER else None
-
-    def _why_skipped(self, plugin: InstalledPlugin, hook: PreHook, streak: _Streak) -> str:
-        wait = streak.at + self._pause - self._clock.monotonic()
-        return (
-            f"skipped: {hook} failed {streak.failures} times running, and will be tried again "
-            f"in {wait:.0f} s; see `hookctl logs {plugin.id}`"
+    def _open(self, hook: str, wait: float) -> HookError:
+        why = (
+            f"skipped: {hook} failed {self._rule.threshold} times running, and will be tried again "
+            f"in {wait:.0f} s; see `hookctl logs {self._instance.id}`"
         )
+        return HookError(HookCode.CIRCUIT_OPEN, why)

@@ -9,7 +9,6 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
@@ -20,9 +19,10 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.logs import LEVELS, LogSource
 from hookrun.protocol.messages import LogLevel
+from hookrun.protocol.pacing import RateLimiter
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.logs.files import LogFiles
-from hookrun.supervisor.logs.recorder import Pending, Recorder
+from hookrun.supervisor.logs.writer import LogWriter, Pending
 from hookrun.supervisor.settings.logs import LogSettings
 
 T = TypeVar("T")
@@ -37,43 +37,16 @@ LINGER_SECONDS: Final = 0.2
 _ROUTINE: Final = frozenset({"trace", "debug", "info"})
 
 
-@dataclass
-class _Allowance:
-    """A token bucket that may run into debt, so that one large entry is cut rather than lost."""
+class PluginLog:
+    """One plugin's way into the log. It limits what the guest may write."""
 
-    left: float
-    checked_at: float
-
-    def spend(self, size: int, now: float, rate: int) -> bool:
-        self.left = min(self.left + (now - self.checked_at) * rate, BURST_SECONDS * rate)
-        self.checked_at = now
-        if self.left <= 0:
-            return False
-        self.left -= size
-        return True
-
-
-class PluginLogs:
-    def __init__(self, folder: Path, settings: LogSettings, clock: Clock) -> None:
-        self._folder = folder
-        self._settings = settings
-        self._clock = clock
-        self._levels = frozenset(LEVELS[LEVELS.index(settings.level) :])
-        self._allowances: dict[str, _Allowance] = {}
-        self._recorder = Recorder(folder, settings.max_bytes, clock)
-
-        self._lock = threading.Lock()
-        self._queue: list[Pending | Callable[[], None]] = []
-        self._queued_bytes: defaultdict[tuple[str, LogSource], int] = defaultdict(int)
-        self._dropped: Counter[str] = Counter()
-        self._closed = False
-        self._thread: threading.Thread | None = None
-        self._has_work = threading.Event()
-        self._is_urgent = threading.Event()
+    def __init__(self, logs: "PluginLogs | None", plugin_id: str, bytes_per_second: int) -> None:
+        self._logs = logs
+        self._plugin_id = plugin_id
+        self._rate = RateLimiter(bytes_per_second, BURST_SECONDS * bytes_per_second)
 
     def guest(
         self,
-        plugin_id: str,
         level: LogLevel,
         message: str,
         fields: msgspec.Raw,
@@ -81,25 +54,19 @@ class PluginLogs:
         task_id: str | None = None,
         invocation_id: str | None = None,
     ) -> None:
-        if level not in self._levels:
+        if (logs := self._logs) is None or level not in logs.levels:
             return
-        size = ENTRY_BYTES + len(message) + len(fields)
-        now, rate = self._clock.monotonic(), self._settings.bytes_per_second
-        if plugin_id not in self._allowances:
-            self._allowances[plugin_id] = _Allowance(BURST_SECONDS * rate, now)
-        if not self._allowances[plugin_id].spend(size, now, rate):
-            with self._lock:
-                self._dropped[plugin_id] += 1
-                self._wake(urgent=False)
+        size, plugin_id = ENTRY_BYTES + len(message) + len(fields), self._plugin_id
+        if not self._rate.allows(size, logs.clock.monotonic()):
+            logs.note_dropped(plugin_id)
             return
         # A Raw is a view, which would keep the whole frame alive.
-        data, at = bytes(fields), self._clock.time()
+        data, at = bytes(fields), logs.clock.time()
         entry = Pending(at, plugin_id, "guest", level, message, data, task_id, invocation_id)
-        self._offer(entry, size, urgent=True)
+        logs.offer(entry, size, urgent=True)
 
     def host(
         self,
-        plugin_id: str,
         level: LogLevel,
         message: str,
         fields: dict[str, Any],
@@ -107,10 +74,46 @@ class PluginLogs:
         task_id: str | None = None,
         invocation_id: str | None = None,
     ) -> None:
-        if level in self._levels:
-            at = self._clock.time()
+        if (logs := self._logs) and level in logs.levels:
+            at, plugin_id = logs.clock.time(), self._plugin_id
             entry = Pending(at, plugin_id, "host", level, message, fields, task_id, invocation_id)
-            self._offer(entry, ENTRY_BYTES, urgent=level not in _ROUTINE)
+            logs.offer(entry, ENTRY_BYTES, urgent=level not in _ROUTINE)
+
+    def failure(self, what: str, error: HookError, task_id: str | None, **more: str) -> None:
+        fields = {"code": error.code, "error": error.message, **more, **error.details}
+        self.host("error", f"{what}.error", fields, task_id=task_id)
+
+
+# For a worker that is not an installed plugin's.
+NO_LOG: Final = PluginLog(None, "", 1)
+
+
+class PluginLogs:
+    def __init__(self, folder: Path, settings: LogSettings, clock: Clock) -> None:
+        self.clock = clock
+        self.levels = frozenset(LEVELS[LEVELS.index(settings.level) :])
+        self._folder = folder
+        self._settings = settings
+        self._writer = LogWriter(folder, settings.max_bytes, clock)
+
+        self._lock = threading.Lock()
+        self._queue: list[Pending | Callable[[], None]] = []
+        self._queued_bytes: defaultdict[tuple[str, LogSource], int] = defaultdict(int)
+        self._dropped: Counter[str] = Counter()
+        self._closed = False
+        self._has_work = threading.Event()
+        self._is_urgent = threading.Event()
+        # Now, since a host that has run out of threads has much to log.
+        self._thread = threading.Thread(target=self._run, name="hookrun-logs", daemon=True)
+        self._thread.start()
+
+    def open(self, plugin_id: str) -> PluginLog:
+        return PluginLog(self, plugin_id, self._settings.bytes_per_second)
+
+    def note_dropped(self, plugin_id: str) -> None:
+        with self._lock:
+            self._dropped[plugin_id] += 1
+            self._wake(urgent=False)
 
     async def flush(self) -> None:
         """Return once every entry accepted so far has been written."""
@@ -118,7 +121,7 @@ class PluginLogs:
 
     async def verbose(self, plugin_id: str, enabled: bool | None) -> int | None:
         """Start or stop raw capture, or with None leave it. Returns when it ends, if it is on."""
-        files, now = LogFiles(self._folder, plugin_id), unix_ms(self._clock)
+        files, now = LogFiles(self._folder, plugin_id), unix_ms(self.clock)
 
         def switch() -> int | None:
             if enabled:
@@ -132,7 +135,6 @@ class PluginLogs:
 
     def forget(self, plugin_id: str) -> Future[None]:
         """Delete the plugin's log."""
-        self._allowances.pop(plugin_id, None)
         with self._lock:
             self._dropped.pop(plugin_id, None)
         return self._in_order(LogFiles(self._folder, plugin_id).remove)
@@ -143,10 +145,9 @@ class PluginLogs:
             self._closed = True
             self._has_work.set()
             self._is_urgent.set()
-        if self._thread:
-            self._thread.join()
+        self._thread.join()
 
-    def _offer(self, entry: Pending, size: int, *, urgent: bool) -> None:
+    def offer(self, entry: Pending, size: int, *, urgent: bool) -> None:
         share = entry.plugin_id, entry.source
         with self._lock:
             if self._closed:
@@ -184,9 +185,6 @@ class PluginLogs:
             self._is_urgent.set()
         if not self._has_work.is_set():
             self._has_work.set()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="hookrun-logs", daemon=True)
-                self._thread.start()
 
     def _run(self) -> None:
         closed = False
@@ -206,7 +204,7 @@ class PluginLogs:
                 if isinstance(item, Pending):
                     batch.append(item)
                 else:
-                    self._recorder.write(batch, dropped)
+                    self._writer.write(batch, dropped)
                     batch, dropped = [], Counter()
                     item()
-            self._recorder.write(batch, dropped)
+            self._writer.write(batch, dropped)

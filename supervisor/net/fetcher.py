@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import io
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,7 +29,7 @@ CONNECTIONS: Final = 16
 
 @dataclass(frozen=True)
 class Caller:
-    plugin_id: str
+    share: Share
     may_reach: Callable[[Target], bool]
     jar: Jar
     # A larger body is not worth reading. Whether a smaller one fits, only the worker can tell.
@@ -80,16 +79,16 @@ class Fetcher:
         self._transport = transport
         self._route: Route | None = None
         self._opening = asyncio.Lock()
-        self._shares: defaultdict[str, Share] = defaultdict(
-            lambda: Share(policy.settings.max_buffered_bytes)
-        )
+
+    def new_share(self) -> Share:
+        return Share(self._policy.settings.max_buffered_bytes)
 
     async def fetch(
         self, caller: Caller, request: HttpRequest, body: bytes | None
     ) -> tuple[HttpResponse, bytes]:
         hop = first_hop(request, body)
         _check_permission(caller, hop)
-        share, loop = self._shares[caller.plugin_id], asyncio.get_running_loop()
+        share, loop = caller.share, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as deadline:
                 timer = self._clock.call_later(

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Final, Literal
 
@@ -12,6 +11,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.protocol.sources import SourceRefused
 from hookrun.supervisor.settings.network import NetworkSettings, parse_exception
+from hookrun.supervisor.tools.threads import Threads
 
 Address = IPv4Address | IPv6Address
 Scope = Literal["public", "private", "link-local"]
@@ -56,8 +56,8 @@ class NetworkPolicy:
         self._names = [entry for entry in exceptions if isinstance(entry, str)]
         self._ranges = [entry for entry in exceptions if not isinstance(entry, str)]
         self._resolver = resolver or self._ask_the_system
-        # A lookup cannot be cancelled, so stuck ones must not fill the loop's shared executor.
-        self._lookups = ThreadPoolExecutor(_LOOKUP_THREADS, "hookrun-dns")
+        # A lookup cannot be cancelled, so stuck ones must hold up nothing else.
+        self._lookups = Threads(_LOOKUP_THREADS)
 
     def permits(self, host: str, address: Address) -> bool:
         scope = scope_of(address)
@@ -96,9 +96,6 @@ class NetworkPolicy:
         except HookError as error:
             raise SourceRefused("privateNetwork", error.message) from None
 
-    def close(self) -> None:
-        self._lookups.shutdown(wait=False, cancel_futures=True)
-
     def _excepts(self, host: str) -> bool:
         return any(
             f".{host}".endswith(name[1:]) if name[0] == "*" else host == name
@@ -119,8 +116,8 @@ class NetworkPolicy:
         return found
 
     async def _ask_the_system(self, host: str) -> list[str]:
-        lookup = self._lookups.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
-        return [str(found[4][0]) for found in await asyncio.wrap_future(lookup)]
+        lookup = self._lookups.run(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+        return [str(found[4][0]) for found in await lookup]
 
 
 def _refusal(host: str, address: Address) -> HookError:

@@ -21,7 +21,6 @@ from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import Package, Plugin
 from hookrun.protocol.tasks import Notice
-from hookrun.supervisor.capabilities.config_values import defaults, secret_keys
 from hookrun.supervisor.home import Home
 
 
@@ -112,9 +111,9 @@ def describe(stored: Stored, host_version: str, language: str) -> Plugin:
     secrets = [
         key
         for key, value in stored.config.items()
-        if isinstance(value, Sealed) or key in secret_keys(manifest)
+        if isinstance(value, Sealed) or key in manifest.secret_keys
     ]
-    config = defaults(manifest) | stored.config
+    config = manifest.defaults | stored.config
     return Plugin(
         **asdict(describe_package(row.lock, manifest)),
         enabled=row.policy.enabled,

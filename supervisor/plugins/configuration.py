@@ -16,11 +16,10 @@ from hookrun.protocol.manifest.model import Manifest, Schema
 from hookrun.protocol.plugins import Plugin
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.capabilities.config import effective_value
-from hookrun.supervisor.capabilities.config_values import secret_keys
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.plugins.repository import PluginRepository
-from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
 from hookrun.supervisor.tools.threads import in_thread
 
 # A change carries the old values and the new ones to the worker in one message.
@@ -49,8 +48,9 @@ class Configuration:
         repository = self._repository
 
         async def change() -> Plugin:
-            before = repository.registry.require(plugin_id)
-            await self._check(before, values, unset)
+            instance = repository.registry.require(plugin_id)
+            before = instance.plugin
+            await self._check(instance, values, unset)
             await _ask_plugin(before, values, call)
             sealed = await in_thread(self._seal, before, values)
             kept = {key: value for key, value in before.config.items() if key not in unset}
@@ -59,9 +59,9 @@ class Configuration:
             try:
                 await self._save(SaveConfig(plugin_id, sealed, list(unset)))
             finally:
-                after = repository.registry.require(plugin_id)
-                changes = self._changes(before, after, [*values, *unset])
-                repository.runtime.config_changed(plugin_id, changes)
+                instance = repository.registry.require(plugin_id)
+                changes = self._changes(before, instance.plugin, [*values, *unset])
+                repository.runtime.config_changed(instance, changes)
             return await repository.describe(plugin_id)
 
         return await repository.turns.take(plugin_id, change)
@@ -70,7 +70,7 @@ class Configuration:
         """An upgrade can make a secret of a setting that is stored in the clear."""
         exposed = {
             key: plugin.config[key]
-            for key in secret_keys(plugin.manifest)
+            for key in plugin.manifest.secret_keys
             if key in plugin.config and not isinstance(plugin.config[key], Sealed)
         }
         if exposed:
@@ -81,13 +81,16 @@ class Configuration:
         store, registry = self._repository.store, self._repository.registry
         try:
             await store.writer.write(write)
+        except HookError as error:
+            self._repository.reread_if_unsure(write.plugin_id, error)
+            raise
         finally:
             registry.update_config(write.plugin_id, stored_config(store.db, write.plugin_id))
 
     async def _check(
-        self, plugin: InstalledPlugin, values: Mapping[str, Any], unset: Collection[str]
+        self, instance: Instance, values: Mapping[str, Any], unset: Collection[str]
     ) -> None:
-        manifest = plugin.manifest
+        plugin, manifest = instance.plugin, instance.plugin.manifest
         try:
             check_json("values", values)
         except ValueError as error:
@@ -99,13 +102,13 @@ class Configuration:
                 problems.append(f"{key[:64]!r} is not one of its settings, which are: {known}")
             elif key in values:
                 as_decoded = json.loads(json.dumps(values[key]))  # It may be a tuple, or an enum.
-                found = await self._schemas.problems(schema, as_decoded, plugin.id)
+                found = await self._schemas.problems(schema, as_decoded, instance)
                 problems += [problem.replace("`$", f"`{key}", 1) for problem in found]
         if problems:
             raise _invalid(plugin.id, problems)
 
     def _seal(self, plugin: InstalledPlugin, values: Mapping[str, Any]) -> dict[str, Any]:
-        secret = secret_keys(plugin.manifest)
+        secret = plugin.manifest.secret_keys
         return {
             key: self._secrets.seal(plugin.id, key, value) if key in secret else value
             for key, value in values.items()

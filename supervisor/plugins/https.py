@@ -85,7 +85,6 @@ async def connect(
         raise
     finally:
         await route.close()
-        policy.close()
 
 
 def shown(at: Location) -> str:

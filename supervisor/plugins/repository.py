@@ -1,10 +1,12 @@
 """The plugin tables, kept in step with the registry."""
 
 import asyncio
-from typing import Any, TypeVar
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final, Generic, TypeVar
 
 from hookrun.journal.store.deliveries import RetireDeliveries
-from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.installations import (
     Moved,
     MoveInstallation,
@@ -15,7 +17,7 @@ from hookrun.journal.store.installations import (
 )
 from hookrun.journal.store.plugins import ActivatePlugin, plugin_ids
 from hookrun.journal.store.store import Store
-from hookrun.journal.writer.operation import WriteOperation
+from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes import Reason, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import load_manifest
@@ -24,12 +26,34 @@ from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.plugins import catalog
 from hookrun.supervisor.plugins.catalog import Stored
-from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.runtime.instance import InstalledPlugin
+from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.runtime.runtime import Runtime
+from hookrun.supervisor.settings.tree import Settings
 from hookrun.supervisor.tools.locks import Turns
 from hookrun.supervisor.tools.threads import in_thread
+from hookrun.supervisor.tools.waking import WakeLoop
 
 T = TypeVar("T")
+
+_REREAD_SECONDS: Final = 1.0
+# By the id of a bundled plugin, the defaults of its `plugins."<id>"` settings.
+_BUNDLED: Final = json.loads(Path(__file__).with_name("bundled.json").read_bytes())
+
+
+@dataclass(frozen=True)
+class _ThenRead(Generic[T]):
+    write: WriteOperation[T]
+    home: Home
+    plugin_id: str
+
+    def apply(self, db: Database) -> tuple[T, Stored | None]:
+        return self.write.apply(db), catalog.find(db, self.home, self.plugin_id)
+
+
+class _Nothing:
+    def apply(self, db: Database) -> None:
+        pass
 
 
 class PluginRepository:
@@ -40,10 +64,7 @@ class PluginRepository:
         registry: Registry,
         runtime: Runtime,
         clock: Clock,
-        *,
-        host_version: str,
-        language: str,
-        delivery: DeliveryPolicy,
+        settings: Settings,
     ) -> None:
         self.home = home
         self.store = store
@@ -51,10 +72,13 @@ class PluginRepository:
         self.runtime = runtime
         # Whoever changes a plugin holds its turn from the first read to the last write.
         self.turns = Turns()
-        self.language = language
+        self.language = settings.locale
         self._clock = clock
-        self._host_version = host_version
-        self._delivery = delivery
+        self._host_version = settings.packages.motrix_version
+        self._delivery = settings.delivery
+        # Plugins whose last write may or may not have been stored.
+        self._unsure: set[str] = set()
+        self._rereading = WakeLoop("Rereading plugins", clock, self._reread_unsure)
 
     def now(self) -> int:
         return unix_ms(self._clock)
@@ -78,19 +102,52 @@ class PluginRepository:
         return RetireDeliveries(plugin_id, self.now(), reason, keep, self._delivery)
 
     async def change(self, plugin_id: str, write: WriteOperation[T], *, forced: bool = False) -> T:
-        """Commit behind the plugin's barrier, then put in force whatever the tables hold."""
-        async with self.runtime.policy_change(plugin_id, forced=forced) as change:
+        """Commit behind the plugin's barrier, then put in force whatever the tables hold.
+
+        If the outcome is unknown, the plugin stays shut until the tables have been read again.
+        """
+        try:
+            return await self._commit(plugin_id, write, forced)
+        except HookError as error:
+            # Most often the answer is there at once, and then the caller finds it in force.
+            if self.reread_if_unsure(plugin_id, error) and self._rereading.task:
+                await asyncio.wait([self._rereading.task], timeout=_REREAD_SECONDS)
+            raise
+
+    def reread_if_unsure(self, plugin_id: str, error: HookError) -> bool:
+        if unsure := error.code == StorageCode.OUTCOME_UNKNOWN:
+            self._unsure.add(plugin_id)
+            self._rereading.wake()
+        return unsure
+
+    async def close(self) -> None:
+        self._rereading.stop()
+        if task := self._rereading.task:
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _commit(self, plugin_id: str, write: WriteOperation[T], forced: bool) -> T:
+        async with self.registry.barrier(plugin_id, forced=forced) as change:
+            was_in_doubt, change.in_doubt = change.in_doubt, True
             try:
-                result = await self.store.writer.write(write)
-            except asyncio.CancelledError:  # The write may have committed all the same.
-                change.publish(self._reread(plugin_id))
-                raise
+                result, stored = await self.store.writer.write(
+                    _ThenRead(write, self.home, plugin_id)
+                )
             except HookError as error:
-                if error.code == StorageCode.OUTCOME_UNKNOWN:
-                    change.publish(self._reread(plugin_id))
+                change.in_doubt = was_in_doubt or error.code == StorageCode.OUTCOME_UNKNOWN
                 raise
-            change.publish(self._reread(plugin_id))
+            change.plugin, change.in_doubt = self._installed(stored) if stored else None, False
         return result
+
+    async def _reread_unsure(self) -> float | None:
+        """The writer keeps its order, so this read comes after the write, however late that is."""
+        for plugin_id in list(self._unsure):
+            self._unsure.remove(plugin_id)
+            try:
+                await self._commit(plugin_id, _Nothing(), forced=True)
+            except HookError:
+                self._unsure.add(plugin_id)
+        return _REREAD_SECONDS if self._unsure else None
 
     async def page(self, after: tuple[str, str] | None, size: int) -> Any:
         return unfinished_page(self.store.db, after, size)
@@ -112,10 +169,6 @@ class PluginRepository:
         write = ActivatePlugin(seen, lock, declared, superseded, self.now())
         return await self.change(lock.plugin_id, write)
 
-    def _reread(self, plugin_id: str) -> InstalledPlugin | None:
-        stored = self.find(plugin_id)
-        return self._installed(stored) if stored else None
-
     def _installed(self, stored: Stored) -> InstalledPlugin:
         lock, policy = stored.row.lock, stored.row.policy
         return InstalledPlugin(
@@ -124,6 +177,7 @@ class PluginRepository:
             directory=stored.directory,
             builtin=lock.builtin,
             optional_hooks=frozenset(lock.optional_hooks),
+            on_failure=_BUNDLED.get(lock.plugin_id, {}).get("on_failure", "skip"),
             enabled=policy.enabled and not stored.incompatibility(self._host_version),
             quarantined=policy.quarantine_reason is not None,
             permissions=policy.granted,

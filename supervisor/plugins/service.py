@@ -34,13 +34,12 @@ from hookrun.supervisor.plugins.archive import Files
 from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
 from hookrun.supervisor.plugins.installer import BadEvidence, Installer
+from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager
 from hookrun.supervisor.plugins.policies import Policies
 from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
-from hookrun.supervisor.plugins.shelf import Shelf
 from hookrun.supervisor.plugins.sources import fetch
-from hookrun.supervisor.plugins.staging import Staging
-from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 from hookrun.supervisor.tools.threads import in_thread
@@ -66,11 +65,12 @@ class Packages:
         self._turns = repository.turns
         self._logs = logs
         self._schemas = schemas
+        self._secrets = secrets
         self._settings = settings
         self._network = network
-        self._shelf = Shelf(repository.home, effects)
-        staging = Staging(self._shelf, settings)
-        self._installer = Installer(repository, staging, staging)
+        self._files = PackageFiles(repository.home, effects)
+        stager = PackageStager(self._files, settings)
+        self._installer = Installer(repository, stager, stager)
 
     async def recover(self) -> PackageRecovery:
         """One cycle over unfinished installs, then the files that a crash left behind."""
@@ -81,7 +81,7 @@ class Packages:
             pages=settings.recovery_pages,
             page_size=settings.recovery_page_size,
         )
-        folders = await in_thread(self._shelf.plugin_ids)
+        folders = await in_thread(self._files.plugin_ids)
         for plugin_id in sorted({*folders, *pending_removals(repository.store.db)}):
             await self._turns.take(plugin_id, partial(self._tidy, plugin_id))
         return recovery
@@ -92,6 +92,7 @@ class Packages:
             raise recovery.as_exception()
 
     async def discover(self) -> None:
+        await in_thread(self._secrets.load)
         plugins = await in_thread(self._repository.load_all)
         self._repository.registry.load(plugins)
         for plugin in plugins:
@@ -100,6 +101,7 @@ class Packages:
     async def close(self) -> None:
         """Wait for the changes whose callers have gone."""
         await self._turns.close()
+        await self._repository.close()
 
     async def inspect(self, source: str, sha256: str | None) -> Review:
         candidate = await self._fetch(source, sha256)
@@ -219,7 +221,7 @@ class Packages:
     ) -> None:
         """Changes nothing, but for damaged files, new grants, and a signature that is new."""
         lock, policy = candidate.lock, installed.row.policy
-        await in_thread(self._shelf.unpack, lock.plugin_id, lock.digest, candidate.archive)
+        await in_thread(self._files.unpack, lock.plugin_id, lock.digest, candidate.archive)
         before = installed.row.lock
         # A signer who is still trusted stays: only consent to an upgrade changes that.
         holds = partial(still_signed, before, candidate.archive, self._settings)
@@ -232,9 +234,9 @@ class Packages:
         repository, plugin_id = self._repository, lock.plugin_id
         await self._finish_removal(plugin_id)
         before = repository.registry.get(plugin_id)
-        granted = [*lock.grants, *(before.permissions if before else ())]
+        granted = [*lock.grants, *(before.plugin.permissions if before else ())]
         await self._try_out(candidate.manifest, candidate.files, granted)
-        await in_thread(self._shelf.keep_archive, lock, candidate.archive)
+        await in_thread(self._files.keep_archive, lock, candidate.archive)
         try:
             await repository.store.writer.write(QueueInstallation(lock, repository.now()))
             await self._installer.advance(plugin_id, lock.installation_id)
@@ -250,10 +252,10 @@ class Packages:
         plugin = InstalledPlugin(
             manifest=manifest,
             digest=hashlib.sha256(files[manifest.main]).hexdigest(),
-            directory=await in_thread(self._shelf.lay_out_trial, manifest.id, files),
+            directory=await in_thread(self._files.lay_out_trial, manifest.id, files),
             permissions=frozenset(granted),
         )
-        await self._repository.runtime.trial(plugin)
+        await self._repository.runtime.trial(self._repository.registry.for_trial(plugin))
 
     async def _settle(self, lock: PackageLock) -> bool:
         """End our own installation one way or the other. True if it is active."""
@@ -281,7 +283,9 @@ class Packages:
 
     async def _seal_exposed(self, plugin_id: str) -> None:
         try:
-            await self.configuration.seal_exposed(self._repository.registry.require(plugin_id))
+            await self.configuration.seal_exposed(
+                self._repository.registry.require(plugin_id).plugin
+            )
         except HookError as error:
             logger.warning("A secret setting of %s is still in the clear: %s", plugin_id, error)
 
@@ -289,7 +293,7 @@ class Packages:
         store = self._repository.store
         if plugin_id in pending_removals(store.db):
             await asyncio.wrap_future(self._logs.forget(plugin_id))
-            await in_thread(self._shelf.erase, plugin_id)
+            await in_thread(self._files.erase, plugin_id)
             await store.writer.write(FinishRemoval(plugin_id))
 
     async def _tidy(self, plugin_id: str) -> None:
@@ -300,6 +304,6 @@ class Packages:
             if head is None or head.settled:
                 row = get_plugin(self._repository.store.db, plugin_id)
                 active = row.lock.digest if row else None
-                await in_thread(self._shelf.sweep, plugin_id, active)
+                await in_thread(self._files.sweep, plugin_id, active)
         except (OSError, HookError) as error:
             logger.warning("Old files of %s could not be removed: %s", plugin_id, error)

@@ -1,29 +1,32 @@
 """From an installed plugin to a worker that has loaded its bundle."""
 
 import hashlib
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, read_messages
 from hookrun.protocol.messages import Entry, Load, Loaded, Locale
-from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
-from hookrun.supervisor.runtime.locale import read_locale
-from hookrun.supervisor.runtime.services import Services
-from hookrun.supervisor.runtime.vm import Vm
+from hookrun.supervisor.runtime.vm import Services, Vm
 from hookrun.supervisor.tools.threads import in_thread
+
+_RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi"}
 
 _decode_loaded = msgspec.json.Decoder(Loaded).decode
 
 
 async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> Loaded:
     """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
-    plugin = vm.standing.plugin
-    source, locale = await in_thread(_read, plugin, services.language.tag)
-    ffmpeg_version = await services.ffmpeg.offered_to(plugin.manifest, plugin.permissions)
-    usable = plugin.permissions if ffmpeg_version else plugin.permissions - {"ffmpeg"}
+    plugin = vm.instance.plugin
+    source, locale = await in_thread(_read, plugin, services.language)
+    programs = services.capabilities.programs
+    versions = {name: found for name in programs if (found := await programs[name](plugin))}
+    usable = plugin.permissions - (programs.keys() - versions.keys())
     await vm.spawn()
     message = Load(
         services.next_id(),
@@ -32,7 +35,8 @@ async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> 
         app=services.app,
         locale=locale,
         available=services.capabilities.available(usable),
-        ffmpeg_version=ffmpeg_version,
+        hooks=services.hooks,
+        versions=versions,
         imports=imports,
     )
     output = await run_alone(vm, "load", message)
@@ -55,12 +59,24 @@ async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> 
 
 async def run_alone(vm: Vm, phase: Phase, message: Entry) -> Raw:
     """Run an entry of the lifecycle itself, while the lane's queue is held back."""
-    invocation = Invocation(message.invocation_id, vm.standing, phase, message)
+    invocation = Invocation(vm.instance, phase, message)
     vm.enter(invocation)
     outcome = await invocation.outcome
     if isinstance(outcome, HookError):
         raise outcome
     return outcome
+
+
+def read_locale(plugin: InstalledPlugin, language: str) -> Locale:
+    """A plugin's messages in the host's language. Blocks."""
+    messages: dict[str, str] = {}
+    if plugin.manifest.l10n is not None:
+        for tag in dict.fromkeys([FALLBACK_LANGUAGE, language]):
+            with suppress(OSError):
+                file = plugin.directory / plugin.manifest.l10n / f"{tag}.json"
+                messages |= read_messages(file.read_bytes())
+    right_to_left = language.partition("-")[0].lower() in _RIGHT_TO_LEFT
+    return Locale(language=language, dir="rtl" if right_to_left else "ltr", messages=messages)
 
 
 def _read(plugin: InstalledPlugin, language: str) -> tuple[str, Locale]:
@@ -71,7 +87,7 @@ def _read(plugin: InstalledPlugin, language: str) -> tuple[str, Locale]:
         problem = f"{main} cannot be read ({error.strerror}); install the plugin again"
         missing = isinstance(error, FileNotFoundError)
         code = RuntimeCode.IDENTITY_CHANGED if missing else RuntimeCode.BOOT_FAILED
-        raise HookError(code, problem, plugin_id=plugin.id, retryable=not missing) from None
+        raise (exhaustion(error) or HookError(code, problem)).about(plugin.id) from None
     if hashlib.sha256(bundle).hexdigest() != plugin.digest:
         problem = f"{main} has changed since it was installed; install the plugin again"
         raise HookError(RuntimeCode.IDENTITY_CHANGED, problem, plugin_id=plugin.id)

@@ -12,7 +12,7 @@ import msgspec
 
 from hookrun.protocol import limits
 from hookrun.protocol.codes import CapabilityCode, Fault, HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Call, CancelCall, Chunk, Refusal, Reply
 from hookrun.protocol.text import clipped
@@ -36,7 +36,7 @@ class _Pending(NamedTuple):
     size: int
 
 
-class Calls:
+class EntryCalls:
     def __init__(
         self,
         invocation: Invocation,
@@ -148,19 +148,24 @@ class Calls:
                 self._send(Chunk(invocation_id, number, data[start : start + step]))
             self._send(Reply(invocation_id, number, value, None, data[last:], result.data_as))
         except (FrameError, TypeError, UnicodeError, RecursionError) as error:
-            self._refuse(
-                number, HookError(HostCode.INTERNAL, f"the result cannot be sent: {error}")
-            )
+            self._send_refusal(number, HostCode.INTERNAL, f"the result cannot be sent: {error}")
 
     def _refuse(self, number: int, error: BaseException) -> None:
         if not isinstance(error, HookError):
-            _logger.error("a capability failed for %s", self._invocation.plugin.id, exc_info=error)
-            error = HookError(HostCode.INTERNAL, "the host failed to carry out this call")
+            error = exhaustion(error) or _bug(self._invocation, error)
         if error.fault is Fault.HOST:
-            self._invocation.storage_fault = error
+            self._invocation.host_fault = error
+        self._send_refusal(number, error.code, error.message)
+
+    def _send_refusal(self, number: int, code: str, message: str) -> None:
         if not self._closed:
-            refusal = Refusal(error.code, clipped(error.message, _REFUSAL_BYTES))
+            refusal = Refusal(code, clipped(message, _REFUSAL_BYTES))
             self._send(Reply(self._invocation.id, number, refusal=refusal))
+
+
+def _bug(invocation: Invocation, error: BaseException) -> HookError:
+    _logger.error("a capability failed for %s", invocation.plugin.id, exc_info=error)
+    return HookError(HostCode.INTERNAL, "the host failed to carry out this call")
 
 
 def _crowded() -> HookError:

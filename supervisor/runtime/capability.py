@@ -1,21 +1,21 @@
 """The capability table: a row per method that a guest may call. No row, no call."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from hookrun.protocol.codes import CapabilityCode
-from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Call
-from hookrun.supervisor.runtime.invocation import Invocation, Phase
+from hookrun.supervisor.runtime.instance import InstalledPlugin
+from hookrun.supervisor.runtime.invocation import Invocation
 
 A = TypeVar("A")
 
-# Evaluating the bundle is the one phase in which nothing may be called.
-RUNNING: frozenset[Phase] = frozenset(get_args(Phase)) - {"load"}
+# The version of an outside program that a plugin can use, if any. It raises if one is required.
+Program = Callable[[InstalledPlugin], Awaitable[str | None]]
 
 
 class Attached(NamedTuple):
@@ -33,16 +33,21 @@ class Capability(Generic[A]):
     # Returns, or awaits, a JSON value or `Attached`. A HookError becomes the guest's rejection.
     handler: Callable[[Invocation, A, bytes | None], Any]
     permission: str | None = None
-    phases: frozenset[Phase] = RUNNING
+    # A wider permission that includes it.
+    or_permission: str | None = None
+    # The hooks during which it may be called, if not at any time.
+    hooks: frozenset[str] | None = None
     # False for a short call, such as a write, that finishes even if the guest did not await it.
     cancellable: bool = True
-    # The code of a refusal where there is no task at all, if it has one of its own.
+    # The code of a refusal outside any hook, if it has one of its own.
     outside_hook: str | None = None
 
 
 class CapabilityTable:
     def __init__(self) -> None:
         self._rows: dict[str, tuple[Capability[Any], msgspec.json.Decoder[Any]]] = {}
+        # By permission, for the capabilities that need one.
+        self.programs: dict[str, Program] = {}
 
     def add(self, rows: Iterable[Capability[Any]]) -> None:
         for row in rows:
@@ -61,9 +66,10 @@ class CapabilityTable:
         if not _permitted(row, invocation.permissions):
             needs = f"{row.method} needs the permission `{row.permission}`"
             raise HookError(CapabilityCode.UNAVAILABLE, needs)
-        if invocation.phase not in row.phases:
-            code = None if invocation.phase in get_args(Hook) else row.outside_hook
-            when = f"{row.method} cannot be called during {invocation.phase}"
+        # Evaluating the bundle is the one phase in which nothing may be called.
+        if invocation.phase == "load" or (row.hooks and invocation.name not in row.hooks):
+            code = None if invocation.phase == "hook" else row.outside_hook
+            when = f"{row.method} cannot be called during {invocation.name}"
             raise HookError(code or CapabilityCode.DISALLOWED_IN_PHASE, when)
         invocation.check_live()
         try:
@@ -73,6 +79,4 @@ class CapabilityTable:
 
 
 def _permitted(row: Capability[Any], permissions: frozenset[str]) -> bool:
-    if row.permission is None or row.permission in permissions:
-        return True
-    return row.permission == "fs.task.read" and "fs.task.write" in permissions
+    return not row.permission or row.permission in permissions or row.or_permission in permissions

@@ -1,23 +1,65 @@
-"""An entry's time budget. Waiting on a host job that makes progress is charged elsewhere."""
+"""An entry's time budget. It is not charged for a host job's time, or for time the host lost."""
 
+import asyncio
 from collections.abc import Callable
+from typing import Final
 
-from hookrun.supervisor.clock import Clock, cpu_time
+from hookrun.supervisor.clock import Clock, SystemClock, cpu_time
+
+_BEAT_SECONDS: Final = 0.25
+# A loop that is merely busy runs a timer within this.
+_ON_TIME: Final = 0.25
+
+
+class LostTime:
+    """Seconds in which the supervisor did not run: it was stopped, or its loop was blocked.
+
+    A guest can neither be answered nor heard then. A heartbeat notices, while any entry is open.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        # An injected clock jumps on purpose.
+        self._measuring = isinstance(clock, SystemClock)
+        self._clock = clock
+        self._entries = 0
+        self._lost = 0.0
+        self._beat_due: float | None = None
+
+    def total(self, now: float) -> float:
+        late = 0.0 if self._beat_due is None else now - self._beat_due
+        return self._lost + late if late > _ON_TIME else self._lost
+
+    def entry_opened(self) -> None:
+        self._entries += 1
+        if self._beat_due is None and self._measuring:
+            self._beat()
+
+    def entry_closed(self) -> None:
+        self._entries -= 1
+
+    def _beat(self) -> None:
+        now = self._clock.monotonic()
+        self._lost, self._beat_due = self.total(now), None
+        if self._entries:
+            self._beat_due = now + _BEAT_SECONDS
+            asyncio.get_running_loop().call_later(_BEAT_SECONDS, self._beat)
 
 
 class Deadline:
     _earned = 0.0
     _mark = (0.0, 0.0)
 
-    def __init__(self, clock: Clock, due: float, allowance: float, pid: int) -> None:
+    def __init__(
+        self, clock: Clock, lost: LostTime, now: float, budget: float, allowance: float, pid: int
+    ) -> None:
         self._clock = clock
-        self._due = due
+        self._lost = lost
+        self._due = now + budget - lost.total(now)
         self._allowance = allowance
         self._pid = pid
 
-    @property
-    def due(self) -> float:
-        return self._due + min(self._earned, self._allowance)
+    def due(self, now: float) -> float:
+        return self._due + self._lost.total(now) + min(self._earned, self._allowance)
 
     @property
     def allowance_spent(self) -> bool:

@@ -5,7 +5,7 @@ import re
 from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import GuestFailure, RunCommand
-from hookrun.supervisor.runtime.invocation import BUDGETS, Invocation
+from hookrun.supervisor.runtime.invocation import Invocation
 
 _TITLES = {
     "load": "loading its bundle",
@@ -20,13 +20,13 @@ _TITLES = {
 def title(invocation: Invocation) -> str:
     if isinstance(invocation.message, RunCommand):
         return invocation.message.command
-    return _TITLES.get(invocation.phase, invocation.phase)
+    return _TITLES.get(invocation.phase, invocation.name)
 
 
 def timeout_error(invocation: Invocation) -> HookError:
-    setting, seconds = BUDGETS[invocation.phase], invocation.budget
+    setting, seconds = invocation.timeout, invocation.budget
     if invocation.deadline and invocation.deadline.allowance_spent:
-        setting, seconds = "long_operation", invocation.standing.timeouts.long_operation
+        setting, seconds = "long_operation", invocation.instance.settings.timeouts.long_operation
     code = RuntimeCode.DEACTIVATE_TIMEOUT if invocation.phase == "deactivate" else HookCode.TIMEOUT
     return invocation.error(
         code, f"{title(invocation)} took over {seconds:g} s (timeouts.{setting})"
@@ -57,10 +57,7 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
         "stack": failure.stack,
         "retry_after_ms": failure.retry_after_ms,
     }
-    retryable = code in (RuntimeCode.FAULT, HookCode.WORKER_CRASHED)
-    return invocation.error(
-        code, message, retryable=retryable, **{key: text for key, text in said.items() if text}
-    )
+    return invocation.error(code, message, **{key: text for key, text in said.items() if text})
 
 
 def _place(invocation: Invocation, failure: GuestFailure) -> str:

@@ -7,38 +7,26 @@ import itertools
 import secrets
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Raw
 
 from hookrun.journal.writer.cells import Cell, Claim
 from hookrun.protocol.codes import HookCode
-from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import Entry
-from hookrun.supervisor.downloads.files.staging import StagedOutputs
-from hookrun.supervisor.registry import InstalledPlugin, Reach
+from hookrun.protocol.messages import Entry, RunHook
 from hookrun.supervisor.runtime.deadline import Deadline
-from hookrun.supervisor.settings.runtime import Timeouts
+from hookrun.supervisor.runtime.instance import Instance, PluginKey
 
 Phase = Literal[
-    Hook, "command", "load", "activate", "deactivate", "timers", "configChanged", "localeChanged"
+    "hook", "command", "load", "activate", "deactivate", "timers", "configChanged", "localeChanged"
 ]
 
-# The key under `timeouts` that bounds each kind of entry.
-BUDGETS: dict[Phase, str] = {
-    "beforeCreate": "before_create",
-    "beforeFinalize": "before_finalize",
-    "afterComplete": "post_hook",
-    "onError": "post_hook",
-    "command": "command",
+# The key under `timeouts` that bounds each kind of entry. A hook's is in its spec.
+_TIMEOUTS: dict[Phase, str] = {
     "load": "activation",
     "activate": "activation",
     "deactivate": "deactivation",
-    "timers": "command",
-    "configChanged": "command",
-    "localeChanged": "command",
 }
 
 # Inside an application's command, the guest entry that called it: calls made there join its chain.
@@ -51,29 +39,6 @@ def invocation_ids() -> Callable[[], str]:
     return lambda: f"{prefix}-{next(counter):08x}"
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """What one generation of a plugin may do."""
-
-    plugin: InstalledPlugin
-    hosts: Reach
-    claim: Claim
-    timeouts: Timeouts
-
-
-@dataclass(frozen=True, slots=True)
-class Artifact:
-    """The file or tree that `fs.task` is bound to."""
-
-    path: str
-    save_dir: str
-    # Only during `beforeFinalize`: a file's digest, and where output for the save folder goes.
-    sha256: str | None = None
-    staging: StagedOutputs | None = None
-    # The path had no link in it when it was checked, so one that is there now is not followed.
-    resolved: bool = False
-
-
 class Invocation:
     # Class-level defaults keep the common path from paying for what it does not use.
     aborted: HookError | None = None
@@ -83,67 +48,75 @@ class Invocation:
     on_abort: Callable[[HookError], None] | None = None
     started: float | None = None
     activation_time = 0.0
-    # The home's database failed one of its calls, so a throw is not the guest's fault.
-    storage_fault: HookError | None = None
+    # The host failed one of its calls, so a throw is not the guest's fault.
+    host_fault: HookError | None = None
     _cell: Cell | None = None
     _closers: tuple[Callable[[], object], ...] = ()
 
     def __init__(
         self,
-        invocation_id: str,
-        standing: Standing,
+        instance: Instance,
         phase: Phase,
         message: Entry,
         *,
-        task_id: str | None = None,
-        artifact: Artifact | None = None,
+        timeout: str | None = None,
+        subject: str | None = None,
+        scope: object = None,
         ceiling: frozenset[str] | None = None,
         parent: Invocation | None = None,
     ) -> None:
-        self.id = invocation_id
-        self.standing = standing
-        self.plugin = plugin = standing.plugin
+        self.id = message.invocation_id
+        self.instance = instance
+        self.plugin = plugin = instance.plugin
         self.phase = phase
+        self.name: str = message.hook if isinstance(message, RunHook) else phase
         self.message = message
-        self.task_id = task_id
-        self.artifact = artifact
+        self.timeout = timeout or _TIMEOUTS.get(phase, "command")
+        # The id of what it is about, and what its hook's own capabilities may touch.
+        self.subject = subject
+        self.scope = scope
         self.permissions = plugin.permissions if ceiling is None else plugin.permissions & ceiling
         self.parent = parent
-        self.chain: tuple[str, ...] = (*parent.chain, plugin.id) if parent else (plugin.id,)
+        self.chain: tuple[PluginKey, ...] = (*(parent.chain if parent else ()), instance.key)
         self.children: set[Invocation] = set()
         self.outcome: asyncio.Future[Raw | HookError] = asyncio.get_running_loop().create_future()
 
     @property
-    def hosts(self) -> Reach:
-        return self.standing.hosts
-
-    @property
     def budget(self) -> float:
-        seconds: float = getattr(self.standing.timeouts, BUDGETS[self.phase])
+        seconds: float = getattr(self.instance.settings.timeouts, self.timeout)
         return seconds
 
-    def error(
-        self, code: str, message: str, *, retryable: bool = True, **details: object
-    ) -> HookError:
-        return HookError(
-            code,
-            message,
-            plugin_id=self.plugin.id,
-            task_id=self.task_id,
-            retryable=retryable,
-            details={"phase": self.phase, **details},
-        )
+    async def result(self) -> Raw:
+        """Cancelling this aborts the entry."""
+        try:
+            outcome = await self.outcome
+        except asyncio.CancelledError:
+            self.abort(self.error(HookCode.ABORTED, "its caller was cancelled"))
+            raise
+        if isinstance(outcome, HookError):
+            raise outcome
+        return outcome
+
+    def error(self, code: str, message: str, **details: object) -> HookError:
+        details = {"phase": self.name, **details}
+        return HookError(code, message, task_id=self.subject, details=details).about(self.plugin.id)
+
+    def share(self, cause: HookError, **details: object) -> None:
+        """End with a failure that is not this entry's alone, and so counts only once."""
+        shared = self.error(cause.code, cause.message, **cause.details | details)
+        shared.retryable, shared.__cause__ = cause.retryable, cause
+        self.abort(shared)
 
     def check_live(self) -> None:
         if self.aborted or self.ended:
-            raise self.error(HookCode.ABORTED, f"{self.phase} has been aborted or has ended")
+            raise self.error(HookCode.ABORTED, f"{self.name} has been aborted or has ended")
 
     def claims(self) -> tuple[Claim, Claim]:
         """What a write on the guest's behalf depends on."""
         self.check_live()
         if self._cell is None:
             self._cell = Cell(f"invocation {self.id}")
-        return self.standing.claim, self._cell.claim()
+        return self.instance.claim, self._cell.claim()
 
     def on_close(self, release: Callable[[], object]) -> None:
         """Call `release` when the invocation ends, however it does."""
@@ -168,9 +141,6 @@ class Invocation:
         self._withdraw_authority()
         if self.on_abort:
             self.on_abort(why)
-
-    def abandon(self) -> None:
-        self.abort(self.error(HookCode.ABORTED, "its caller was cancelled"))
 
     def settle(self, outcome: Raw | HookError) -> None:
         self.ended = True

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import Context
 from functools import partial
 
@@ -11,13 +11,12 @@ from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, RunLifecycle, RunTimers
 from hookrun.supervisor.clock import Timer
-from hookrun.supervisor.registry import InstalledPlugin
 from hookrun.supervisor.runtime import activation
-from hookrun.supervisor.runtime.invocation import Invocation, Phase, Standing
+from hookrun.supervisor.runtime.instance import Instance
+from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.lifecycle import TRANSITIONS, Event, State
-from hookrun.supervisor.runtime.services import Services
 from hookrun.supervisor.runtime.slots import Slots
-from hookrun.supervisor.runtime.vm import Vm
+from hookrun.supervisor.runtime.vm import Services, Vm
 from hookrun.supervisor.tools.waking import Alarm
 
 # These belong to one worker's state, so they never outlive it or start another.
@@ -25,12 +24,14 @@ _CHORES: set[Phase] = {"timers", "configChanged", "localeChanged"}
 # Keeps a zero interval from spinning the supervisor.
 _SHORTEST_TIMER = 0.01
 
+STOPPING = "the host is shutting down"
+
 _logger = logging.getLogger("hookrun.runtime")
 
 
 class Lane:
-    def __init__(self, standing: Standing, services: Services, slots: Slots) -> None:
-        self.standing = standing
+    def __init__(self, instance: Instance, services: Services, slots: Slots) -> None:
+        self.instance = instance
         self.state = State.INACTIVE
         self.vm: Vm | None = None
         # Each waiting invocation, with the timer that bounds its wait.
@@ -40,9 +41,9 @@ class Lane:
         self._slots = slots
         self._life: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
-        self._farewell = False
+        self._deactivate = False
         self._imports: list[int] | None = None
-        self._idle_since = 0.0
+        self.idle_since = 0.0
         self._idle_alarm = Alarm(services.clock, self._check_idle)
         self._guest_alarm = Alarm(services.clock, self._run_timers)
 
@@ -51,9 +52,8 @@ class Lane:
         return self.vm.invocation if self.vm else None
 
     @property
-    def idle(self) -> tuple[float, InstalledPlugin] | None:
-        resting = self.state is State.ACTIVE and not self.running and not self.queue
-        return (self._idle_since, self.standing.plugin) if resting else None
+    def idle(self) -> bool:
+        return self.state is State.ACTIVE and not self.running and not self.queue
 
     @property
     def leaving(self) -> bool:
@@ -69,7 +69,9 @@ class Lane:
             invocation.settle(invocation.error(RuntimeCode.QUEUE_FULL, full))
             return
         expire = partial(self._expire, invocation)
-        self.queue[invocation] = self._clock.call_later(self.standing.timeouts.queue, expire)
+        self.queue[invocation] = self._clock.call_later(
+            self.instance.settings.timeouts.queue, expire
+        )
         invocation.on_abort = partial(self._withdraw, invocation)
         self._advance()
 
@@ -77,7 +79,7 @@ class Lane:
         """Queue work that only matters to the worker that exists now."""
         if self.state in (State.ACTIVATING, State.ACTIVE):
             message = build(self._services.next_id())
-            chore = Invocation(message.invocation_id, self.standing, phase, message)
+            chore = Invocation(self.instance, phase, message)
             chore.outcome.add_done_callback(lambda outcome: self._report(outcome.result()))
             self.submit(chore)
 
@@ -93,18 +95,18 @@ class Lane:
         if (running := self.running) and running.phase != "deactivate":
             running.abort(running.error(code_if_running, reason))
 
-    def dismiss(self, *, farewell: bool = True) -> None:
-        """Let the running entry end, run `onDeactivate` if `farewell`, then kill the worker."""
+    def dismiss(self, *, deactivate: bool = True) -> None:
+        """Let the running entry end, run `onDeactivate` if asked to, then kill the worker."""
         if self.state is State.ACTIVATING:
             assert self._life is not None
             self._move(Event.STOP)
             self._life.cancel()
         elif self.state is State.ACTIVE:
             self._move(Event.STOP)
-            self._farewell = farewell
+            self._deactivate = deactivate
             self._wake.set()
-        elif not farewell:
-            self._farewell = False
+        elif not deactivate:
+            self._deactivate = False
             if self.vm and self.running and self.running.phase == "deactivate":
                 self.vm.kill()
 
@@ -114,7 +116,7 @@ class Lane:
 
     def take_slot(self) -> None:
         self._move(Event.SLOT)
-        self.vm = Vm(self._services, self.standing, self._advance)
+        self.vm = Vm(self._services, self.instance, self._advance)
         # Every later caller's capability calls inherit this context, so it is not the first one's.
         self._life = asyncio.create_task(self._live(self.vm), context=Context())
         self._life.add_done_callback(self._reaped)
@@ -158,7 +160,7 @@ class Lane:
                 await self._wake.wait()
             if vm.fault:
                 self._report(HookError(*vm.fault))
-            elif self._farewell:
+            elif self._deactivate:
                 leave = RunLifecycle(self._services.next_id(), "deactivate")
                 await activation.run_alone(vm, "deactivate", leave)
         except Exception as error:
@@ -174,7 +176,7 @@ class Lane:
             greet = RunLifecycle(self._services.next_id(), "activate")
             await activation.run_alone(vm, "activate", greet)
         if vm.fault:  # Or the queue would start one doomed worker after another.
-            raise HookError(*vm.fault, retryable=True)
+            raise HookError(*vm.fault)
         for invocation in self.queue:
             invocation.activation_time = self._clock.monotonic() - began
         self._move(Event.READY)
@@ -182,17 +184,15 @@ class Lane:
 
     def _faulted(self, error: Exception) -> None:
         if not isinstance(error, HookError):
-            _logger.error("the worker of %s failed", self.standing.plugin.id, exc_info=error)
-            error = HookError(RuntimeCode.BOOT_FAILED, f"could not start: {error}", retryable=True)
+            _logger.error("the worker of %s failed", self.instance.plugin.id, exc_info=error)
+            error = HookError(RuntimeCode.BOOT_FAILED, f"could not start: {error}")
         self._report(error)
         if self.state is State.ACTIVATING:
             self._move(Event.FAULT)
             self._imports = None
             # Everyone who waited for this activation shares its outcome.
             for waiter in list(self.queue):
-                shared = waiter.error(error.code, error.message, retryable=error.retryable)
-                shared.details.update(error.details, activating=True)
-                waiter.abort(shared)
+                waiter.share(error, activating=True)
 
     def _reaped(self, _: object) -> None:
         self._idle_alarm.cancel()
@@ -208,7 +208,7 @@ class Lane:
         self._advance()
 
     def _expire(self, invocation: Invocation) -> None:
-        waited = f"waited {self.standing.timeouts.queue:g} s (timeouts.queue)"
+        waited = f"waited {self.instance.settings.timeouts.queue:g} s (timeouts.queue)"
         if self.state is State.WAITING:
             why = f"{waited} while all {self._slots.cap} workers were busy (workers.max_active)"
             invocation.abort(invocation.error(RuntimeCode.CAP_EXCEEDED, why))
@@ -227,14 +227,14 @@ class Lane:
             self.submit_chore("timers", RunTimers)
 
     def _rest(self) -> None:
-        self._idle_since = self._clock.monotonic()
-        self._idle_alarm.ring_by(self._idle_since + self._services.settings.idle)
+        self.idle_since = self._clock.monotonic()
+        self._idle_alarm.ring_by(self.idle_since + self._services.settings.idle)
         if self._slots.waiting:
             self._slots.rebalance()
 
     def _check_idle(self) -> None:
         if self.idle and self.vm and self.vm.timer_due is None:
-            due = self._idle_since + self._services.settings.idle
+            due = self.idle_since + self._services.settings.idle
             if due > self._clock.monotonic():
                 self._idle_alarm.ring_by(due)
             else:
@@ -242,6 +242,21 @@ class Lane:
 
     def _report(self, outcome: object) -> None:
         """A failure that no caller is waiting to hear goes to the plugin's log."""
-        if isinstance(outcome, HookError) and (logs := self._services.logs):
+        if isinstance(outcome, HookError):
             fields = {"code": outcome.code, **outcome.details}
-            logs.host(self.standing.plugin.id, "error", outcome.message, fields)
+            self.instance.log.host("error", outcome.message, fields)
+
+
+async def close_lanes(lanes: Collection[Lane], budget: float = 0) -> None:
+    """Abort what is left, give `onDeactivate` its turn, and kill whatever outlasts `budget`."""
+    for lane in lanes:
+        lane.evacuate(RuntimeCode.SHUTTING_DOWN, RuntimeCode.SHUTTING_DOWN, STOPPING)
+    for lane in lanes:
+        lane.dismiss(deactivate=budget > 0)
+    if living := [lane for lane in lanes if lane.vm]:
+        gone = asyncio.gather(*(lane.gone() for lane in living))
+        await asyncio.wait([gone], timeout=budget)
+        for lane in living:
+            if lane.vm:
+                lane.vm.kill()
+        await gone

@@ -15,7 +15,7 @@ from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.invocations import Outcome
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 
 _BATCH_SECONDS = 0.1
@@ -36,19 +36,20 @@ class Trace:
     def __init__(
         self,
         recorder: Recorder,
-        plugin: InstalledPlugin,
+        instance: Instance,
         entry: str,
-        task_id: str | None,
+        subject: str | None,
         parent: Invocation | None,
     ) -> None:
         self.id = recorder.next_id()
-        self.plugin = plugin
-        self.task_id = task_id
+        self.instance = instance
+        self.plugin = instance.plugin
+        self.subject = subject
         # A task that an application's command left behind starts a chain of its own.
         self.parent = None if parent is None or parent.ended else parent
         self._entry = entry
         self._recorder = recorder
-        self._started_at = recorder.clock.time()
+        self.started_at = recorder.clock.time()
         self._began = recorder.clock.monotonic()
 
     def __enter__(self) -> Trace:
@@ -75,11 +76,11 @@ class Trace:
 
     def row(self) -> tuple[object, ...]:
         manifest, chain = self.plugin.manifest, self.parent.chain if self.parent else ()
-        roles: dict[Any, Any] = manifest.hooks
+        roles = manifest.hooks
         return (
             *(self.id, manifest.id, manifest.version, self._entry, roles.get(self._entry)),
-            *(self.task_id, chain[-1] if chain else None, len(chain)),
-            *(int(self._started_at * 1000), self.outcome, self.error_code),
+            *(self.subject, chain[-1].plugin_id if chain else None, len(chain)),
+            *(int(self.started_at * 1000), self.outcome, self.error_code),
             *(self.queue_time * 1e3, self.activation_time * 1e3),
             *(self.run_time * 1e3, self.duration * 1e3),
             *(self.patches, self.metadata_ops, self.args_bytes, self.result_bytes),
@@ -97,12 +98,12 @@ class Recorder:
 
     def trace(
         self,
-        plugin: InstalledPlugin,
+        instance: Instance,
         entry: str,
-        task_id: str | None = None,
+        subject: str | None = None,
         parent: Invocation | None = None,
     ) -> Trace:
-        return Trace(self, plugin, entry, task_id, parent)
+        return Trace(self, instance, entry, subject, parent)
 
     def note(self, trace: Trace) -> None:
         if len(self._unwritten) < _BACKLOG:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Raw
@@ -9,18 +10,38 @@ from msgspec import Raw
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.messages import Abort, Exit, Log, WorkerMessage
-from hookrun.supervisor.clock import Timer
-from hookrun.supervisor.runtime.calls import Calls, Violation
-from hookrun.supervisor.runtime.deadline import Deadline
+from hookrun.protocol.messages import Abort, AppInfo, Exit, Log, WorkerMessage
+from hookrun.supervisor.clock import Clock, Timer
+from hookrun.supervisor.runtime.calls import EntryCalls, Violation
+from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.deadline import Deadline, LostTime
 from hookrun.supervisor.runtime.failures import guest_error, timeout_error
-from hookrun.supervisor.runtime.invocation import Invocation, Standing
-from hookrun.supervisor.runtime.services import Services
+from hookrun.supervisor.runtime.instance import Instance
+from hookrun.supervisor.runtime.invocation import Invocation, invocation_ids
+from hookrun.supervisor.settings.runtime import WorkerSettings
 from hookrun.supervisor.tools.waking import Alarm
+from hookrun.supervisor.workers.factory import WorkerFactory
 from hookrun.supervisor.workers.worker import Death, Worker
 
 # Real seconds for which a dead worker's capability calls may go on ending.
 _LAST_CALLS_SECONDS = 2.0
+
+
+@dataclass(kw_only=True)
+class Services:
+    """What every worker of one runtime is served by."""
+
+    workers: WorkerFactory
+    capabilities: CapabilityTable
+    # The hooks that a bundle may register.
+    hooks: list[str]
+    clock: Clock
+    lost_time: LostTime
+    settings: WorkerSettings
+    app: AppInfo
+    # The one that plugins are told the user reads. The application may change it.
+    language: str
+    next_id: Callable[[], str] = field(default_factory=invocation_ids)
 
 
 class Vm:
@@ -28,8 +49,8 @@ class Vm:
 
     _worker: Worker
 
-    def __init__(self, services: Services, standing: Standing, changed: Callable[[], None]) -> None:
-        self.standing = standing
+    def __init__(self, services: Services, instance: Instance, changed: Callable[[], None]) -> None:
+        self.instance = instance
         self.invocation: Invocation | None = None
         self.pid: int | None = None
         # The code and the reason of its end, once it has ended.
@@ -38,7 +59,7 @@ class Vm:
         self.timer_due: float | None = None
         self._services = services
         self._changed = changed
-        self._calls: Calls | None = None
+        self._calls: EntryCalls | None = None
         self._exit: Exit | None = None
         self._grace: Timer | None = None
         self._watchdog = Alarm(services.clock, self._check_deadline)
@@ -46,7 +67,7 @@ class Vm:
         self._at_work: set[asyncio.Future[Any]] = set()
 
     async def spawn(self) -> None:
-        heap_mb = self.standing.plugin.manifest.requested_heap_mb
+        heap_mb = self.instance.plugin.manifest.requested_heap_mb
         self._worker = await self._services.workers.spawn(heap_mb, self)
         self.pid = self._worker.pid
 
@@ -72,14 +93,15 @@ class Vm:
             self._worker.send(invocation.message)
         except (FrameError, UnicodeError) as error:
             problem = f"cannot be given its input: {error}"
-            invocation.settle(invocation.error(HookCode.INPUT_INVALID, problem, retryable=False))
+            invocation.settle(invocation.error(HookCode.INPUT_INVALID, problem))
             return
         self.invocation = invocation
         invocation.on_abort = self._abort
-        allowance = self.standing.timeouts.long_operation
-        due = invocation.started + invocation.budget
-        invocation.deadline = Deadline(clock, due, allowance, self._worker.pid)
-        self._watchdog.ring_by(due)
+        now, budget, lost = invocation.started, invocation.budget, self._services.lost_time
+        allowance = self.instance.settings.timeouts.long_operation
+        lost.entry_opened()
+        invocation.deadline = Deadline(clock, lost, now, budget, allowance, self._worker.pid)
+        self._watchdog.ring_by(now + budget)
 
     def on_message(self, message: WorkerMessage) -> None:
         invocation = self.invocation
@@ -106,20 +128,18 @@ class Vm:
         else:
             self._fail(HookCode.WORKER_CRASHED, death.description)
 
-    def _open_calls(self, invocation: Invocation) -> Calls:
+    def _open_calls(self, invocation: Invocation) -> EntryCalls:
         table = self._services.capabilities
-        return Calls(invocation, table, self._worker, self._at_work, self._settle_if_done)
+        return EntryCalls(invocation, table, self._worker, self._at_work, self._settle_if_done)
 
     def _log(self, invocation: Invocation, line: Log) -> None:
-        if logs := self._services.logs:
-            logs.guest(
-                invocation.plugin.id,
-                line.level,
-                line.message,
-                line.fields,
-                task_id=invocation.task_id,
-                invocation_id=invocation.id,
-            )
+        self.instance.log.guest(
+            line.level,
+            line.message,
+            line.fields,
+            task_id=invocation.subject,
+            invocation_id=invocation.id,
+        )
 
     def _exited(self, message: Exit) -> None:
         self._exit = message
@@ -139,8 +159,9 @@ class Vm:
 
     def _check_deadline(self) -> None:
         if (invocation := self.invocation) and (deadline := invocation.deadline):
-            if deadline.due > self._services.clock.monotonic():
-                self._watchdog.ring_by(deadline.due)
+            now = self._services.clock.monotonic()
+            if (due := deadline.due(now)) > now:
+                self._watchdog.ring_by(due)
             else:
                 invocation.abort(timeout_error(invocation))
 
@@ -151,7 +172,7 @@ class Vm:
         if self._calls:
             self._calls.close()
         self._grace = self._services.clock.call_later(
-            self.standing.timeouts.abort_grace, self._end_grace
+            self.instance.settings.timeouts.abort_grace, self._end_grace
         )
 
     def _end_grace(self) -> None:
@@ -182,11 +203,12 @@ class Vm:
         if invocation.aborted:
             outcome = invocation.aborted
         elif left and left.failure:
-            outcome = invocation.storage_fault or guest_error(invocation, left.failure)
+            outcome = invocation.host_fault or guest_error(invocation, left.failure)
         elif self.fault:
             outcome = invocation.error(*self.fault)
         else:
             assert left is not None
             outcome = left.output
         self.invocation = self._calls = self._exit = self._grace = None
+        self._services.lost_time.entry_closed()
         invocation.settle(outcome)

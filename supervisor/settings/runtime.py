@@ -1,10 +1,12 @@
 """The `timeouts`, `workers` and `plugins."<id>"` tables."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from hookrun.supervisor.settings.table import Seconds, Table
+
+OnFailure = Literal["skip", "stop"]
 
 
 class Timeouts(Table, frozen=True, kw_only=True):
@@ -34,3 +36,5 @@ class PluginSettings(Table, frozen=True, kw_only=True):
     timeouts: Timeouts = Timeouts()
     # A URL must match one of these as well as one of the manifest's.
     hosts: list[str] | None = None
+    # What an open breaker does to a call.
+    on_failure: OnFailure | None = None

@@ -53,6 +53,9 @@ class Settings(Table, frozen=True, kw_only=True):
     ingest: dict[Downloader, IngestSettings] = {}
     plugins: dict[str, PluginSettings] = {}
 
+    def of_plugin(self, plugin_id: str) -> PluginSettings:
+        return self.plugins.get(plugin_id) or PluginSettings(timeouts=self.timeouts)
+
 
 Overrides = Mapping[str, Any] | Settings
 

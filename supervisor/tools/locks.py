@@ -20,8 +20,8 @@ class KeyedLock:
         self._locks: dict[Hashable, asyncio.Semaphore] = {}
         self._users: Counter[Hashable] = Counter()
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._locks
+    def is_free(self, key: Hashable) -> bool:
+        return self._users[key] < self._holders
 
     async def acquire(self, key: Hashable) -> None:
         if key not in self._locks:

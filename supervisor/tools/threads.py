@@ -18,7 +18,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Final, ParamSpec, TypeVar
 
-from hookrun.protocol.codes import HostCode, RuntimeCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
 P = ParamSpec("P")
@@ -35,13 +35,10 @@ class Threads:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._closed = False
         self._reset()
 
     async def run(self, work: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
         """Cancelling this withdraws work that has not begun, and abandons work that has."""
-        if self._closed:
-            raise HookError(RuntimeCode.SHUTTING_DOWN, "the host is shutting down")
         future: Future[T] = Future()
         if not self._start((future, partial(copy_context().run, work, *args, **keywords))):
             advice = "No thread could be started. Raise the limit on processes, and try again."
@@ -61,10 +58,6 @@ class Threads:
         if not self._start(job):
             _perform(*job)
         return asyncio.shield(asyncio.wrap_future(job[0]))
-
-    def close(self) -> None:
-        """Refuse new work, other than cleaning up."""
-        self._closed = True
 
     def _reset(self) -> None:
         self._lock = threading.Lock()

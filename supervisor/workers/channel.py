@@ -8,20 +8,34 @@ import socket
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Final, cast
+from typing import Final, NamedTuple, cast
 
 import msgspec
 
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.limits import KIB, MESSAGE_BYTES, MIB
 from hookrun.protocol.messages import Abort, Chunk, HostMessage, Load, Reply, WorkerMessage
-from hookrun.supervisor.workers import pacing
+from hookrun.protocol.pacing import RateLimiter
 
 LOAD_BYTES: Final = 32 * MIB
 # The largest attachment, in base64, and half as much again.
 UNSENT_BYTES: Final = 128 * MIB
 MESSAGES_PER_TURN: Final = 4
 _READ_BYTES: Final = 32 * KIB
+
+
+class Pace(NamedTuple):
+    """Each entry that the supervisor opens pays for ordinary work, however fast entries follow one
+    another. What a worker says beyond that comes out of a reserve that only time refills."""
+
+    per_entry: int
+    per_second: float
+    reserve: int
+
+
+MESSAGES: Final = Pace(per_entry=256, per_second=10_000, reserve=2048)
+# The reserve holds the largest attachment, in base64.
+BYTES: Final = Pace(per_entry=4 * MIB, per_second=32 * MIB, reserve=96 * MIB)
 
 _decode = msgspec.json.Decoder(WorkerMessage).decode
 
@@ -40,8 +54,8 @@ class Channel(asyncio.BufferedProtocol):
         self._open = False
         self._inbox = memoryview(bytearray(_READ_BYTES))
         self._decoder: FrameDecoder[WorkerMessage] = FrameDecoder(_decode)
-        self._messages = pacing.Allowance(pacing.MESSAGES, self._loop.time())
-        self._bytes = pacing.Allowance(pacing.BYTES, self._loop.time())
+        self._messages = RateLimiter(MESSAGES.per_second, MESSAGES.reserve)
+        self._bytes = RateLimiter(BYTES.per_second, BYTES.reserve)
         # Held here because the transport's own queue takes linear time to measure itself.
         self._unsent: deque[bytes | Chunk] = deque()
         self._unsent_bytes = 0
@@ -54,8 +68,8 @@ class Channel(asyncio.BufferedProtocol):
         if not self._open or self._transport.is_closing():
             return
         if not isinstance(message, (Reply, Chunk, Abort)):
-            self._messages.open_entry()
-            self._bytes.open_entry()
+            self._messages.grant(MESSAGES.per_entry)
+            self._bytes.grant(BYTES.per_entry)
         if not self._congested:
             self._write(item)
         elif self._unsent_bytes + _size(item) <= UNSENT_BYTES:

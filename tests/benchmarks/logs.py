@@ -26,7 +26,7 @@ async def main(folder):
         ]
         caller -= time.thread_time()
         for fields in requests:
-            logs.host("acme.resolver", "info", "beforeCreate.input", fields, task_id="task")
+            logs.open("acme.resolver").host("info", "beforeCreate.input", fields, task_id="task")
         caller += time.thread_time()
         await logs.flush()
     everyone += time.process_time()

@@ -59,11 +59,12 @@ SAMPLES = {
     dto.CreateEffects: {"patches": [], "metadata": []},
     dto.FinalizeEffects: {"patches": [], "metadata": []},
     messages.GuestFailure: {"cause": "threw", "message": "m", "code": None, "stack": None},
-    messages.RunBeforeCreate: {
-        "kind": "RunBeforeCreate",
+    messages.RunHook: {
+        "kind": "RunHook",
         "invocationId": "i",
         "metadata": {},
-        "context": CREATE,
+        "hook": "beforeCreate",
+        "input": CREATE,
     },
 }
 
@@ -162,11 +163,11 @@ LIMITS = [
     *rows(dto.SetMetadata, "value", 1024, keyed),
     *rows(dto.SetMetadata, "value", 1024, lambda n: [0] * n),
     *rows(dto.SetMetadata, "value", 256 * KIB, lambda n: padded(n, list)),
-    *rows(messages.RunBeforeCreate, "metadata", 1024, keyed),
-    *rows(messages.RunBeforeCreate, "metadata", 128, lambda n: {text(n): 0}),
-    *rows(messages.RunBeforeCreate, "metadata", 16, lambda n: {"k": nested(n)}),
+    *rows(messages.RunHook, "metadata", 1024, keyed),
+    *rows(messages.RunHook, "metadata", 128, lambda n: {text(n): 0}),
+    *rows(messages.RunHook, "metadata", 16, lambda n: {"k": nested(n)}),
     *rows(
-        messages.RunBeforeCreate,
+        messages.RunHook,
         "metadata",
         1024 * KIB,
         lambda n: padded(n, lambda texts: dict(zip(keyed(32), texts, strict=True))),
@@ -236,9 +237,9 @@ def test_a_patch_takes_only_its_own_keys_and_types(patch):
 
 @pytest.mark.parametrize(("hook", "error"), [("onError", None), ("afterComplete", ERROR)])
 def test_an_error_comes_with_on_error_alone(hook, error):
-    event = decoded(dto.PostHookEvent, {"error": error})
-    with pytest.raises(ValueError, match="onError"):
-        messages.RunPostHook("i", {}, hook, event)
+    event = json.dumps(SAMPLES[dto.PostHookEvent] | {"error": error})
+    with pytest.raises(REFUSED, match="error"):
+        msgspec.json.decode(event, type=dto.INPUT_TYPES[hook])
 
 
 def test_python_values_that_are_not_json():

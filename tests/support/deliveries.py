@@ -2,9 +2,11 @@
 
 import asyncio
 import itertools
-from collections import defaultdict, namedtuple
+from collections import namedtuple
 from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
@@ -14,15 +16,22 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Command, Engines, Manifest
 from hookrun.protocol.tasks import Task, TaskError
 from hookrun.supervisor.clock import unix_ms
-from hookrun.supervisor.events.service import DeliveryService
-from hookrun.supervisor.registry import InstalledPlugin, Registry
+from hookrun.supervisor.downloads.hooks.post_hooks import PostHookSpec
+from hookrun.supervisor.downloads.tasks.leases import Lease
+from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.events.commands import CommandSpec
+from hookrun.supervisor.events.service import Events
+from hookrun.supervisor.logs.plugin_logs import NO_LOG
+from hookrun.supervisor.runtime.instance import InstalledPlugin
+from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.settings.runtime import PluginSettings
 from support.clock import ManualClock
 from support.writes import Run, SteppedCommits
 
 Call = namedtuple("Call", "plugin_id version subject content permissions")
 
 
-def plugin(plugin_id, version="1.0.0", *, hooks=("afterComplete", "onError"), **standing):
+def plugin(plugin_id, version="1.0.0", *, hooks=("afterComplete", "onError"), **policy):
     manifest = Manifest(
         id=plugin_id,
         name=plugin_id,
@@ -37,8 +46,8 @@ def plugin(plugin_id, version="1.0.0", *, hooks=("afterComplete", "onError"), **
         hooks=dict.fromkeys(hooks, "audit"),
         commands={f"{plugin_id}.run": Command(id=f"{plugin_id}.run", title="Run")},
     )
-    standing = {"permissions": frozenset({"http", "notify"}), "digest": version, **standing}
-    return InstalledPlugin(manifest=manifest, directory=Path(), **standing)
+    policy = {"permissions": frozenset({"http", "notify"}), "digest": version, **policy}
+    return InstalledPlugin(manifest=manifest, directory=Path(), **policy)
 
 
 async def throws():
@@ -64,6 +73,15 @@ class Held:
         await self.release.wait()
 
 
+class ScriptedHook(PostHookSpec):
+    def __init__(self, name, rig):
+        super().__init__(name, None, rig.store)
+        self._rig = rig
+
+    async def _send(self, instance, message, event, permissions):
+        await self._rig.enter(instance, self.name, event, permissions)
+
+
 class Rig:
     def __init__(self, root, *plugins, clock=None, jitter=1.0, **policy):
         self.root = root
@@ -79,18 +97,19 @@ class Rig:
 
     async def __aenter__(self):
         self.store = Store.open(self.root, effects=self.effects)
-        self.registry = Registry({})
+        self.registry = Registry(lambda _: PluginSettings(), lambda _: NO_LOG)
         self.registry.load(self.plugins.values())
-        self._barriers = defaultdict(asyncio.Lock)
-        self.service = DeliveryService(
+        self.service = Events(
             self.store,
             self.registry,
-            self,
-            self._settled,
+            CommandSpec(self),
             self.policy,
             self.clock,
             lambda: self.jitter,
         )
+        for hook in ("afterComplete", "onError"):
+            self.service.declare(ScriptedHook(hook, self))
+        self._states = TaskStates(self.store, self.service, self.registry, self.clock)
         return self
 
     async def __aexit__(self, *_):
@@ -103,19 +122,17 @@ class Rig:
         await self.service.close(0)
         await self.__aenter__()
 
-    async def post_hook(self, plugin, hook, event, permissions, metadata=None):
-        self.calls.append(Call(plugin.id, plugin.version, hook, event, permissions))
-        if act := self.script.get(plugin.id):
+    async def enter(self, instance, subject, content, permissions):
+        version = instance.plugin.version
+        self.calls.append(Call(instance.id, version, subject, content, permissions))
+        if act := self.script.get(instance.id):
             await act()
 
-    command = post_hook
+    async def run(self, instance, command_id, args, ceiling):
+        await self.enter(instance, command_id, msgspec.json.decode(args), ceiling)
 
-    async def vet(self, plugin, command_id, args):
-        return args
-
-    async def _settled(self, plugin_id):
-        async with self._barriers[plugin_id]:
-            pass
+    async def vet(self, *_):
+        pass
 
     def task(self, status="completed", **fields):
         now, number = unix_ms(self.clock), next(self._numbers)
@@ -133,13 +150,16 @@ class Rig:
         return Task(status=status, **usual | fields)
 
     async def finish(self, status="completed", **fields):
-        return await self.service.terminal.finish(self.task(status, **fields))
+        return await self.end(self.task(status, **fields))
+
+    async def end(self, task, also=None, lease=None):
+        return await self._states.end(lease or Lease(task.id, False), task, also)
 
     async def finish_many(self, count, **fields):
         return await asyncio.gather(*(self.finish(**fields) for _ in range(count)))
 
     async def enqueue(self, plugin_id, args=b"{}", key=None):
-        return await self.service.enqueue(f"{plugin_id}.run", args, key)
+        return await self.service.enqueue(f"{plugin_id}.run", msgspec.Raw(args), key)
 
     async def drain(self, after=0):
         self.clock.advance(after)
@@ -149,22 +169,16 @@ class Rig:
         return await self.service.replay(ids or None, DeliveryFilter(**wanted), upgrade=upgrade)
 
     async def change(self, plugin_id, new, reason=None, *, meanwhile=None):
-        """A policy change, in the order that the barrier makes one."""
-        registry = self.registry
-        async with self._barriers[plugin_id], registry.changing:
-            await registry.cell.invalidate()
-            try:
-                if meanwhile:
-                    await meanwhile()
-                if reason:
-                    keep = (new.version, new.digest) if reason == "superseded" else None
-                    await self.store.writer.write(
-                        RetireDeliveries(plugin_id, unix_ms(self.clock), reason, keep, self.policy)
-                    )
-                registry.publish(plugin_id, new and replace(new, generation=next(self._numbers)))
-            finally:
-                registry.cell.restore()
-        self.plugins = dict(registry.snapshot().plugins)
+        async with self.registry.barrier(plugin_id) as change:
+            if meanwhile:
+                await meanwhile()
+            if reason:
+                keep = (new.version, new.digest) if reason == "superseded" else None
+                await self.store.writer.write(
+                    RetireDeliveries(plugin_id, unix_ms(self.clock), reason, keep, self.policy)
+                )
+            change.plugin = new and replace(new, generation=next(self._numbers))
+        self.plugins = {key: each.plugin for key, each in self.registry.snapshot.instances.items()}
 
     async def sql(self, statement, *values):
         return await self.store.writer.write(

@@ -28,10 +28,8 @@ from hookrun.protocol.messages import (
     Log,
     Refusal,
     Reply,
-    RunBeforeCreate,
-    RunBeforeFinalize,
     RunCommand,
-    RunPostHook,
+    RunHook,
     WorkerMessage,
 )
 from hookrun.sandbox_worker.engine import Engine
@@ -84,18 +82,18 @@ def hook_entry(hook, invocation_id, metadata=None, **optional):
         context = BeforeCreateContext(
             **_COMMON, type="http", uris=[URL], save_dir="/dl", headers=headers, **optional
         )
-        return RunBeforeCreate(invocation_id, metadata, context)
+        return RunHook(invocation_id, hook, raw(context), metadata)
     if hook == "beforeFinalize":
         paths = {"file_path": TASK.file_path, "target_file_path": TASK.file_path}
         context = BeforeFinalizeContext(**_COMMON, **paths, task=TASK, input_file_path="/dl/a.part")
-        return RunBeforeFinalize(invocation_id, metadata, context)
+        return RunHook(invocation_id, hook, raw(context), metadata)
     event = PostHookEvent(
         task=TASK,
         file_path=TASK.file_path,
         delivery=DeliveryEnvelope(id="d1", occurrence_id="o1", occurred_at=TASK.updated_at),
         error=ErrorDescriptor(code="NETWORK", message="reset") if hook == "onError" else None,
     )
-    return RunPostHook(invocation_id, metadata, hook, event)
+    return RunHook(invocation_id, hook, raw(event), metadata, is_event=True)
 
 
 class Guest:
@@ -156,6 +154,7 @@ class Guest:
             "app": AppInfo(version="2.4.0", platform="linux", runtime="server", arch="x64"),
             "locale": Locale(language="en-US", dir="ltr", messages={}),
             "available": [],
+            "hooks": ["beforeCreate", "beforeFinalize", "afterComplete", "onError"],
         }
         return self.open(Load, source=source, **defaults | fields)
 

@@ -15,7 +15,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import HookError, Supervisor
 from hookrun.supervisor.plugins.archive import write_archive
-from hookrun.supervisor.plugins.shelf import POINTER, read_tree
+from hookrun.supervisor.plugins.package_files import POINTER, read_tree
 from support.plugins import write_plugin
 
 ID = "acme.tool"

@@ -36,6 +36,7 @@ def load(source):
         app=AppInfo(version="2.4.0", platform="linux", runtime="server", arch="x64"),
         locale=Locale(language="en", dir="ltr", messages={}),
         available=[],
+        hooks=[],
     )
 
 

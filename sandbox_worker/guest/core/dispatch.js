@@ -18,7 +18,7 @@ import {
 import { abortSignal } from "../globals/abort.js";
 import { runCommand } from "../sdk/commands.js";
 import { announceConfig } from "../sdk/config.js";
-import { registeredHooks, runPostHook, runPreHook } from "../sdk/hooks.js";
+import { offerHooks, registeredHooks, runHook } from "../sdk/hooks.js";
 import { changeLocale } from "../sdk/i18n.js";
 import { hasActivateHandler, runLifecycle } from "../sdk/lifecycle.js";
 import { log } from "../sdk/log.js";
@@ -27,9 +27,7 @@ const ENDED = "the hook or command that started this has ended: await the work b
 
 const ENTRIES = {
   Load: { background: true, start: startLoad },
-  RunBeforeCreate: { start: (entry, message) => runPreHook(entry, "beforeCreate", message) },
-  RunBeforeFinalize: { start: (entry, message) => runPreHook(entry, "beforeFinalize", message) },
-  RunPostHook: { start: runPostHook },
+  RunHook: { start: runHook },
   RunCommand: { start: runCommand },
   RunLifecycle: { background: true, start: runLifecycle },
   RunTimers: { lingers: true, start: runDueTimers },
@@ -37,8 +35,9 @@ const ENTRIES = {
   LocaleChanged: { background: true, lingers: true, start: changeLocale },
 };
 
-function startLoad(_entry, { filename, app, locale, available, ffmpegVersion }) {
-  Object.assign(plugin, { filename, app, locale, available, ffmpegVersion });
+function startLoad(_entry, { filename, app, locale, available, hooks, versions = {} }) {
+  Object.assign(plugin, { filename, app, locale, available, versions });
+  offerHooks(hooks);
 }
 
 function runDueTimers(entry) {

@@ -5,5 +5,5 @@ export const plugin = {
   app: {},
   locale: { language: "", dir: "ltr", messages: {} },
   available: [],
-  ffmpegVersion: undefined,
+  versions: {},
 };

@@ -74,7 +74,7 @@ function startJob(launch, options) {
 
 export const ffmpeg = namespace("ffmpeg", {
   get version() {
-    return plugin.ffmpegVersion;
+    return plugin.versions.ffmpeg;
   },
   probe: capability("ffmpeg.probe", { request: ({ path }) => ({ args: { path } }) }),
   transcode: launcher("transcode", ["input", "videoCodec", "audioCodec"]),

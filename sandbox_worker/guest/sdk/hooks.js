@@ -1,4 +1,4 @@
-// The four hooks, and the context that each is handed.
+// The host's hooks, and the context that each is handed.
 
 import { SETTINGS } from "../core/bridge.js";
 import { ABORTED, coded, OUTPUT_INVALID, requireFunction } from "../core/errors.js";
@@ -7,23 +7,40 @@ import { effectJson, Metadata } from "./metadata.js";
 
 const hookHandlers = new Map();
 
-function registrar(hook) {
-  return (handler) => void hookHandlers.set(hook, requireFunction(handler, `hooks.${hook}`));
-}
+export const hooks = {};
 
-export const hooks = Object.freeze({
-  beforeCreate: registrar("beforeCreate"),
-  beforeFinalize: registrar("beforeFinalize"),
-  afterComplete: registrar("afterComplete"),
-  onError: registrar("onError"),
-});
+export function offerHooks(names) {
+  for (const hook of names) {
+    hooks[hook] = (handler) => void hookHandlers.set(hook, requireFunction(handler, `hooks.${hook}`));
+  }
+  Object.freeze(hooks);
+}
 
 export function registeredHooks() {
   return [...hookHandlers.keys()];
 }
 
-export function runPreHook(entry, hook, { context, metadata: snapshot }) {
+export function runHook(entry, { hook, input: context, metadata: snapshot = {}, isEvent }) {
+  const handler = hookHandlers.get(hook);
+  if (handler === undefined) {
+    entry.fail({ cause: "not_registered", message: `the plugin never called hooks.${hook}` });
+    return;
+  }
   const metadata = new Metadata(snapshot);
+  const renderEffects = isEvent ? readOnly(context, metadata) : changeable(entry, context, metadata);
+  context.schemaVersion = 1;
+  context.invocationId = entry.id;
+  context.signal = entry.signal = createSignal();
+  entry.run(() => handler(context), renderEffects);
+}
+
+function readOnly(event, metadata) {
+  event.taskId = event.task?.id;
+  event.metadata = metadata.readable();
+}
+
+/** Returns the function that gives what the handler changed, as JSON. */
+function changeable(entry, context, metadata) {
   const patches = [];
   context.metadata = metadata.writable(() => requireRunning(entry));
   context.update = (patch) => {
@@ -35,25 +52,7 @@ export function runPreHook(entry, hook, { context, metadata: snapshot }) {
     if (json[0] !== "{") throw coded(OUTPUT_INVALID, "ctx.update needs an object");
     patches.push(json);
   };
-  runHook(entry, hook, context, () => `{"patches":[${patches}],"metadata":[${metadata.operations()}]}`);
-}
-
-export function runPostHook(entry, { hook, event, metadata }) {
-  event.taskId = event.task.id;
-  event.metadata = new Metadata(metadata).readable();
-  runHook(entry, hook, event);
-}
-
-function runHook(entry, hook, context, renderEffects) {
-  const handler = hookHandlers.get(hook);
-  if (handler === undefined) {
-    entry.fail({ cause: "not_registered", message: `the plugin never called hooks.${hook}` });
-    return;
-  }
-  context.schemaVersion = 1;
-  context.invocationId = entry.id;
-  context.signal = entry.signal = createSignal();
-  entry.run(() => handler(context), renderEffects);
+  return () => `{"patches":[${patches}],"metadata":[${metadata.operations()}]}`;
 }
 
 /** An effect that could no longer count must not look as if it had. */

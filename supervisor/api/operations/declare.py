@@ -3,7 +3,7 @@
     class Plugins(Namespace[Mode]):
         @operation                      # runs on the owner's event loop
         async def enable(self, plugin_id: str) -> Plugin:
-            return await self._host.packages.enable(plugin_id)
+            return await self._core.packages.enable(plugin_id)
 
         @report                         # only reads: runs in a thread, and needs no owner
         def get(self, plugin_id: str) -> Plugin:
@@ -36,7 +36,7 @@ from typing import (
 from hookrun.supervisor.api.operations.signature import Signature
 
 if TYPE_CHECKING:
-    from hookrun.supervisor.api.host import Host
+    from hookrun.supervisor.api.assembly import Core, Downloads
     from hookrun.supervisor.api.view import View
 
 
@@ -63,12 +63,22 @@ class Channel(Protocol):
 
 
 class Namespace(Generic[Mode]):
-    # A body sees one of these: `_view` in a report, `_host` otherwise.
-    _host: Host
+    """With a channel, it is what callers use. With a view, it is the `self` of the bodies."""
+
     _view: View
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, view: View | None = None) -> None:
         self._channel = channel
+        if view:
+            self._view = view
+
+    @property
+    def _core(self) -> Core:
+        return self._view.owner.core
+
+    @property
+    def _downloads(self) -> Downloads:
+        return self._view.owner.downloads
 
 
 class Declared:
@@ -79,7 +89,7 @@ class Declared:
         self.__doc__ = body.__doc__
 
     def __set_name__(self, namespace: type[Namespace[Any]], attribute: str) -> None:
-        self._namespace = namespace
+        self.namespace = namespace
         self._attribute = attribute
         self.name = f"{namespace.__name__.lower()}.{attribute}"
         self.by_name[self.name] = self
@@ -87,11 +97,6 @@ class Declared:
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.body)
-
-    def run(self, arguments: Arguments, **seen: Host | View) -> Any:
-        namespace = object.__new__(self._namespace)
-        namespace.__dict__ = seen
-        return self.body(namespace, **arguments)
 
     def _bind(self, namespace: Namespace[Any] | None) -> Any:
         if namespace is None:

@@ -9,7 +9,6 @@ from msgspec import Meta
 from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import (
     Delivery,
-    DeliveryHook,
     DeliveryStatus,
     DeliverySummary,
     Drained,
@@ -34,7 +33,7 @@ class Deliveries(Namespace[Mode]):
         plugin_id: Name | None = None,
         task_id: TaskId | None = None,
         status: DeliveryStatus | None = None,
-        hook: DeliveryHook | None = None,
+        hook: Name | None = None,
         reason: Reason | None = None,
         since: UnixMs | None = None,
         until: UnixMs | None = None,
@@ -78,7 +77,7 @@ class Deliveries(Namespace[Mode]):
     @operation
     async def drain(self, timeout: Annotated[float, Meta(gt=0)] | None = None) -> Drained:
         """Return once nothing is due or running. Retries that lie ahead are not waited for."""
-        return await self._host.deliveries.scheduler.drain(timeout)
+        return await self._core.events.scheduler.drain(timeout)
 
     @operation
     async def replay(
@@ -102,14 +101,14 @@ class Deliveries(Namespace[Mode]):
             plugin_id=plugin_id, task_id=task_id, reason=reason, since=since, until=until
         )
         named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
-        return await self._host.deliveries.replay(named, wanted, upgrade=upgrade)
+        return await self._core.events.replay(named, wanted, upgrade=upgrade)
 
     @operation
     async def enqueue(
         self, command_id: Name, args: Any = None, *, key: Key | None = None
     ) -> Delivery:
         """Run a plugin's command at least once. Repeating a `key` returns the first delivery."""
-        return await self._host.deliveries.enqueue(command_id, args, key)
+        return await self._core.events.enqueue(command_id, args, key)
 
     @stream
     async def watch(
@@ -119,6 +118,6 @@ class Deliveries(Namespace[Mode]):
 
         It starts at the first iteration, or with `history` at the oldest outcome still stored.
         """
-        async for delivery in self._host.deliveries.outcomes(history=history):
+        async for delivery in self._core.events.watchers.outcomes(history=history):
             if plugin_id in (None, delivery.plugin_id) and task_id in (None, delivery.task_id):
                 yield delivery

@@ -41,18 +41,18 @@ class Inbox(Namespace[Mode]):
         """Import what is in the inboxes, and return once no report is due or being worked on."""
         from hookrun.supervisor.downloads.ingest.counting import Backlog
 
-        host = self._host
-        await host.ingest.drain()
-        return Backlog(host.store.db, host.home, host.settings.ingest).counts
+        await self._downloads.ingest.drain()
+        core = self._core
+        return Backlog(core.store.db, core.home, core.settings.current.ingest).counts
 
     @operation
     async def retry(self, report_id: ReportId | None = None) -> builtins.list[int]:
         """Make a failed report due again, or all of them. Returns their ids."""
-        return await self._host.ingest.retry(report_id)
+        return await self._downloads.ingest.retry(report_id)
 
     @operation
     async def dismiss(self, report_id: ReportId | None = None) -> builtins.list[int]:
         """Mark a failed report as ignored, or all of them. Returns their ids."""
         from hookrun.journal.store.reports import DismissReports
 
-        return await self._host.store.writer.write(DismissReports(report_id))
+        return await self._core.store.writer.write(DismissReports(report_id))

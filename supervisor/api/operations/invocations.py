@@ -21,7 +21,7 @@ class Invocations(Namespace[Mode]):
         """Oldest first. `after` is the id of the last record already seen."""
         from hookrun.journal.store.invocations import list_invocations
 
-        self._view.ask(lambda host: host.recorder.flush())
+        self._view.ask(lambda core: core.recorder.flush())
         return list_invocations(
             self._view.db,
             plugin_id=plugin_id,

@@ -53,5 +53,5 @@ class Journal(Namespace[Mode]):
         from hookrun.journal.finalize.entries import entry_of
         from hookrun.journal.store.finalize import require_row
 
-        entry = entry_of(require_row(self._host.store.db, entry_id))
-        return await self._host.tasks.recover(entry, action)
+        entry = entry_of(require_row(self._core.store.db, entry_id))
+        return await self._downloads.tasks.recover(entry, action)

@@ -31,7 +31,7 @@ class Lifecycle(Namespace[Mode]):
         created_by: CreatedBy = "api",
     ) -> Request:
         """Run `beforeCreate` and return what to download. Stores nothing."""
-        tasks = self._host.tasks
+        tasks = self._downloads.tasks
         return await tasks.resolve(
             tasks.admit(uris, str(save_dir), filename, headers, proxy, connections, created_by)
         )
@@ -57,7 +57,7 @@ class Lifecycle(Namespace[Mode]):
 
         The type follows from the first URL unless given. Only `http` tasks run the hook.
         """
-        tasks = self._host.tasks
+        tasks = self._downloads.tasks
         return await tasks.create(
             task_id,
             tasks.admit(uris, str(save_dir), filename, headers, proxy, connections, created_by),
@@ -98,7 +98,9 @@ class Lifecycle(Namespace[Mode]):
             files=None if files is None else [str(each) for each in files],
             metadata=metadata,
         )
-        return await self._host.tasks.finalize(task_id, str(path), facts, mode, quiesce, progress)
+        return await self._downloads.tasks.finalize(
+            task_id, str(path), facts, mode, quiesce, progress
+        )
 
     @operation
     async def fail(
@@ -137,4 +139,4 @@ class Lifecycle(Namespace[Mode]):
             total_bytes=total_bytes,
         )
         partial = None if path is None else str(path)
-        return await self._host.tasks.fail(task_id, code, message, partial, facts)
+        return await self._downloads.tasks.fail(task_id, code, message, partial, facts)

@@ -29,7 +29,7 @@ class Logs(Namespace[Mode]):
         from hookrun.supervisor.logs.reader import read_entries
         from hookrun.supervisor.logs.scrub import redacted
 
-        self._view.ask(lambda host: host.logs.flush())
+        self._view.ask(lambda core: core.logs.flush())
         try:
             entries = read_entries(
                 self._view.home.logs,
@@ -53,6 +53,6 @@ class Logs(Namespace[Mode]):
     @operation
     async def verbose(self, plugin_id: str, enabled: bool | None = None) -> VerboseMode:
         """Capture a plugin's entries unmasked for an hour, or stop. None only asks."""
-        self._host.registry.require(plugin_id)
-        expires_at = await self._host.logs.verbose(plugin_id, enabled)
+        self._core.registry.require(plugin_id)
+        expires_at = await self._core.logs.verbose(plugin_id, enabled)
         return VerboseMode(plugin_id=plugin_id, expires_at=expires_at)

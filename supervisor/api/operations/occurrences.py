@@ -22,5 +22,5 @@ class Occurrences(Namespace[Mode]):
     @stream
     async def watch(self, *, after: str | None = None) -> AsyncIterator[Occurrence]:
         """What `list` would give, and then each new ending as it commits."""
-        async for occurrence in self._host.deliveries.occurrences(after):
+        async for occurrence in self._core.events.watchers.occurrences(after):
             yield occurrence

@@ -53,7 +53,7 @@ class Plugins(Namespace[Mode]):
     @operation
     async def inspect(self, source: SourceArg, *, sha256: str | None = None) -> Review:
         """Fetch and verify a package, and say what it asks for. Stores nothing and runs nothing."""
-        return await self._host.packages.inspect(str(source), sha256)
+        return await self._core.packages.inspect(str(source), sha256)
 
     @operation
     async def install(
@@ -72,58 +72,58 @@ class Plugins(Namespace[Mode]):
         review from `inspect`, approves exactly that package. The same package again changes
         nothing.
         """
-        return await self._host.packages.install(str(source), sha256, approve, _listed(grants))
+        return await self._core.packages.install(str(source), sha256, approve, _listed(grants))
 
     @operation
     async def uninstall(self, plugin_id: str) -> None:
         """Remove a plugin with its settings, storage, cookies, task metadata and log."""
-        await self._host.packages.uninstall(plugin_id)
+        await self._core.packages.uninstall(plugin_id)
 
     @operation
     async def configure(
         self, plugin_id: str, values: dict[str, Any] | None = None, *, unset: Names | None = None
     ) -> Plugin:
         """Merge `values` into the stored settings. Keys in `unset` go back to their defaults."""
-        configuration, call = self._host.packages.configuration, self._host.commands.call
+        configuration, call = self._core.packages.configuration, self._core.commands.call
         return await configuration.configure(plugin_id, values or {}, _listed(unset), call)
 
     @operation
     async def set_locale(self, locale: LanguageTag) -> None:
         """Switch the language that plugins see, such as to "pt-BR", until the supervisor closes."""
-        await self._host.runtime.set_language(locale)
+        await self._core.runtime.set_language(locale)
 
     @operation
     async def enable(self, plugin_id: str) -> Plugin:
-        return await self._host.packages.policies.set_enabled(plugin_id, True)
+        return await self._core.packages.policies.set_enabled(plugin_id, True)
 
     @operation
     async def disable(self, plugin_id: str) -> Plugin:
         """Stop running a plugin. Its unfinished deliveries become dead letters."""
-        return await self._host.packages.policies.set_enabled(plugin_id, False)
+        return await self._core.packages.policies.set_enabled(plugin_id, False)
 
     @operation
     async def grant(self, plugin_id: str, permissions: Names) -> Plugin:
-        return await self._host.packages.policies.set_granted(plugin_id, _listed(permissions), True)
+        return await self._core.packages.policies.set_granted(plugin_id, _listed(permissions), True)
 
     @operation
     async def revoke(self, plugin_id: str, permissions: Names) -> Plugin:
         """Without a permission that it requires, a plugin does not run."""
-        policies = self._host.packages.policies
+        policies = self._core.packages.policies
         return await policies.set_granted(plugin_id, _listed(permissions), False)
 
     @operation
     async def quarantine(self, plugin_id: str, reason: Reason = "by the operator") -> Plugin:
         """Stop a plugin at once, without `onDeactivate`. Enabling or upgrading does not lift it."""
-        return await self._host.packages.policies.set_quarantine(plugin_id, reason)
+        return await self._core.packages.policies.set_quarantine(plugin_id, reason)
 
     @operation
     async def release(self, plugin_id: str) -> Plugin:
-        return await self._host.packages.policies.set_quarantine(plugin_id, None)
+        return await self._core.packages.policies.set_quarantine(plugin_id, None)
 
     @operation
     async def check(self, path: PathArg, *, builtin: bool = False) -> builtins.list[Problem]:
         """Every problem of a folder or a `.moext`. Its bundle is loaded in a scratch worker."""
-        return await self._host.packages.check(str(path), builtin)
+        return await self._core.packages.check(str(path), builtin)
 
     @operation
     async def pack(
@@ -131,7 +131,7 @@ class Plugins(Namespace[Mode]):
     ) -> Packed:
         """Check a folder, and write `<id>-<version>.moext` in `into`, signed if given a `key`."""
         signing = str(key) if key else None
-        return await self._host.packages.pack(str(folder), str(into), signing, builtin)
+        return await self._core.packages.pack(str(folder), str(into), signing, builtin)
 
     @report
     def unfinished(self) -> builtins.list[Installation]:
@@ -143,9 +143,9 @@ class Plugins(Namespace[Mode]):
     @operation
     async def recover(self) -> PackageRecovery:
         """Run one cycle over the unfinished installs."""
-        return await self._host.packages.recover()
+        return await self._core.packages.recover()
 
     @operation
     async def abandon(self, plugin_id: str) -> bool:
         """Give up an unfinished install, keeping any earlier version. False if there is none."""
-        return await self._host.packages.abandon(plugin_id)
+        return await self._core.packages.abandon(plugin_id)

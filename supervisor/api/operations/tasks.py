@@ -30,7 +30,7 @@ class Tasks(Namespace[Mode]):
         """The task, with what each plugin did, its file's route, and its deliveries."""
         from hookrun.supervisor.api.timeline import gather_timeline
 
-        self._view.ask(lambda host: host.recorder.flush())
+        self._view.ask(lambda core: core.recorder.flush())
         return gather_timeline(self._view.db, task_id)
 
     @operation
@@ -40,9 +40,9 @@ class Tasks(Namespace[Mode]):
         Its files stay as they were, and it can still be finalized. A task that has already ended,
         or whose commit could no longer be stopped, is returned as it is.
         """
-        return await self._host.tasks.cancel(task_id)
+        return await self._downloads.tasks.cancel(task_id)
 
     @operation
     async def remove(self, task_id: TaskId) -> None:
         """Stop any work on the task and forget it. Its files and its deliveries stay."""
-        await self._host.tasks.remove(task_id)
+        await self._downloads.tasks.remove(task_id)

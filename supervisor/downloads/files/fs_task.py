@@ -3,7 +3,7 @@
 import hashlib
 import stat
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from io import FileIO
 from typing import Any, Final, TypeVar
@@ -24,25 +24,42 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.downloads.files.readers import TASK_FILE, Readers
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.files import reading
-from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.files.threads import FileThread
 from hookrun.supervisor.runtime.capability import Attached, Capability
-from hookrun.supervisor.runtime.invocation import Artifact, Invocation, Phase
+from hookrun.supervisor.runtime.invocation import Invocation
 
 T = TypeVar("T")
 
 # Takes a task's id, its file, a bare name and a function to call on progress. Gives the new path.
 Rename = Callable[[str, str, str, Callable[[], None]], Awaitable[str]]
 
-_WITH_A_FILE: Final[frozenset[Phase]] = frozenset({"beforeFinalize", "afterComplete", "onError"})
+_WITH_A_FILE: Final = frozenset({"beforeFinalize", "afterComplete", "onError"})
 # A hash takes the plugin's thread for this much at a time, and can be cancelled in between.
 _HASH_TURN_BYTES: Final = 8 * MIB
 _HASH_READ_BYTES: Final = MIB
 
 
+@dataclass(frozen=True, slots=True)
+class TaskFile:
+    """The scope of a download's hook: the file or tree that `fs.task` is bound to."""
+
+    path: str
+    save_dir: str
+    # Only during `beforeFinalize`: a file's digest, and where output for the save folder goes.
+    sha256: str | None = None
+    staging: StagedOutputs | None = None
+    # The path had no link in it when it was checked, so one that is there now is not followed.
+    resolved: bool = False
+
+
+def file_of(invocation: Invocation) -> TaskFile | None:
+    return invocation.scope if isinstance(invocation.scope, TaskFile) else None
+
+
 class TaskFiles:
-    def __init__(self, files: Files, clock: Clock, rename: Rename) -> None:
-        self._files = files
+    def __init__(self, clock: Clock, rename: Rename) -> None:
         self._clock = clock
         self._move = rename
         self._readers: dict[Invocation, Readers] = {}
@@ -51,7 +68,8 @@ class TaskFiles:
         reads: Callable[..., Capability[Any]] = partial(
             Capability,
             permission="fs.task.read",
-            phases=_WITH_A_FILE,
+            or_permission="fs.task.write",
+            hooks=_WITH_A_FILE,
             outside_hook=FileCode.OUTSIDE_HOOK,
         )
         return [
@@ -66,7 +84,7 @@ class TaskFiles:
                 RenameTask,
                 self._rename,
                 permission="fs.task.write",
-                phases=frozenset({"onError"}),
+                hooks=frozenset({"onError"}),
                 outside_hook=FileCode.OUTSIDE_HOOK,
             ),
         ]
@@ -75,7 +93,7 @@ class TaskFiles:
         return await self._run(invocation, partial(_measure, invocation))
 
     async def _exists(self, invocation: Invocation, args: NoArgs, _: bytes | None) -> bool:
-        if invocation.artifact is None:
+        if file_of(invocation) is None:
             return False
         return await self._run(invocation, lambda: reading.exists(real_path(invocation)))
 
@@ -92,7 +110,7 @@ class TaskFiles:
                 progressed()
             return True
 
-        async with self._files.thread(invocation.plugin.id).holding() as held:
+        async with invocation.instance.part(FileThread).holding() as held:
             file = await self._run(invocation, lambda: held.enter_context(_open(invocation)))
             while await self._run(invocation, partial(take_turn, file)):
                 pass
@@ -114,27 +132,27 @@ class TaskFiles:
 
     async def _rename(self, invocation: Invocation, args: RenameTask, _: bytes | None) -> None:
         artifact = _artifact(invocation)
-        assert invocation.task_id is not None
+        assert invocation.subject is not None
         try:
             path = await self._move(
-                invocation.task_id, artifact.path, args.name, invocation.long_operation()
+                invocation.subject, artifact.path, args.name, invocation.long_operation()
             )
         except HookError as error:
             if error.code == FinalizeCode.SOURCE_MISSING:
                 raise HookError(FileCode.NOT_FOUND, f"{TASK_FILE} is gone") from error
             raise
-        invocation.artifact = replace(artifact, path=path)
+        invocation.scope = replace(artifact, path=path)
 
     def _readers_of(self, invocation: Invocation) -> Readers:
         invocation.check_live()
         if invocation not in self._readers:
-            thread = self._files.thread(invocation.plugin.id)
+            thread = invocation.instance.part(FileThread)
             self._readers[invocation] = Readers(thread, self._clock)
             invocation.on_close(lambda: self._readers.pop(invocation).close_all())
         return self._readers[invocation]
 
     def _run(self, invocation: Invocation, work: Callable[[], T]) -> Awaitable[T]:
-        return self._files.thread(invocation.plugin.id).run(TASK_FILE, work)
+        return invocation.instance.part(FileThread).run(TASK_FILE, work)
 
 
 def real_path(invocation: Invocation) -> str:
@@ -143,10 +161,10 @@ def real_path(invocation: Invocation) -> str:
     return artifact.path if artifact.resolved else locate(artifact.path, artifact.save_dir)
 
 
-def _artifact(invocation: Invocation) -> Artifact:
-    if invocation.artifact is None:
+def _artifact(invocation: Invocation) -> TaskFile:
+    if (file := file_of(invocation)) is None:
         raise HookError(FileCode.NOT_FOUND, "the task failed before it had a file")
-    return invocation.artifact
+    return file
 
 
 def _open(invocation: Invocation) -> FileIO:

@@ -4,50 +4,60 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
-from msgspec import Raw
 from msgspec.structs import replace
 
-from hookrun.protocol.dto import BeforeCreateContext, CreateEffects, Header, PreHook
-from hookrun.protocol.messages import RunBeforeCreate
+from hookrun.protocol.dto import (
+    BeforeCreateContext,
+    CreateEffects,
+    CreatePatch,
+    Header,
+)
+from hookrun.protocol.hosts import Target
 from hookrun.protocol.sources import SourceRefused
 from hookrun.protocol.tasks import Notice, Request
 from hookrun.protocol.text import well_formed
+from hookrun.protocol.timeline import Step
+from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.downloads.hooks.merge import merged_metadata, request_changes
-from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.downloads.hooks.pre_hook import PreHookChain, pre_hook
+from hookrun.supervisor.downloads.hooks.selection import resolvers
 from hookrun.supervisor.net.policy import NetworkPolicy
-from hookrun.supervisor.runtime.invocation import Artifact
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.recorder import Trace
+from hookrun.supervisor.runtime.registry import Snapshot
 
-_EFFECTS = msgspec.json.Decoder(CreateEffects)
 _CHANGEABLE = ("uris", "filename", "connections", "headers", "proxy", "metadata")
 
 
-class CreateChain:
-    hook: PreHook = "beforeCreate"
-    artifact: Artifact | None = None
+class CreateChain(PreHookChain[CreateEffects]):
+    spec = pre_hook("beforeCreate", CreateEffects, "before_create")
+    patch_type = CreatePatch
 
     def __init__(
         self,
         task_id: str,
         request: Request,
-        requested_at: int,
-        logs: PluginLogs,
+        steps: list[Step] | None,
+        clock: Clock,
         network: NetworkPolicy,
         source_policy: Callable[[str], bool] | None,
     ) -> None:
-        self.task_id = task_id
+        super().__init__(task_id, steps, clock)
         self._original = self._working = request
-        self._requested_at = requested_at
-        self._logs = logs
+        self._requested_at = unix_ms(clock)
         self._network = network
         self._source_policy = source_policy
 
-    def entry(self, trace: Trace) -> RunBeforeCreate:
+    def candidates(self, snapshot: Snapshot) -> list[Instance]:
+        """By the user's URL: a rewrite does not choose again."""
+        target = Target.parse(self._original.source_url)
+        return resolvers(snapshot, target) if target else []
+
+    def input(self, trace: Trace) -> tuple[BeforeCreateContext, dict[str, Any]]:
         request = self._working
         filename = request.filename or _name_in(self._original.uris[0])
         context = BeforeCreateContext(
-            task_id=self.task_id,
+            task_id=self.subject,
             source_url=request.source_url,
             created_by=request.created_by,
             requested_at=self._requested_at,
@@ -60,18 +70,16 @@ class CreateChain:
             proxy=request.proxy,
         )
         self._log(trace, "beforeCreate.input")
-        return RunBeforeCreate(trace.id, request.metadata.get(trace.plugin.id, {}), context)
+        return context, request.metadata.get(trace.plugin.id, {})
 
-    def decode(self, output: Raw) -> CreateEffects:
-        return _EFFECTS.decode(output)
-
-    async def accept(self, trace: Trace, effects: CreateEffects) -> None:
+    async def apply(self, trace: Trace, effects: CreateEffects) -> bool:
         changes = request_changes(self._original, self._working, effects.patches)
         if self._source_policy or self._network.restricts_output:
             await self._admit_destinations(changes)
         metadata = merged_metadata(self._working.metadata, trace.plugin.id, effects.metadata)
         self._working = replace(self._working, metadata=metadata, **changes)
         self._log(trace, "beforeCreate.output")
+        return bool(effects.patches or effects.metadata)
 
     def view(self) -> dict[str, Any]:
         return {name: getattr(self._working, name) for name in _CHANGEABLE}
@@ -93,9 +101,7 @@ class CreateChain:
         fields: dict[str, Any] = {"uris": request.uris}
         if request.headers:
             fields["headers"] = request.headers
-        self._logs.host(
-            trace.plugin.id, "info", event, fields, task_id=self.task_id, invocation_id=trace.id
-        )
+        trace.instance.log.host("info", event, fields, task_id=self.subject, invocation_id=trace.id)
 
 
 def _name_in(url: str) -> str:

@@ -4,22 +4,26 @@ from dataclasses import dataclass
 from os.path import join, split
 from typing import Any
 
-import msgspec
-from msgspec import Raw
-
 from hookrun.journal.finalize.planning import Fallback
-from hookrun.protocol.dto import BeforeFinalizeContext, FinalizeEffects, PreHook
-from hookrun.protocol.messages import RunBeforeFinalize
+from hookrun.protocol.dto import (
+    BeforeFinalizeContext,
+    FinalizeEffects,
+    FinalizePatch,
+)
 from hookrun.protocol.sources import source_identity
 from hookrun.protocol.tasks import Metadata, Notice, Task
 from hookrun.protocol.text import well_formed
+from hookrun.protocol.timeline import Step
+from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.downloads.files.fs_task import TaskFile
 from hookrun.supervisor.downloads.files.staging import StagedOutput
 from hookrun.supervisor.downloads.hooks.merge import merged_metadata, patched_target
+from hookrun.supervisor.downloads.hooks.pre_hook import PreHookChain, pre_hook
 from hookrun.supervisor.downloads.hooks.replacement import Offers
-from hookrun.supervisor.runtime.invocation import Artifact
+from hookrun.supervisor.downloads.hooks.selection import candidates
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.recorder import Trace
-
-_EFFECTS = msgspec.json.Decoder(FinalizeEffects)
+from hookrun.supervisor.runtime.registry import Snapshot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +39,15 @@ class FinalizeVerdict:
     contributors: list[str]
 
 
-class FinalizeChain:
-    hook: PreHook = "beforeFinalize"
+class FinalizeChain(PreHookChain[FinalizeEffects]):
+    spec = pre_hook("beforeFinalize", FinalizeEffects, "before_finalize")
+    patch_type = FinalizePatch
 
-    def __init__(self, task: Task, source: Artifact, target: str) -> None:
-        self.task_id = task.id
-        self.artifact: Artifact | None = source
+    def __init__(
+        self, task: Task, source: TaskFile, target: str, steps: list[Step], clock: Clock
+    ) -> None:
+        super().__init__(task.id, steps, clock)
+        self.scope = source
         self._task = task
         self._source = source
         self._target = target
@@ -48,10 +55,12 @@ class FinalizeChain:
         self._firm_target = target
         self._adviser: str | None = None
         self._metadata = task.metadata
-        self._contributors: list[str] = []
         self._offers = Offers()
 
-    def entry(self, trace: Trace) -> RunBeforeFinalize:
+    def candidates(self, snapshot: Snapshot) -> list[Instance]:
+        return candidates(snapshot, self.spec.name, self._task.type)
+
+    def input(self, trace: Trace) -> tuple[BeforeFinalizeContext, dict[str, Any]]:
         task, target = self._task, well_formed(self._target)
         context = BeforeFinalizeContext(
             task_id=task.id,
@@ -63,28 +72,27 @@ class FinalizeChain:
             file_path=target,
             target_file_path=target,
         )
-        return RunBeforeFinalize(trace.id, self._metadata.get(trace.plugin.id, {}), context)
+        return context, self._metadata.get(trace.plugin.id, {})
 
-    def decode(self, output: Raw) -> FinalizeEffects:
-        return _EFFECTS.decode(output)
-
-    async def accept(self, trace: Trace, effects: FinalizeEffects) -> None:
+    async def apply(self, trace: Trace, effects: FinalizeEffects) -> bool:
         target = patched_target(self._task.save_dir, self._target, effects.patches)
         self._metadata = merged_metadata(self._metadata, trace.plugin.id, effects.metadata)
         before, self._target = self._target, target
         outputs = self._source.staging.made_by(trace.id) if self._source.staging else []
-        if trace.plugin.manifest.hooks[self.hook] == "audit":
+        if trace.plugin.manifest.hooks[self.spec.name] == "audit":
             self._offers.refuse(outputs)
-            return
+            return False
         offered = self._offers.add(outputs, target, named=bool(effects.patches))
         if target != before:
             self._note_choice(trace, before, offered)
-        if offered or effects.patches or effects.metadata:
-            self._contributors.append(trace.plugin.id)
+        return bool(offered or effects.patches or effects.metadata)
 
     def _note_choice(self, trace: Trace, before: str, offered: bool) -> None:
         plugin = trace.plugin
-        advises = plugin.manifest.hooks[self.hook] == "enrich" or self.hook in plugin.optional_hooks
+        advises = (
+            plugin.manifest.hooks[self.spec.name] == "enrich"
+            or self.spec.name in plugin.optional_hooks
+        )
         if advises and not offered:
             self._adviser = plugin.id
             return
@@ -102,5 +110,5 @@ class FinalizeChain:
             metadata=self._metadata,
             replacement=self._offers.choose(self._target),
             warnings=warnings + self._offers.warnings(self._target),
-            contributors=self._contributors,
+            contributors=self.contributors,
         )

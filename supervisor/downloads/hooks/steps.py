@@ -1,17 +1,16 @@
-"""The account of a hook that a task keeps: what each plugin did, or why it was not asked. Pure."""
+"""The account of a hook that a task keeps: what each plugin did, or that it was not asked. Pure."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from msgspec.structs import replace
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
-from hookrun.protocol.dto import Hook, TaskType
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Metadata
 from hookrun.protocol.timeline import SkipReason, Step
 from hookrun.supervisor.logs.credentials import mask_text
-from hookrun.supervisor.registry import InstalledPlugin
+from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.recorder import Trace
 
 # The errors of a plugin that was never entered.
@@ -21,51 +20,15 @@ _SKIPS: Final[dict[str, SkipReason]] = {
 }
 
 
-def passed_over(
-    installed: Iterable[InstalledPlugin],
-    chosen: Collection[InstalledPlugin],
-    hook: Hook,
-    task_type: TaskType,
-    at: int,
-    scheme: str | None = None,
-) -> list[Step]:
-    """A step for each plugin that declares `hook` and is no candidate for it."""
-    asked = {plugin.id for plugin in chosen}
-    return [
-        skipped(plugin, hook, _why_not(plugin, hook, task_type, scheme), at)
-        for plugin in installed
-        if hook in plugin.manifest.hooks and plugin.id not in asked
-    ]
-
-
-def _why_not(
-    plugin: InstalledPlugin, hook: Hook, task_type: TaskType, scheme: str | None
-) -> SkipReason:
-    if plugin.quarantined:
-        return "quarantined"
-    if not plugin.enabled:
-        return "disabled"
-    if not plugin.runnable:
-        return "permission_revoked"
-    if hook != "beforeCreate":
-        return "task_type"
-    if task_type != "http" or scheme not in ("http", "https"):
-        return "not_http"
-    selecting = {"*", "onTaskType:http", f"onProtocol:{scheme}"}
-    return "task_type" if selecting.isdisjoint(plugin.manifest.activation_events) else "hosts"
-
-
-def skipped(plugin: InstalledPlugin, hook: Hook, reason: SkipReason, at: int) -> Step:
+def skipped(plugin: InstalledPlugin, hook: str, reason: SkipReason, at: int) -> Step:
     role = plugin.manifest.hooks[hook]
     return Step(at=at, entry=hook, plugin_id=plugin.id, role=role, outcome="skipped", reason=reason)
 
 
-def taken(
-    trace: Trace, hook: Hook, at: int, effects: dict[str, Any], error: HookError | None
-) -> Step:
+def taken(trace: Trace, hook: str, effects: dict[str, Any], error: HookError | None) -> Step:
     """The step of a trace that has finished."""
     step = Step(
-        at=at,
+        at=int(trace.started_at * 1000),
         entry=hook,
         plugin_id=trace.plugin.id,
         role=trace.plugin.manifest.hooks[hook],

@@ -1,30 +1,32 @@
 """One report, from its row to a task that has ended. Every step may be repeated after a crash."""
 
-import asyncio
 import errno
 import logging
 import os
 from collections.abc import Callable
 from functools import partial
 from typing import Final
-from weakref import WeakValueDictionary
 
+from hookrun.journal.store.delivery_policy import ms
 from hookrun.journal.store.reports import LONGEST_WAIT, ClaimReport, SettleReport
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
 from hookrun.protocol.codes import HostCode, IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport
+from hookrun.protocol.pacing import Backoff
 from hookrun.protocol.tasks import TASK_ERROR, Facts, Notice, Task
 from hookrun.protocol.text import clipped, printable
 from hookrun.supervisor.clock import Clock, sleep, unix_ms
 from hookrun.supervisor.downloads.ingest.reading import Download, describe_report, read_report
-from hookrun.supervisor.downloads.tasks.service import Tasks
+from hookrun.supervisor.downloads.tasks.service import TaskService
 from hookrun.supervisor.settings.ingest import IngestTables
-from hookrun.supervisor.tools.threads import in_thread
+from hookrun.supervisor.tools.locks import KeyedLock
+from hookrun.supervisor.tools.threads import Threads
 
 # Seconds before each further attempt, after a failure that may pass, such as a full disk.
-_RETRY_DELAYS: Final = (30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, LONGEST_WAIT)
+_RETRY: Final = Backoff(first=30, longest=LONGEST_WAIT, factor=4)
+_RETRIES: Final = 8
 # Between looks for a save folder, for as long as it is missing.
 _MOUNT_DELAY: Final = 30
 _FINALIZING_AT_ONCE: Final = 4
@@ -34,21 +36,23 @@ _logger = logging.getLogger("hookrun.ingest")
 
 
 class Handler:
-    def __init__(self, store: Store, tasks: Tasks, clock: Clock) -> None:
+    def __init__(self, store: Store, tasks: TaskService, clock: Clock, threads: Threads) -> None:
         self._store = store
         self._tasks = tasks
         self._clock = clock
-        self._slots = asyncio.Semaphore(_FINALIZING_AT_ONCE)
+        self._threads = threads
+        # By save folder, so that one volume's hang holds up no other's reports.
+        self._slots = KeyedLock(_FINALIZING_AT_ONCE)
         # A repeat must see what became of the first report of its path.
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns = KeyedLock()
 
     async def handle(self, report: InboxReport, tables: IngestTables) -> None:
         """Raises only if the outcome cannot be stored."""
         try:
             read = partial(read_report, report, tables)
-            download = await in_thread(read)
+            download = await self._threads.run(read)
             name = download.paths[0] if download.paths else ""
-            async with self._turns.setdefault(name, asyncio.Lock()):
+            async with self._turns.hold(name):
                 await self._end_task(report, download, read)
             return
         except HookError as error:
@@ -88,7 +92,7 @@ class Handler:
         if task_id:
             task = await self._finish(task_id, path, facts, download)
             _logger.info("Task %s: %s %s", task.id, task.status, printable(task.file_path or ""))
-            left = await in_thread(any, map(os.path.lexists, download.paths))
+            left = await self._threads.run(any, map(os.path.lexists, download.paths))
             moved = not (left or download.failed)
             await self._store.writer.write(SettleReport(report.id, "done", moved=moved))
 
@@ -97,7 +101,7 @@ class Handler:
     ) -> Task:
         if download.failed or path is None:
             return await self._tasks.fail(task_id, TASK_ERROR, download.failure, path, facts)
-        async with self._slots:
+        async with self._slots.hold(download.facts.save_dir):
             return await self._tasks.finalize(
                 task_id, path, facts, download.mode, None, None, reported=True
             )
@@ -110,11 +114,11 @@ class Handler:
             return download, next(iter(download.paths), None), "failed"
         earlier, changed_at = None, 0.0
         while True:
-            stamps = await in_thread(download.stamps)
+            stamps = await self._threads.run(download.stamps)
             if earlier and not (stamps[0] and stamps == earlier):
                 # What a report names depends on what is on the disk.
-                download = await in_thread(read)
-                stamps = await in_thread(download.stamps)
+                download = await self._threads.run(read)
+                stamps = await self._threads.run(download.stamps)
             now = self._clock.monotonic()
             changed_at = changed_at if stamps == earlier else now
             present = [each for each in zip(download.paths, stamps, strict=True) if each[1]]
@@ -143,8 +147,8 @@ class Handler:
         # A task that has ended in error has delivered `onError`, and would do so at each attempt.
         # One that an operator has stopped is about to end, or to be removed.
         ended = error.code == HostCode.TASK_CANCELLED or (task and task.status == "error")
-        if error.retryable and not ended and report.attempts < len(_RETRY_DELAYS):
-            due_at = unix_ms(self._clock) + _RETRY_DELAYS[report.attempts] * 1000
+        if error.retryable and not ended and report.attempts < _RETRIES:
+            due_at = unix_ms(self._clock) + ms(_RETRY.delay(report.attempts + 1))
             await self._store.writer.write(SettleReport(report.id, "waiting", reason, due_at))
             return
         if not ended:

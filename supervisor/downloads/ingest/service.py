@@ -13,14 +13,15 @@ from hookrun.journal.store.reports import RetryReports, due_reports, next_due
 from hookrun.journal.store.store import Store
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport
-from hookrun.supervisor.clock import Clock, Timer, unix_ms
+from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.downloads.ingest.handling import Handler
 from hookrun.supervisor.downloads.ingest.importing import Importer
 from hookrun.supervisor.downloads.ingest.places import resolve
 from hookrun.supervisor.downloads.ingest.watch import InboxWatch
-from hookrun.supervisor.downloads.tasks.service import Tasks
+from hookrun.supervisor.downloads.tasks.service import TaskService
 from hookrun.supervisor.settings.ingest import IngestTables
-from hookrun.supervisor.tools.threads import in_thread
+from hookrun.supervisor.tools.threads import Threads
+from hookrun.supervisor.tools.waking import WakeLoop
 
 _IN_HAND: Final = 64
 _SECONDS_AFTER_A_FAULT: Final = 30
@@ -35,7 +36,7 @@ class Ingest:
         tables: IngestTables,
         store: Store,
         effects: Effects,
-        tasks: Tasks,
+        tasks: TaskService,
         clock: Clock,
     ) -> None:
         self._tables = tables
@@ -45,13 +46,12 @@ class Ingest:
         self._effects = effects
         self._clock = clock
         self._importer = Importer(store, effects, clock)
-        self._handler = Handler(store, tasks, clock)
+        self._handler = Handler(store, tasks, clock, Threads(_IN_HAND))
         self._started = False
         self._watch: InboxWatch | None = None
-        self._alarm: Timer | None = None
-        self._looking: asyncio.Task[None] | None = None
-        self._look_again = False
-        self._closing = False
+        self._loop = WakeLoop("Ingest", clock, self._look)
+        # A shared inbox, like a download, may lie on a volume that hangs.
+        self._importing = Threads(1)
         self._in_hand: dict[int, asyncio.Task[None]] = {}
         # Set when the home's storage has failed, which no report is to blame for.
         self._fault: Exception | None = None
@@ -65,19 +65,18 @@ class Ingest:
             _logger.warning("Adapters will have to use the control socket: %s", error)
         self.look()
 
-    def reconfigure(self, tables: IngestTables) -> None:
+    async def reconfigure(self, tables: IngestTables) -> None:
         self._tables = tables
         if self._started:
             self.look()
 
     def look(self) -> None:
-        self._fault = None
-        self._go_on()
+        self._loop.wake()
 
     async def drain(self) -> None:
         """Return once no report is due or in hand."""
         self.look()
-        while work := [job for job in (self._looking, *self._in_hand.values()) if job]:
+        while work := [job for job in (self._loop.task, *self._in_hand.values()) if job]:
             await asyncio.wait(work)
         if self._fault:
             raise self._fault
@@ -95,36 +94,29 @@ class Ingest:
 
     async def close(self, budget: float) -> None:
         """Reports that do not end within the budget are taken up again by the next owner."""
-        self._closing = True
+        self._loop.stop()
         self._stop_watching()
-        if work := [job for job in (self._looking, *self._in_hand.values()) if job]:
+        if work := [job for job in (self._loop.task, *self._in_hand.values()) if job]:
             await asyncio.wait(work, timeout=budget)
             for job in work:
                 job.cancel()
             await asyncio.wait(work, timeout=1)
 
-    def _go_on(self) -> None:
-        self._look_again = True
-        if not (self._looking or self._closing):
-            self._looking = asyncio.create_task(self._look())
-
-    async def _look(self) -> None:
-        due_at = None
+    async def _look(self) -> float | None:
+        self._fault = None
         try:
-            while self._look_again and not (self._fault or self._closing):
-                self._look_again = False
-                if await in_thread(self._import):
-                    self._look_again = True
-                now = unix_ms(self._clock)
-                for report in due_reports(self._store.db, now, _IN_HAND):
-                    if report.id not in self._in_hand and not self._closing:
-                        self._in_hand[report.id] = asyncio.create_task(self._handle(report))
-                due_at = next_due(self._store.db, now)
+            if await self._importing.run(self._import):
+                self.look()
+            now = unix_ms(self._clock)
+            for report in due_reports(self._store.db, now, _IN_HAND):
+                if report.id not in self._in_hand and not self._loop.closed:
+                    self._in_hand[report.id] = asyncio.create_task(self._handle(report))
+            due_at = next_due(self._store.db, now)
         except (HookError, sqlite3.Error) as error:
             self._note_fault(error)
-        finally:
-            self._looking = None
-            self._set_alarm(due_at)
+            return None
+        delays = [table.poll for table in self._tables.values() if table.inbox]
+        return min([*delays, (due_at - now) / 1000] if due_at else delays, default=None)
 
     def _import(self) -> bool:
         shared = {table.inbox for table in self._tables.values() if table.inbox}
@@ -137,29 +129,18 @@ class Ingest:
             await self._handler.handle(report, self._tables)
         except (HookError, sqlite3.Error) as error:
             self._note_fault(error)
+        else:
+            self.look()
         finally:
             del self._in_hand[report.id]
-            self._go_on()
 
     def _note_fault(self, error: Exception) -> None:
         if not self._fault:
             _logger.error("Reports are waiting for the home's storage: %s", error)
         self._fault = error
-
-    def _set_alarm(self, due_at: int | None) -> None:
-        delays = [table.poll for table in self._tables.values() if table.inbox]
-        if due_at:
-            delays.append(max(0, due_at - unix_ms(self._clock)) / 1000)
-        if self._fault:
-            delays = [_SECONDS_AFTER_A_FAULT]
-        if self._alarm:
-            self._alarm.cancel()
-        wanted = delays and not self._closing
-        self._alarm = self._clock.call_later(min(delays), self.look) if wanted else None
+        self._loop.wake_within(_SECONDS_AFTER_A_FAULT)
 
     def _stop_watching(self) -> None:
         if self._watch:
             self._watch.close()
-        if self._alarm:
-            self._alarm.cancel()
-        self._watch = self._alarm = None
+        self._watch = None

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -39,7 +38,9 @@ from hookrun.supervisor.downloads.media.reports import (
     media_info,
 )
 from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.files.threads import FileThread
 from hookrun.supervisor.runtime.capability import Capability
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 
 _PROBES_PER_PLUGIN: Final = 2
@@ -72,6 +73,15 @@ class _Reports:
         return report
 
 
+class _Turns:
+    """A part of an instance."""
+
+    def __init__(self, _: Instance) -> None:
+        # One job can use every core, and two could each fill what is left of a quota.
+        self.job = asyncio.Lock()
+        self.probe = asyncio.Semaphore(_PROBES_PER_PLUGIN)
+
+
 class Ffmpeg:
     def __init__(self, program: FfmpegFinder, files: Files, clock: Clock) -> None:
         self._program = program
@@ -79,11 +89,6 @@ class Ffmpeg:
         self._clock = clock
         self._jail = Jail(clock, program.libraries)
         self._jobs: dict[tuple[Invocation, str], _Reports] = {}
-        # One job can use every core, and two could each fill what is left of a quota.
-        self._job_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._probe_turns: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, _PROBES_PER_PLUGIN)
-        )
 
     def rows(self) -> list[Capability[Any]]:
         row: Callable[..., Capability[Any]] = partial(Capability, permission="ffmpeg")
@@ -104,7 +109,10 @@ class Ffmpeg:
         def collect(data: bytes) -> None:
             printed.extend(data[: PROBE_BYTES - len(printed)])
 
-        async with self._probe_turns[plugin.id], self._files.thread(plugin.id).holding() as held:
+        async with (
+            invocation.instance.part(_Turns).probe,
+            invocation.instance.part(FileThread).holding() as held,
+        ):
             try:
                 source = await self._open(invocation, held, args.path, probing=True)
             except HookError as error:
@@ -121,7 +129,7 @@ class Ffmpeg:
     async def _launch(self, invocation: Invocation, job: Launch, _: bytes | None) -> JobResult:
         reports = self._jobs[invocation, job.job] = _Reports()
         try:
-            async with self._job_turns[invocation.plugin.id]:
+            async with invocation.instance.part(_Turns).job:
                 path = await self._produce(invocation, job, reports)
         finally:
             self._jobs.pop((invocation, job.job), None)
@@ -134,7 +142,10 @@ class Ffmpeg:
     async def _produce(self, invocation: Invocation, job: Launch, reports: _Reports) -> str:
         plugin = invocation.plugin
         build = await self._program.build_for(plugin.manifest)
-        thread, folder = self._files.thread(plugin.id), self._files.folder(plugin.id)
+        thread, folder = (
+            invocation.instance.part(FileThread),
+            self._files.folder(invocation.instance),
+        )
         place = await thread.run(job.output, partial(destination, invocation, folder, job.output))
         room = await thread.run(job.output, place.room)
         recipe, progressed = recipe_for(job), invocation.long_operation()
@@ -165,9 +176,9 @@ class Ffmpeg:
     async def _open(
         self, invocation: Invocation, held: ExitStack, path: str, *, probing: bool = False
     ) -> int:
-        folder = self._files.folder(invocation.plugin.id)
+        folder = self._files.folder(invocation.instance)
         opening = partial(open_input, invocation, folder, path, probing=probing)
-        return await self._files.thread(invocation.plugin.id).run(
+        return await invocation.instance.part(FileThread).run(
             path, lambda: held.enter_context(opening()).fileno()
         )
 

@@ -16,7 +16,7 @@ from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.sources import SourceRefused, target_within
 from hookrun.protocol.text import well_formed
-from hookrun.supervisor.downloads.files.fs_task import real_path
+from hookrun.supervisor.downloads.files.fs_task import file_of, real_path
 from hookrun.supervisor.downloads.files.staging import StagedOutput, StagedOutputs
 from hookrun.supervisor.files import reading
 from hookrun.supervisor.files.drafts import Draft
@@ -32,7 +32,7 @@ def open_input(
 ) -> FileIO:
     """The artifact or a file in it, an output of this invocation, or a stored file. Blocks."""
     check_path(path)
-    artifact = invocation.artifact
+    artifact = file_of(invocation)
     if artifact is None or path.startswith(STORAGE_PREFIX):
         return folder.open(path.removeprefix(STORAGE_PREFIX))
     # A guest sees U+FFFD for each byte of a name that is not UTF-8.
@@ -70,17 +70,17 @@ class Destination(Protocol):
 def destination(invocation: Invocation, folder: PrivateFolder, path: str) -> Destination:
     """Blocks."""
     check_path(path)
-    has_save_folder = invocation.phase in get_args(Hook)
+    has_save_folder = invocation.name in get_args(Hook)
     is_stored = folder.holds(path) if os.path.isabs(path) else not has_save_folder
     if is_stored or path.startswith(STORAGE_PREFIX):
         return _InStorage(folder, path.removeprefix(STORAGE_PREFIX), invocation.check_live)
-    if (artifact := invocation.artifact) and artifact.staging:
+    if (artifact := file_of(invocation)) and artifact.staging:
         with suppress(SourceRefused):
             wanted = well_formed(target_within(artifact.save_dir, path))
             return _InStaging(artifact.staging, wanted, invocation)
     raise HookError(
         FfmpegCode.DESTINATION_DISALLOWED,
-        f"{path} cannot be written during {invocation.phase}: an output goes in the plugin's "
+        f"{path} cannot be written during {invocation.name}: an output goes in the plugin's "
         f"storage ({STORAGE_PREFIX}NAME) or, during beforeFinalize, in the save folder",
     )
 

@@ -22,6 +22,7 @@ from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.downloads.media.arguments import probe_arguments, recipe_for
 from hookrun.supervisor.downloads.media.process import Jail, OutputFile, name_of
 from hookrun.supervisor.downloads.media.reports import media_info
+from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.settings.files import FfmpegSettings
 from hookrun.supervisor.tools.threads import in_thread
 
@@ -50,8 +51,9 @@ class FfmpegFinder:
         self._build: Build | None = None
         self._looking = asyncio.Lock()
 
-    async def offered_to(self, manifest: Manifest, permissions: frozenset[str]) -> str | None:
+    async def offered_to(self, plugin: InstalledPlugin) -> str | None:
         """The version that the plugin can use. Raises if there is none and it requires one."""
+        manifest, permissions = plugin.manifest, plugin.permissions
         required = "ffmpeg" in manifest.permissions
         if not required and "ffmpeg" not in permissions:
             return None

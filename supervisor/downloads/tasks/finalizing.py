@@ -1,46 +1,45 @@
 """One finalize: quiesce, hold the download, run the chain, commit.
 
-What a failure does to the task depends on how far it got:
-
-    before the chain    set back; a task adopted only for a hopeless call is forgotten
-    in the chain        the task ends in error
-    in the commit       set back if trying again may help, else the task ends in error
+The host's own trouble sets the task back, to be finalized again. Any other failure ends it in
+error, once the download is held; before that, a task adopted only for this call is forgotten.
 
 In every case the download is where it was, or the journal says where it is.
 """
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from os.path import join, split
-from typing import Final, Literal
+from typing import Final
 
 from msgspec.structs import replace
 
-from hookrun.journal.finalize.finalizer import Finalizer, HeldDownload
+from hookrun.journal.finalize.finalizer import HeldDownload
 from hookrun.journal.finalize.planning import HookPlan, PluginOutput
 from hookrun.journal.finalize.watch import Watch
-from hookrun.protocol.codes import HostCode, RuntimeCode
+from hookrun.protocol.codes import Fault, FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Progress
 from hookrun.protocol.tasks import FinalizeMode, Task
+from hookrun.supervisor.downloads.files.fs_task import TaskFile
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
+from hookrun.supervisor.downloads.hooks.before_finalize import FinalizeChain
+from hookrun.supervisor.downloads.hooks.selection import passed_over
 from hookrun.supervisor.downloads.tasks.admission import task_error
+from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.leases import Lease
-from hookrun.supervisor.downloads.tasks.ledger import Ledger
-from hookrun.supervisor.downloads.tasks.quiesce import quiesce
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
-from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.downloads.tasks.states import TaskStates
 from hookrun.supervisor.hooks.chains import Chains
-from hookrun.supervisor.runtime.invocation import Artifact
+from hookrun.supervisor.tools.threads import Threads
 
-# These say nothing about the task, wherever they strike.
-_INTERRUPTIONS: Final = frozenset({HostCode.TASK_CANCELLED, RuntimeCode.SHUTTING_DOWN})
+# A callback that hangs keeps its thread, so there are many.
+_QUIESCE_THREADS: Final = 256
 
 
 @dataclass(kw_only=True)
-class Attempt:
+class FinalizeCall:
     task: Task
     adopted: bool
     source: str
@@ -50,31 +49,32 @@ class Attempt:
     # From a downloader's report: its paths are already resolved, so that a link put there since
     # leads nowhere, and a download in a subfolder stays there unless a plugin moves it.
     reported: bool = False
-    stage: Literal["hold", "chain", "commit"] = "hold"
+    held: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finalizing:
     chains: Chains
-    finalizer: Finalizer
-    files: Files
-    ledger: Ledger
+    work: FileWork
+    new_staging: Callable[[], StagedOutputs]
+    states: TaskStates
     recovery: Recovery
     quiesce_timeout: float
+    _quiescing: Threads = field(default_factory=lambda: Threads(_QUIESCE_THREADS))
 
-    async def run(self, lease: Lease, attempt: Attempt) -> Task:
+    async def run(self, lease: Lease, call: FinalizeCall) -> Task:
         try:
             started = replace(
-                attempt.task,
+                call.task,
                 status="finalizing",
-                file_path=attempt.source,
-                updated_at=self.ledger.now(),
+                file_path=call.source,
+                updated_at=self.states.now(),
             )
-            await self.ledger.save(lease, started)
-            completed = await self._finalize(lease, attempt, started)
+            await self.states.save(lease, started)
+            completed = await self._finalize(lease, call, started)
         except HookError as error:
             try:
-                await self._record_failure(lease, attempt, error)
+                await self._record_failure(lease, call, error)
             except HookError:
                 # The caller needs the first error. The status is put right once storage works.
                 self.recovery.defer(lease.task_id)
@@ -86,50 +86,71 @@ class Finalizing:
             self.recovery.defer(lease.task_id)
         return completed
 
-    async def _finalize(self, lease: Lease, attempt: Attempt, task: Task) -> Task:
-        if attempt.quiesce:
-            stop_writers = partial(
-                quiesce, attempt.quiesce, self.quiesce_timeout, self.ledger.clock
-            )
-            await lease.unless_stopped(stop_writers)
-        report = _on_this_loop(attempt.progress) if attempt.progress else None
+    async def _finalize(self, lease: Lease, call: FinalizeCall, task: Task) -> Task:
+        if call.quiesce:
+            await lease.unless_stopped(partial(self._quiesce, call.quiesce))
+        report = _on_this_loop(call.progress) if call.progress else None
         watch = Watch(progress=report, cancelled=lease.stopping.is_set)
-        hold = await lease.in_thread(
-            partial(
-                self.finalizer.hold,
-                task.id,
-                attempt.source,
-                task.save_dir,
-                watch,
-                resolved=attempt.reported,
-            )
+        async with (
+            self.work.volume_turn(lease, call.source, task.save_dir),
+            self.work.holding(
+                lease, call.source, task.save_dir, watch, resolved=call.reported
+            ) as hold,
+        ):
+            call.held, staging = True, self.new_staging()
+            try:
+                plan = await lease.unless_stopped(
+                    partial(self._plan, lease, task, hold, staging, call)
+                )
+                return await self.work.commit(lease, hold, plan, self.states.committer(lease))
+            finally:
+                if staging.close():
+                    await self.work.threads.clean_up(staging.discard)
+
+    async def _quiesce(self, stop_writers: Callable[[], object]) -> None:
+        """Fails closed: a writer that is not known to have stopped may still be writing."""
+        call, seconds = (
+            asyncio.create_task(self._quiescing.call(stop_writers)),
+            self.quiesce_timeout,
         )
-        staging = self.files.new_staging()
+        expired = asyncio.get_running_loop().create_future()
+        timer = self.states.clock.call_later(seconds, partial(expired.set_result, None))
         try:
-            attempt.stage = "chain"
-            plan = await lease.unless_stopped(
-                partial(self._plan, lease, task, hold, staging, attempt)
-            )
-            attempt.stage = "commit"
-            committer = self.ledger.committer(lease)
-            return await lease.in_thread(
-                partial(self.finalizer.commit, hold, plan, committer, claims=lease.claims)
-            )
+            await asyncio.wait([call, expired], return_when=asyncio.FIRST_COMPLETED)
+            if not call.done():
+                raise _not_quiet(f"did not return within {seconds:g} s (finalize.quiesce_timeout)")
         finally:
-            await lease.in_thread(hold.close)
-            if staging.close():
-                await lease.in_thread(staging.discard)
+            # Late work is not waited for, since it may ignore this too.
+            timer.cancel()
+            call.cancel()
+        if call.cancelled():
+            raise _not_quiet("was cancelled")
+        if error := call.exception():
+            raise _not_quiet(f"raised {error!r}") from error
 
     async def _plan(
-        self, lease: Lease, task: Task, hold: HeldDownload, staging: StagedOutputs, attempt: Attempt
+        self,
+        lease: Lease,
+        task: Task,
+        hold: HeldDownload,
+        staging: StagedOutputs,
+        call: FinalizeCall,
     ) -> HookPlan:
         sizes = {"total_bytes": hold.identity.size, "file_count": hold.identity.files}
-        attempt.task = replace(attempt.task, **sizes)
+        call.task = replace(call.task, **sizes)
         task = replace(task, error=None, finished_at=None, **sizes)
-        target = _proposed_target(task, attempt)
+        target = _proposed_target(task, call)
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
-        source = Artifact(hold.path, task.save_dir, digest, staging, resolved=True)
-        verdict = await self.chains.before_finalize(task, source, target, lease.steps)
+        source = TaskFile(hold.path, task.save_dir, digest, staging, resolved=True)
+        chain, registry = (
+            FinalizeChain(task, source, target, lease.steps, self.states.clock),
+            self.states.registry,
+        )
+        asked = chain.candidates(registry.snapshot)
+        lease.steps += passed_over(
+            registry.snapshot, asked, chain.spec.name, task.type, self.states.now()
+        )
+        verdict = chain.result(await self.chains.run(registry, chain, asked))
         staged = verdict.replacement
         return HookPlan(
             task=replace(
@@ -137,27 +158,27 @@ class Finalizing:
             ),
             target=verdict.file_path,
             fallback=verdict.fallback,
-            mode=attempt.mode,
+            mode=call.mode,
             replacement=PluginOutput(staged.plugin_id, staged.draft.path) if staged else None,
             contributors=verdict.contributors,
         )
 
-    async def _record_failure(self, lease: Lease, attempt: Attempt, error: HookError) -> None:
+    async def _record_failure(self, lease: Lease, call: FinalizeCall, error: HookError) -> None:
         if entry := self.recovery.entry(lease):
             await self.recovery.reflect(lease, entry)
             return
-        hopeless = not error.retryable and error.code not in _INTERRUPTIONS
-        task = attempt.task
-        if attempt.stage == "hold":
-            if hopeless and attempt.adopted:
-                await self.ledger.remove(lease)
-                return
+        task = replace(call.task, file_path=call.source) if call.held else call.task
+        if error.fault is Fault.HOST or not (call.held or call.adopted):
+            await self.states.set_back(lease, task, task_error(error))
+        elif call.held:
+            await self.states.fail(lease, task, task_error(error))
         else:
-            task = replace(task, file_path=attempt.source)
-            if hopeless or (attempt.stage == "chain" and error.code not in _INTERRUPTIONS):
-                await self.ledger.fail(lease, task, task_error(error))
-                return
-        await self.ledger.set_back(lease, task, task_error(error))
+            await self.states.remove(lease)
+
+
+def _not_quiet(how: str) -> HookError:
+    message = f"`quiesce` {how}, so nothing was moved. Stop the download, then finalize again."
+    return HookError(FinalizeCode.QUIESCE_FAILED, message)
 
 
 def _on_this_loop(callback: Callable[[Progress], object]) -> Callable[[Progress], object]:
@@ -165,11 +186,11 @@ def _on_this_loop(callback: Callable[[Progress], object]) -> Callable[[Progress]
     return lambda progress: loop.call_soon_threadsafe(callback, progress)
 
 
-def _proposed_target(task: Task, attempt: Attempt) -> str:
+def _proposed_target(task: Task, call: FinalizeCall) -> str:
     assert task.file_path
     folder, name = split(task.file_path)
     inside = task.file_path.startswith(join(task.save_dir, ""))
-    if inside and attempt.reported:
+    if inside and call.reported:
         return task.file_path
-    stays = inside and attempt.mode == "in_place"
+    stays = inside and call.mode == "in_place"
     return join(folder if stays else task.save_dir, task.filename or name)

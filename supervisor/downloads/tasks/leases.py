@@ -8,8 +8,6 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Final, TypeVar
 
@@ -19,17 +17,16 @@ from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.runtime.invocation import CALLER
+from hookrun.supervisor.tools.locks import KeyedLock
 
 T = TypeVar("T")
 
-# Our own pool: hours of hashing must not fill the loop's shared executor.
-FILE_THREADS: Final = 32
 # At shutdown, how long stopped work may take to put things back. Recovery does the rest.
 STOP_SECONDS: Final = 5.0
 
 
 class Lease:
-    def __init__(self, task_id: str, threads: ThreadPoolExecutor, preempts: bool) -> None:
+    def __init__(self, task_id: str, preempts: bool) -> None:
         self.task_id = task_id
         self.preempts = preempts
         self.cell = Cell(f"the lease on task {task_id}")
@@ -38,7 +35,6 @@ class Lease:
         # For the task's timeline. Each write of the task saves those so far, under this id.
         self.id = os.urandom(8).hex()
         self.steps: list[Step] = []
-        self._threads = threads
         self._step: asyncio.Future[Any] | None = None
 
     def stop(self) -> None:
@@ -60,26 +56,15 @@ class Lease:
         message = "The work was cancelled. No file was changed."
         raise HookError(HostCode.TASK_CANCELLED, message, task_id=self.task_id)
 
-    async def in_thread(self, step: Callable[[], T]) -> T:
-        """Run a blocking step to its end. A long one watches `stopping`."""
-        return await asyncio.wrap_future(self._threads.submit(step))
-
-
-@dataclass
-class _Line:
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    leases: list[Lease] = field(default_factory=list)
-
 
 class Leases:
     def __init__(self) -> None:
-        self._lines: dict[str, _Line] = {}
+        self._lock = KeyedLock()
         self._jobs: dict[asyncio.Task[Any], Lease] = {}
-        self._threads = ThreadPoolExecutor(FILE_THREADS, "hookrun-files")
         self.closed = False
 
     def is_taken(self, task_id: str) -> bool:
-        return task_id in self._lines
+        return any(lease.task_id == task_id for lease in self._jobs.values())
 
     def start(
         self, task_id: str, work: Callable[[Lease], Awaitable[T]], *, preempt: bool = False
@@ -91,15 +76,13 @@ class Leases:
         if self.closed:
             message = "The supervisor is shutting down. Try again once it has restarted."
             raise HookError(HostCode.NOT_RUNNING, message, task_id=task_id)
-        lease = Lease(task_id, self._threads, preempt)
-        line = self._lines.setdefault(task_id, _Line())
-        for ahead in line.leases:
-            if preempt and not ahead.preempts:
+        for ahead in self._jobs.values() if preempt else ():
+            if ahead.task_id == task_id and not ahead.preempts:
                 ahead.stop()
-        line.leases.append(lease)
-        job = asyncio.create_task(self._take_turn(line, lease, work), name=f"task {task_id}")
+        lease = Lease(task_id, preempt)
+        job = asyncio.create_task(self._take_turn(lease, work), name=f"task {task_id}")
         self._jobs[job] = lease
-        job.add_done_callback(partial(self._leave, line))
+        job.add_done_callback(self._leave)
         return job
 
     async def run(
@@ -131,12 +114,9 @@ class Leases:
         # What is left is stuck in the kernel. Should it ever return, it may write nothing.
         for lease in self._jobs.values():
             lease.cell.revoke_nowait()
-        self._threads.shutdown(wait=False)
 
-    async def _take_turn(
-        self, line: _Line, lease: Lease, work: Callable[[Lease], Awaitable[T]]
-    ) -> T:
-        await lease.unless_stopped(line.turn.acquire)
+    async def _take_turn(self, lease: Lease, work: Callable[[Lease], Awaitable[T]]) -> T:
+        await lease.unless_stopped(partial(self._lock.acquire, lease.task_id))
         try:
             with storage_errors():
                 return await work(lease)
@@ -148,13 +128,10 @@ class Leases:
                 # A write that outlived its wait must not land under the next holder.
                 await lease.cell.revoke()
             finally:
-                line.turn.release()
+                self._lock.release(lease.task_id)
 
-    def _leave(self, line: _Line, job: asyncio.Task[Any]) -> None:
-        lease = self._jobs.pop(job)
-        line.leases.remove(lease)
-        if not line.leases:
-            del self._lines[lease.task_id]
+    def _leave(self, job: asyncio.Task[Any]) -> None:
+        del self._jobs[job]
         # An error is an answer to a caller, who may have stopped listening.
         if not job.cancelled():
             job.exception()
@@ -169,7 +146,7 @@ def _refuse_own_hook(task_id: str) -> None:
     """Through an application's command, a pre-hook could wait for the lease that it runs under."""
     caller = CALLER.get()
     while caller and not caller.ended:
-        if caller.task_id == task_id and caller.phase in ("beforeCreate", "beforeFinalize"):
-            problem = f"the task is waiting for its {caller.phase} hook, which made this call"
+        if caller.subject == task_id and caller.name in ("beforeCreate", "beforeFinalize"):
+            problem = f"the task is waiting for its {caller.name} hook, which made this call"
             raise HookError(RuntimeCode.REENTRANT_CALL, problem, task_id=task_id)
         caller = caller.parent

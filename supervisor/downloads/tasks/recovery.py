@@ -6,20 +6,19 @@ from functools import partial
 from typing import Any, Final
 
 from hookrun.journal.finalize.errors import unsettled
-from hookrun.journal.finalize.finalizer import Finalizer
-from hookrun.journal.finalize.watch import Watch
 from hookrun.journal.store.tasks import ids_with_status
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
+from hookrun.protocol.pacing import Backoff
 from hookrun.protocol.tasks import TaskError
-from hookrun.supervisor.clock import Clock, Timer
 from hookrun.supervisor.downloads.tasks.admission import task_error
+from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
-from hookrun.supervisor.downloads.tasks.ledger import Ledger
+from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.tools.waking import WakeLoop
 
-FIRST_RETRY: Final = 1.0
-LONGEST_RETRY: Final = 300.0
+RETRY: Final = Backoff(first=1, longest=300)
 
 INTERRUPTED: Final = TaskError(
     code=HostCode.TASK_INTERRUPTED.value,
@@ -30,52 +29,51 @@ logger = logging.getLogger("hookrun.tasks")
 
 
 class Recovery:
-    def __init__(self, finalizer: Finalizer, ledger: Ledger, leases: Leases, clock: Clock) -> None:
+    def __init__(self, work: FileWork, states: TaskStates, leases: Leases) -> None:
         # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
         self.gate_shut: HookError | None = None
-        self._finalizer = finalizer
-        self._ledger = ledger
+        self._work = work
+        self._finalizer = work.finalizer
+        self._states = states
         self._leases = leases
-        self._clock = clock
-        self._timers: dict[str, Timer] = {}
+        self._clock = states.clock
+        # By task, when to try next, and how many tries have failed before that one.
+        self._deferred: dict[str, tuple[float, int]] = {}
+        self.loop = WakeLoop("Recovery", states.clock, self._retry_due)
 
     def start(self) -> None:
         """Take the lease of every unfinished task. The work itself follows in the background."""
         journaled = [entry.task_id for entry in self._finalizer.unfinished()]
-        finalizing = ids_with_status(self._ledger.store.db, "finalizing")
+        finalizing = ids_with_status(self._states.store.db, "finalizing")
         for task_id in dict.fromkeys(journaled + finalizing):
-            self._begin(task_id, FIRST_RETRY)
+            self._begin(task_id, 0)
 
-    def close(self) -> None:
-        for timer in self._timers.values():
-            timer.cancel()
-
-    def defer(self, task_id: str, delay: float = FIRST_RETRY) -> None:
-        if task_id not in self._timers and not self._leases.closed:
-            next_delay = min(2 * delay, LONGEST_RETRY)
-            retry = partial(self._begin, task_id, next_delay)
-            self._timers[task_id] = self._clock.call_later(delay, retry)
+    def defer(self, task_id: str, failures: int = 1) -> None:
+        if task_id not in self._deferred:
+            delay = RETRY.delay(failures)
+            self._deferred[task_id] = self._clock.monotonic() + delay, failures
+            self.loop.wake_within(delay)
 
     def entry(self, lease: Lease) -> JournalEntry | None:
         """The task's open or quarantined journal row."""
         return next(iter(self._finalizer.unfinished(lease.task_id)), None)
 
-    async def settle(self, lease: Lease, retry_in: float = FIRST_RETRY) -> JournalEntry | None:
+    async def settle(self, lease: Lease, failures: int = 0) -> JournalEntry | None:
         """Recover the task's journal row, if it has one, and make its status agree."""
         if entry := self.entry(lease):
-            entry = await self._recover(lease, entry.id, "resume")
-        await self.reflect(lease, entry, retry_in)
+            entry = await self._recover(lease, entry, "resume")
+        await self.reflect(lease, entry, failures)
         return entry
 
-    async def act(self, entry_id: str, action: RecoveryAction, lease: Lease) -> JournalEntry:
-        entry = await self._recover(lease, entry_id, action)
+    async def act(self, entry: JournalEntry, action: RecoveryAction, lease: Lease) -> JournalEntry:
+        entry = await self._recover(lease, entry, action)
         await self.reflect(lease, self.entry(lease))
         return entry
 
     async def abandon(self, lease: Lease) -> None:
         """Make the next `settle` undo an interrupted finalize rather than finish it."""
         if entry := self.entry(lease):
-            await lease.in_thread(partial(self._finalizer.abandon, entry.id, lease.claims))
+            await self._work.threads.run(self._finalizer.abandon, entry.id, lease.claims)
 
     async def require_settled(self, lease: Lease) -> None:
         """For work that must know where the task's files are."""
@@ -83,41 +81,42 @@ class Recovery:
         if entry and entry.state in ("open", "quarantined") and not entry.committed:
             raise unsettled(entry)
 
-    async def reflect(
-        self, lease: Lease, entry: JournalEntry | None, retry_in: float = FIRST_RETRY
-    ) -> None:
+    async def reflect(self, lease: Lease, entry: JournalEntry | None, failures: int = 0) -> None:
         if entry and self.gate_shut:
             return
         if entry and entry.state == "open":
-            self.defer(lease.task_id, retry_in)
+            self.defer(lease.task_id, failures + 1)
             return
-        task = self._ledger.stored(lease)
+        task = self._states.stored(lease)
         if not task or task.status != "finalizing":
             return
         if entry and entry.state == "quarantined":
-            await self._ledger.fail(lease, task, task_error(unsettled(entry)))
+            await self._states.fail(lease, task, task_error(unsettled(entry)))
         else:
-            await self._ledger.set_back(lease, task, INTERRUPTED)
+            await self._states.set_back(lease, task, INTERRUPTED)
 
-    async def _recover(self, lease: Lease, entry_id: str, action: RecoveryAction) -> JournalEntry:
-        watch = Watch(cancelled=lease.stopping.is_set)
-        committer = self._refuse_to_end if self.gate_shut else self._ledger.committer(lease)
-        recover = partial(
-            self._finalizer.recover, entry_id, committer, watch, action=action, claims=lease.claims
-        )
-        return await lease.in_thread(recover)
+    async def _recover(
+        self, lease: Lease, entry: JournalEntry, action: RecoveryAction
+    ) -> JournalEntry:
+        committer = self._refuse_to_end if self.gate_shut else self._states.committer(lease)
+        return await self._work.recover(lease, entry, action, committer)
 
     def _refuse_to_end(self, *_: object) -> None:
         assert self.gate_shut
         advice = f"The files are in place, but the task cannot end yet. {self.gate_shut.message}"
         raise HookError(self.gate_shut.code, advice, retryable=True)
 
-    def _begin(self, task_id: str, next_delay: float) -> None:
-        self._timers.pop(task_id, None)
-        job = self._leases.start(task_id, partial(self.settle, retry_in=next_delay))
-        job.add_done_callback(partial(self._ended, task_id, next_delay))
+    async def _retry_due(self) -> float | None:
+        now = self._clock.monotonic()
+        for task_id in [task_id for task_id, (due, _) in self._deferred.items() if due <= now]:
+            self._begin(task_id, self._deferred.pop(task_id)[1])
+        return min((due - now for due, _ in self._deferred.values()), default=None)
 
-    def _ended(self, task_id: str, next_delay: float, job: asyncio.Task[Any]) -> None:
+    def _begin(self, task_id: str, failures: int) -> None:
+        job = self._leases.start(task_id, partial(self.settle, failures=failures))
+        job.add_done_callback(partial(self._ended, task_id, failures))
+
+    def _ended(self, task_id: str, failures: int, job: asyncio.Task[Any]) -> None:
         if not job.cancelled() and (error := job.exception()):
             logger.warning("Recovery of task %r failed, and will be retried: %s", task_id, error)
-            self.defer(task_id, next_delay)
+            self.defer(task_id, failures + 1)

@@ -1,24 +1,28 @@
 """`fs.task.rename`: a plugin gives a failed task's file another name in the save folder."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.finalize.names import require_bare_name
+from hookrun.journal.finalize.planning import HookPlan
 from hookrun.journal.finalize.watch import Watch
+from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.tasks import unknown_task
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
+from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
-from hookrun.supervisor.downloads.tasks.ledger import Ledger
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
+from hookrun.supervisor.downloads.tasks.states import TaskStates
 
 
 @dataclass(frozen=True)
 class Renaming:
     leases: Leases
-    ledger: Ledger
-    finalizer: Finalizer
+    states: TaskStates
+    work: FileWork
     recovery: Recovery
 
     async def run(self, task_id: str, path: str, name: str, progressed: Callable[[], None]) -> str:
@@ -32,7 +36,7 @@ class Renaming:
     async def _rename(
         self, path: str, name: str, progressed: Callable[[], None], lease: Lease
     ) -> str:
-        task = self.ledger.stored(lease)
+        task = self.states.stored(lease)
         if task is None:
             raise unknown_task(lease.task_id)
         if task.status != "error":
@@ -42,11 +46,16 @@ class Renaming:
         if task.mode != "move":
             problem = f"the task's file must stay where it is: its mode is {task.mode}"
             raise HookError(HostCode.TASK_CONFLICT, problem)
+        require_bare_name(name)
         watch = Watch(progress=lambda _: progressed(), cancelled=lease.stopping.is_set)
+        plan = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
+        resolved = is_reported(self.states.store.db, task.id)
         try:
-            renamed = await lease.in_thread(
-                partial(self.finalizer.rename, task, name, watch, claims=lease.claims)
-            )
+            # It takes no turn on the volume, for the same reason that it waits for no lease.
+            async with self.work.holding(
+                lease, path, task.save_dir, watch, resolved=resolved
+            ) as hold:
+                renamed = await self.work.commit(lease, hold, plan, None)
         finally:
             await self.recovery.reflect(lease, self.recovery.entry(lease))
         assert renamed.file_path

@@ -7,10 +7,8 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from hookrun.journal.finalize.disk import FinalizePolicy
 from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
-from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import unknown_task
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
@@ -24,51 +22,48 @@ from hookrun.protocol.tasks import (
     TaskError,
     new_task_id,
 )
-from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.downloads.tasks import admission
-from hookrun.supervisor.downloads.tasks.finalizing import Attempt, Finalizing
+from hookrun.supervisor.downloads.tasks.file_work import FileWork
+from hookrun.supervisor.downloads.tasks.finalizing import FinalizeCall, Finalizing
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
-from hookrun.supervisor.downloads.tasks.ledger import Ending, Ledger
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
 from hookrun.supervisor.downloads.tasks.renaming import Renaming
-from hookrun.supervisor.downloads.tasks.resolving import Resolving, SourcePolicy
+from hookrun.supervisor.downloads.tasks.resolving import Resolving, log_dispatch
 from hookrun.supervisor.downloads.tasks.sizes import measured, with_transfer
-from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.downloads.tasks.states import TaskStates
 from hookrun.supervisor.hooks.chains import Chains
-from hookrun.supervisor.logs.plugin_logs import PluginLogs
 
 ENDED: Final = ("completed", "error")
 CANCELLED: Final = TaskError(code=HostCode.TASK_CANCELLED.value, message="The task was cancelled.")
 
 
-class Tasks:
+class TaskService:
     admit = staticmethod(admission.admit_request)
 
     def __init__(
         self,
         *,
-        store: Store,
+        states: TaskStates,
+        resolving: Resolving,
         chains: Chains,
         finalizer: Finalizer,
-        files: Files,
-        terminal: Ending,
-        logs: PluginLogs,
-        clock: Clock,
-        policy: FinalizePolicy,
-        source_policy: SourcePolicy | None = None,
+        new_staging: Callable[[], StagedOutputs],
+        quiesce_timeout: float,
     ) -> None:
+        self._states = states
+        self._resolving = resolving
         self._leases = Leases()
-        self._ledger = Ledger(store, terminal, clock, chains.not_asked)
-        self._resolving = Resolving(chains, logs, source_policy)
-        self._recovery = Recovery(finalizer, self._ledger, self._leases, clock)
-        self.renaming = Renaming(self._leases, self._ledger, finalizer, self._recovery)
+        self._work = FileWork(finalizer)
+        self._recovery = Recovery(self._work, states, self._leases)
+        self.renaming = Renaming(self._leases, states, self._work, self._recovery)
         self._finalizing = Finalizing(
             chains=chains,
-            finalizer=finalizer,
-            files=files,
-            ledger=self._ledger,
+            work=self._work,
+            new_staging=new_staging,
+            states=states,
             recovery=self._recovery,
-            quiesce_timeout=policy.quiesce_timeout,
+            quiesce_timeout=quiesce_timeout,
         )
 
     def start(self) -> None:
@@ -76,13 +71,13 @@ class Tasks:
         self._recovery.start()
 
     async def close(self, budget: float) -> None:
-        self._recovery.close()
+        await self._recovery.loop.close()
         await self._leases.close(budget)
 
     async def resolve(self, request: Request) -> Request:
         task_id = new_task_id()
         request, asked = await self._resolving.run(task_id, request, "http")
-        self._resolving.dispatched(task_id, request, asked)
+        log_dispatch(task_id, request, asked)
         return request
 
     async def create(self, task_id: str | None, request: Request, facts: Facts) -> Task:
@@ -93,13 +88,13 @@ class Tasks:
         facts = replace(facts, metadata=None)
 
         async def work(lease: Lease) -> Task:
-            if stored := self._ledger.stored(lease):
+            if stored := self._states.stored(lease):
                 return stored
             resolve = partial(self._resolving.run, lease.task_id, request, task_type, lease.steps)
             resolved, asked = await lease.unless_stopped(resolve)
-            task = admission.new_task(lease.task_id, resolved, facts, self._ledger.now())
-            await self._ledger.save(lease, task)
-            self._resolving.dispatched(task.id, task, asked)
+            task = admission.new_task(lease.task_id, resolved, facts, self._states.now())
+            await self._states.save(lease, task)
+            log_dispatch(task.id, task, asked)
             return task
 
         return await self._leases.run(admission.admit_id(task_id or new_task_id()), work)
@@ -121,7 +116,7 @@ class Tasks:
             stored = await self._settled(lease, unless=("completed",))
             if stored and stored.status == "completed":
                 return stored
-            attempt = Attempt(
+            call = FinalizeCall(
                 task=replace(await self._described(lease, stored, facts), mode=mode),
                 adopted=stored is None,
                 source=source,
@@ -130,7 +125,7 @@ class Tasks:
                 progress=progress,
                 reported=reported,
             )
-            return await self._finalizing.run(lease, attempt)
+            return await self._finalizing.run(lease, call)
 
         return await self._leases.run(admission.admit_id(task_id), work)
 
@@ -149,22 +144,22 @@ class Tasks:
                 raise HookError(HostCode.TASK_CONFLICT, advice)
             task = await self._described(lease, stored, facts)
             task = replace(task, file_path=path or task.file_path)
-            task = await lease.in_thread(partial(measured, task))
-            return await self._ledger.fail(lease, task, with_transfer(error, task, facts))
+            task = await self._work.threads.run(measured, task)
+            return await self._states.fail(lease, task, with_transfer(error, task, facts))
 
         return await self._leases.run(admission.admit_id(task_id), work)
 
     async def cancel(self, task_id: str) -> Task:
         async def work(lease: Lease) -> Task:
-            if (task := self._ledger.stored(lease)) and task.status not in ENDED:
+            if (task := self._states.stored(lease)) and task.status not in ENDED:
                 await self._recovery.abandon(lease)
             task = await self._settled(lease, unless=ENDED)
             if task is None:
                 raise unknown_task(task_id)
             if task.status in ENDED:
                 return task
-            task = await lease.in_thread(partial(measured, task))
-            return await self._ledger.fail(lease, task, CANCELLED)
+            task = await self._work.threads.run(measured, task)
+            return await self._states.fail(lease, task, CANCELLED)
 
         return await self._leases.run(task_id, work, preempt=True)
 
@@ -176,7 +171,7 @@ class Tasks:
                 await self._recovery.settle(lease)
             if entry := self._recovery.entry(lease):
                 raise unsettled(entry)
-            if not await self._ledger.remove(lease):
+            if not await self._states.remove(lease):
                 raise unknown_task(task_id)
 
         await self._leases.run(task_id, work, preempt=True)
@@ -187,23 +182,23 @@ class Tasks:
 
     async def recover(self, entry: JournalEntry, action: RecoveryAction = "resume") -> JournalEntry:
         """Act on a journal row for an operator, under its task's lease."""
-        return await self._leases.run(entry.task_id, partial(self._recovery.act, entry.id, action))
+        return await self._leases.run(entry.task_id, partial(self._recovery.act, entry, action))
 
     async def _settled(self, lease: Lease, *, unless: tuple[Status, ...]) -> Task | None:
         """The stored task, once any earlier attempt on it has been recovered."""
-        task = self._ledger.stored(lease)
+        task = self._states.stored(lease)
         if task and task.status in unless:
             return task
         await self._recovery.require_settled(lease)
-        return self._ledger.stored(lease)
+        return self._states.stored(lease)
 
     async def _described(self, lease: Lease, stored: Task | None, facts: Facts) -> Task:
         if stored is None:
             if facts.save_dir is None:
                 raise unknown_task(lease.task_id, "Create it, or pass `save_dir` to adopt it.")
-            return admission.adopted(lease.task_id, facts, self._ledger.now())
+            return admission.adopted(lease.task_id, facts, self._states.now())
         given, own = facts.save_dir, stored.save_dir
-        if given and given != own and not await lease.in_thread(lambda: _same_place(given, own)):
+        if given and given != own and not await self._work.threads.run(_same_place, given, own):
             advice = (
                 f"The task saves to {own}, not to {given}. Leave out `save_dir`, or use a new id."
             )

@@ -220,11 +220,12 @@ async def test_another_task_waits_for_an_entry_that_could_still_move_its_file(tm
 async def test_two_tasks_for_one_download_move_it_once(tmp_path, monkeypatch):
     both_have_read_it = threading.Barrier(2)
 
-    def together(*args, commit=Finalizer.commit, **keywords):
+    def together(*args, hold=Finalizer.hold, **keywords):
+        held = hold(*args, **keywords)
         both_have_read_it.wait()
-        return commit(*args, **keywords)
+        return held
 
-    monkeypatch.setattr(Finalizer, "commit", together)
+    monkeypatch.setattr(Finalizer, "hold", together)
     pictures.draw(FILE, source := tmp_path / "clip")
     async with Supervisor(tmp_path / "home") as host:
         calls = [host.finalize(task_id, source, save_dir=tmp_path / SAVE) for task_id in "12"]

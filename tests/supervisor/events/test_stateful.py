@@ -97,9 +97,9 @@ class Deliveries(RuleBasedStateMachine):
         upgrade = reason == "superseded"
         version = f"{self.versions[name] + upgrade}.0.0"
         new = None if CHANGES[reason] is None else plugin(name, version, **CHANGES[reason])
-        generation = self.rig.registry.cell.revision
+        before = self.rig.plugins.get(name)
         self.try_to(self.rig.change(name, new, reason))
-        if self.rig.registry.cell.revision != generation:
+        if self.rig.plugins.get(name) is not before:
             self.versions[name] += upgrade
             self.running = self.running - {name} | ({name} if new and new.runnable else set())
 

@@ -19,7 +19,7 @@ from hookrun.supervisor.plugins.archive import (
     read_archive,
     write_archive,
 )
-from hookrun.supervisor.plugins.shelf import read_tree
+from hookrun.supervisor.plugins.package_files import read_tree
 
 BASE = {"motrix-plugin.json": b"{}", "dist/plugin.js": b"let a = 1;" * 20}
 

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.installations import PackageLock, QueueInstallation
 from hookrun.journal.store.store import Store
-from hookrun.supervisor.api.host import Host
+from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.logs.plugin_logs import NO_LOG
 from hookrun.supervisor.plugins.installer import Installer
+from hookrun.supervisor.plugins.package_files import PackageFiles
 from hookrun.supervisor.plugins.recovery import recover_packages
-from hookrun.supervisor.plugins.shelf import Shelf
-from hookrun.supervisor.plugins.staging import Staging
+from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.settings.tree import load_settings
 from support.packages import ID, refusal, sql
 
@@ -25,8 +27,15 @@ class Rig:
     def __init__(self, home, store):
         settings, effects = load_settings(home.settings_file), Effects()
         self.root = home.root
-        self.repository = Host(home, settings, None, store, effects, {}).packages._repository
-        self.staging = Staging(Shelf(home, effects), settings.packages)
+        self.repository = PluginRepository(
+            home,
+            store,
+            Registry(settings.of_plugin, lambda _: NO_LOG),
+            None,
+            SystemClock(),
+            settings,
+        )
+        self.staging = PackageStager(PackageFiles(home, effects), settings.packages)
         self.installer = Installer(self.repository, self.staging, self.staging)
         self.published = []
         publish = self.staging.publish

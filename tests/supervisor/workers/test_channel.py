@@ -11,7 +11,7 @@ from msgspec import Raw
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.limits import MESSAGE_BYTES, MIB
 from hookrun.protocol.messages import Call, Exit, Reply, RunCommand
-from hookrun.supervisor.workers import channel, pacing
+from hookrun.supervisor.workers import channel
 from hookrun.supervisor.workers import worker as worker_module
 from support.rogue import allow_rogues, rogue
 from support.workers import Inbox, is_running, load, open_factory, start_rogue
@@ -169,7 +169,7 @@ async def test_unread_replies_are_bounded(monkeypatch):
 async def test_a_flood_is_held_to_its_rate_and_a_few_messages_a_turn(monkeypatch, bound):
     message_bytes = 70  # Each is a little more.
     unit = 1 if bound == "MESSAGES" else message_bytes
-    monkeypatch.setattr(pacing, bound, pacing.Rate(0, per_second=5000 * unit, reserve=100 * unit))
+    monkeypatch.setattr(channel, bound, channel.Pace(0, per_second=5000 * unit, reserve=100 * unit))
     loop = asyncio.get_running_loop()
     per_turn = Counter()
     async with open_factory() as factory:
@@ -185,7 +185,7 @@ async def test_a_flood_is_held_to_its_rate_and_a_few_messages_a_turn(monkeypatch
 
 async def test_entries_pay_for_ordinary_work_however_fast_they_come(monkeypatch):
     # With time refilling next to nothing, a single debt would stall this test for good.
-    monkeypatch.setattr(pacing, "MESSAGES", pacing.MESSAGES._replace(per_second=1e-6))
+    monkeypatch.setattr(channel, "MESSAGES", channel.MESSAGES._replace(per_second=1e-6))
     script = """
         while True:
             entry = receive()
@@ -197,7 +197,7 @@ async def test_entries_pay_for_ordinary_work_however_fast_they_come(monkeypatch)
     calls = 0
     async with open_factory() as factory, asyncio.timeout(30):
         worker, inbox = await start_rogue(factory, script)
-        while calls < 1.5 * pacing.MESSAGES.reserve:
+        while calls < 1.5 * channel.MESSAGES.reserve:
             worker.send(command())
             while isinstance(message := await inbox.messages.get(), Call):
                 worker.send(Reply("entry", message.call))

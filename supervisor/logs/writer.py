@@ -32,7 +32,7 @@ class Pending(msgspec.Struct):
     invocation_id: str | None = None
 
 
-class Recorder:
+class LogWriter:
     def __init__(self, folder: Path, max_bytes: int, clock: Clock) -> None:
         self._folder = folder
         self._max_bytes = max_bytes

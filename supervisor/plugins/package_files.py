@@ -19,8 +19,11 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.installations import PackageLock, lock_digest
 from hookrun.protocol.manifest.structure import PLUGIN_ID
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.plugins.admission import still_signed
 from hookrun.supervisor.plugins.archive import Files, read_archive
 from hookrun.supervisor.plugins.installer import BadEvidence
+from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 POINTER: Final = "published"
 _POINTER_FORMAT: Final = re.compile(rb"([0-9a-f]{32}) [0-9a-f]{64}\n")
@@ -42,7 +45,7 @@ def read_tree(root: Path) -> Files:
     }
 
 
-class Shelf:
+class PackageFiles:
     """Every method blocks, and may be repeated."""
 
     def __init__(self, home: Home, effects: Effects) -> None:
@@ -134,3 +137,29 @@ class Shelf:
 
 def _pointer_to(lock: PackageLock) -> bytes:
     return f"{lock.installation_id} {lock_digest(lock.encode())}\n".encode()
+
+
+class PackageStager:
+    """The files as the installer sees them: a stager and a publisher that keep off the loop."""
+
+    def __init__(self, files: PackageFiles, settings: PackageSettings) -> None:
+        self._files = files
+        self._settings = settings
+
+    async def stage(self, lock: PackageLock) -> None:
+        await in_thread(self._stage, lock)
+
+    async def staged(self, lock: PackageLock) -> str:
+        return await in_thread(self._files.staged, lock)
+
+    async def publish(self, lock: PackageLock) -> None:
+        await in_thread(self._files.publish, lock)
+
+    async def published(self, lock: PackageLock) -> bool:
+        return await in_thread(self._files.published, lock)
+
+    def _stage(self, lock: PackageLock) -> None:
+        archive = self._files.kept_archive(lock)
+        if not still_signed(lock, archive, self._settings):
+            raise BadEvidence("its signature does not hold under the keys that are trusted now")
+        self._files.unpack(lock.plugin_id, lock.digest, archive)

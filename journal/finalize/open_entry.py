@@ -35,7 +35,7 @@ Committer = Callable[[Task, WriteOperation[object]], object]
 logger = logging.getLogger("hookrun.finalize")
 
 
-class Logbook:
+class OpenEntry:
     def __init__(
         self,
         store: Store,

@@ -6,9 +6,9 @@ import pytest
 
 from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.store.tasks import RemoveTask, get_task
-from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import TaskError
+from hookrun.supervisor.downloads.tasks.leases import Lease
 from support.deliveries import Rig, plugin
 from support.writes import Gate, Run, hold, raising
 
@@ -45,7 +45,7 @@ async def test_a_failure_late_in_the_transaction_leaves_nothing(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
         task, refuse = rig.task(), Run(raising(HookError("host.task_conflict", "no")))
         with pytest.raises(HookError, match="no"):
-            await rig.service.terminal.finish(task, also=refuse)
+            await rig.end(task, also=refuse)
         assert get_task(rig.store.db, task.id) is None
         assert rig.rows() == list_occurrences(rig.store.db) == rig.ledger() == []
 
@@ -53,7 +53,7 @@ async def test_a_failure_late_in_the_transaction_leaves_nothing(tmp_path):
 async def test_one_completion_reported_many_times_is_one_occurrence(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
         task = rig.task()
-        stored = await asyncio.gather(*(rig.service.terminal.finish(task) for _ in range(20)))
+        stored = await asyncio.gather(*(rig.end(task) for _ in range(20)))
         assert stored == [task] * 20
         assert len(rig.rows()) == len(list_occurrences(rig.store.db)) == 1
         with pytest.raises(HookError, match="task_conflict"):
@@ -90,20 +90,12 @@ async def test_removing_the_task_keeps_its_delivery(tmp_path):
         assert [call.content.task.id for call in rig.calls] == [task.id]
 
 
-def finisher(rig, blocking):
-    terminal = rig.service.terminal
-    if blocking:
-        return lambda task, **more: asyncio.to_thread(terminal.finish_blocking, task, **more)
-    return terminal.finish
-
-
-@pytest.mark.parametrize("blocking", [False, True])
-async def test_a_task_that_ends_during_a_policy_change_waits_for_it(tmp_path, blocking):
+async def test_a_task_that_ends_during_a_policy_change_waits_for_it(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
         started = []
 
         async def end_a_task():
-            started.append(asyncio.create_task(finisher(rig, blocking)(rig.task())))
+            started.append(asyncio.create_task(rig.end(rig.task())))
             await asyncio.wait(started, timeout=0.05)
             assert not started[0].done()
 
@@ -112,11 +104,10 @@ async def test_a_task_that_ends_during_a_policy_change_waits_for_it(tmp_path, bl
         assert [(row.plugin_version, row.status) for row in rig.rows()] == [("2.0.0", "pending")]
 
 
-@pytest.mark.parametrize("blocking", [False, True])
-async def test_a_policy_change_in_mid_transaction_leads_to_a_new_snapshot(tmp_path, blocking):
-    async with Rig(tmp_path, "a.one") as rig:
+async def test_a_policy_change_in_mid_transaction_leads_to_a_new_snapshot(tmp_path):
+    async with Rig(tmp_path, "a.one", plugin("b.new", enabled=False)) as rig:
         gate = Gate()
-        ending = asyncio.create_task(finisher(rig, blocking)(rig.task(), also=Run(gate)))
+        ending = asyncio.create_task(rig.end(rig.task(), also=Run(gate)))
         await gate.reached()
         await rig.change("b.new", plugin("b.new"))
         gate.open()
@@ -139,9 +130,9 @@ async def test_a_policy_change_during_the_commit_follows_it_and_retires_the_row(
 
 async def test_the_callers_own_revoked_claim_is_final(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
-        lease, gate = Cell("an artifact lease"), hold(rig.store.writer)
-        ending = rig.service.terminal.finish(rig.task(), claims=[lease.claim()])
-        await lease.revoke()
+        lease, gate = Lease("task", False), hold(rig.store.writer)
+        ending = rig.end(rig.task(), lease=lease)
+        await lease.cell.revoke()
         gate.open()
         with pytest.raises(HookError, match="authority_revoked"):
             await ending

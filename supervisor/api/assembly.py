@@ -1,0 +1,213 @@
+"""The one place where the parts are put together.
+
+Building starts nothing. Each part that holds something goes on the exit stack as it is built, so
+it is closed before those that it uses.
+"""
+
+import platform
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import get_args
+
+from hookrun.journal.effects.seam import Effects
+from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.store.store import Store
+from hookrun.protocol.dto import Hook, PostHook
+from hookrun.protocol.messages import AppInfo
+from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.api.reloading import LiveSettings
+from hookrun.supervisor.capabilities.commands import Commands
+from hookrun.supervisor.capabilities.config import config_capabilities
+from hookrun.supervisor.capabilities.crypto import crypto_capabilities
+from hookrun.supervisor.capabilities.execute import Execute
+from hookrun.supervisor.capabilities.fs_storage import StorageFiles
+from hookrun.supervisor.capabilities.http import http_capabilities
+from hookrun.supervisor.capabilities.notify import notify_capabilities
+from hookrun.supervisor.capabilities.patterns import Patterns
+from hookrun.supervisor.capabilities.schemas import Schemas
+from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.capabilities.storage import Storage
+from hookrun.supervisor.clock import Clock, SystemClock, unix_ms
+from hookrun.supervisor.downloads.files.fs_task import TaskFiles
+from hookrun.supervisor.downloads.files.staging import StagedOutputs
+from hookrun.supervisor.downloads.hooks.post_hooks import PostHookSpec
+from hookrun.supervisor.downloads.ingest.service import Ingest
+from hookrun.supervisor.downloads.media.ffmpeg import Ffmpeg
+from hookrun.supervisor.downloads.media.program import FfmpegFinder
+from hookrun.supervisor.downloads.tasks.resolving import Resolving
+from hookrun.supervisor.downloads.tasks.service import TaskService
+from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.events.commands import CommandSpec
+from hookrun.supervisor.events.service import Events
+from hookrun.supervisor.files.service import Files
+from hookrun.supervisor.home import Home
+from hookrun.supervisor.hooks.chains import Chains
+from hookrun.supervisor.logs.plugin_logs import PluginLogs
+from hookrun.supervisor.net.fetcher import Fetcher
+from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.plugins.service import Packages
+from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.deadline import LostTime
+from hookrun.supervisor.runtime.recorder import Recorder
+from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.runtime.runtime import Runtime
+from hookrun.supervisor.runtime.vm import Services
+from hookrun.supervisor.settings.tree import Settings
+from hookrun.supervisor.tools.threads import clean_up
+from hookrun.supervisor.workers.factory import WorkerFactory
+
+# The seconds that a shutdown still has for accepted work.
+Budget = Callable[[], float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    """What an application, such as downloads, is built on."""
+
+    home: Home
+    settings: LiveSettings
+    store: Store
+    effects: Effects
+    clock: Clock
+    services: Services
+    logs: PluginLogs
+    recorder: Recorder
+    registry: Registry
+    runtime: Runtime
+    network: NetworkPolicy
+    files: Files
+    commands: Commands
+    chains: Chains
+    events: Events
+    packages: Packages
+
+
+@dataclass(frozen=True)
+class Downloads:
+    tasks: TaskService
+    ingest: Ingest
+
+
+def build_core(
+    closing: AsyncExitStack,
+    budget: Budget,
+    home: Home,
+    live: LiveSettings,
+    store: Store,
+    effects: Effects,
+    adapters: Adapters,
+) -> Core:
+    settings, clock = live.current, adapters.get("clock") or SystemClock()
+    logs = PluginLogs(home.logs, settings.logs, clock)
+    closing.push_async_callback(clean_up, logs.close)
+    network = NetworkPolicy(settings.network, adapters.get("resolver"))
+    fetcher = Fetcher(network, clock, adapters.get("http_transport"))
+    closing.push_async_callback(fetcher.close)
+
+    services = _services(settings, clock)
+    closing.push_async_callback(services.workers.close)
+    recorder = Recorder(store.writer, clock, services.next_id)
+    closing.push_async_callback(recorder.flush)
+    patterns = Patterns(services)
+    closing.push_async_callback(patterns.close)
+    registry = Registry(settings.of_plugin, logs.open)
+    closing.push_async_callback(registry.close)
+    live.listeners.append(lambda fresh: registry.reconfigure(fresh.of_plugin))
+    runtime = Runtime(services, recorder)
+    timeouts = settings.timeouts
+    closing.push_async_callback(runtime.close, timeouts.abort_grace + timeouts.deactivation)
+
+    schemas, secrets = Schemas(patterns), Secrets(home.secret_key, effects)
+    commands, files = Commands(runtime, registry, schemas), Files(home, effects, settings.files)
+    for rows in (
+        Execute(commands, registry, adapters.get("commands") or {}, clock).rows(),
+        StorageFiles(files).rows(),
+        Storage(store).rows(),
+        config_capabilities(secrets),
+        crypto_capabilities(),
+        http_capabilities(fetcher, store, clock),
+        notify_capabilities(adapters.get("notifier")),
+    ):
+        services.capabilities.add(rows)
+
+    jitter = adapters.get("jitter")
+    events = Events(store, registry, CommandSpec(commands), settings.delivery, clock, jitter)
+    closing.push_async_callback(lambda: events.close(budget()))
+    packages = Packages(
+        PluginRepository(home, store, registry, runtime, clock, settings),
+        effects=effects,
+        logs=logs,
+        schemas=schemas,
+        secrets=secrets,
+        settings=settings.packages,
+        network=settings.network,
+    )
+    closing.push_async_callback(packages.close)
+    closing.push_async_callback(live.close)
+    return Core(
+        home=home,
+        settings=live,
+        store=store,
+        effects=effects,
+        clock=clock,
+        services=services,
+        logs=logs,
+        recorder=recorder,
+        registry=registry,
+        runtime=runtime,
+        network=network,
+        files=files,
+        commands=commands,
+        chains=Chains(runtime, settings.workers, clock),
+        events=events,
+        packages=packages,
+    )
+
+
+def build_downloads(
+    closing: AsyncExitStack, budget: Budget, core: Core, adapters: Adapters
+) -> Downloads:
+    settings, store, clock, files = core.settings.current, core.store, core.clock, core.files
+    core.services.hooks += get_args(Hook)
+    for name in get_args(PostHook):
+        core.events.declare(PostHookSpec(name, core.runtime, store))
+
+    source_policy = adapters.get("source_policy")
+    tasks = TaskService(
+        states=TaskStates(store, core.events, core.registry, clock),
+        resolving=Resolving(core.chains, core.registry, core.network, clock, source_policy),
+        chains=core.chains,
+        finalizer=Finalizer(store, core.effects, settings.finalize, lambda: unix_ms(clock)),
+        new_staging=lambda: StagedOutputs(files.staged_drafts, settings.files.staging_bytes),
+        quiesce_timeout=settings.finalize.quiesce_timeout,
+    )
+    closing.push_async_callback(lambda: tasks.close(budget()))
+    ingest = Ingest(core.home.inbox, settings.ingest, store, core.effects, tasks, clock)
+    core.settings.listeners.append(lambda fresh: ingest.reconfigure(fresh.ingest))
+
+    ffmpeg = FfmpegFinder(settings.ffmpeg, require_confinement=settings.workers.require_confinement)
+    table = core.services.capabilities
+    table.programs["ffmpeg"] = ffmpeg.offered_to
+    table.add(Ffmpeg(ffmpeg, files, clock).rows())
+    table.add(TaskFiles(clock, tasks.renaming.run).rows())
+    return Downloads(tasks, ingest)
+
+
+def _services(settings: Settings, clock: Clock) -> Services:
+    return Services(
+        workers=WorkerFactory(settings.workers.require_confinement),
+        capabilities=CapabilityTable(),
+        hooks=[],
+        clock=clock,
+        lost_time=LostTime(clock),
+        settings=settings.workers,
+        app=AppInfo(
+            version=settings.packages.motrix_version,
+            platform="linux",
+            runtime="server",
+            arch="arm64" if platform.machine() == "aarch64" else "x64",
+        ),
+        language=settings.locale,
+    )

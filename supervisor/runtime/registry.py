@@ -1,0 +1,162 @@
+"""One tenant's installed plugins, and the barrier behind which one of them changes."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, TypeVarTuple
+
+from hookrun.journal.writer.cells import CellStatus
+from hookrun.protocol.codes import HostCode, RuntimeCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.model import ROLES
+from hookrun.supervisor.logs.plugin_logs import PluginLog
+from hookrun.supervisor.runtime.instance import DEFAULT_TENANT, InstalledPlugin, Instance
+from hookrun.supervisor.settings.runtime import PluginSettings
+from hookrun.supervisor.tools.locks import KeyedLock
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+_CHANGED = "was upgraded, disabled or had its permissions changed meanwhile"
+
+
+class Snapshot:
+    """The instances at one moment. It never changes, so what is worked out from it can be kept."""
+
+    def __init__(self, instances: Mapping[str, Instance]) -> None:
+        self.instances = instances
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, work_out: Callable[["Snapshot", *Args], T], *args: *Args) -> T:
+        key = work_out, args
+        found: T | None = self._derived.get(key)
+        if found is None:
+            found = self._derived[key] = work_out(self, *args)
+        return found
+
+    def declaring(self, hook: str) -> list[Instance]:
+        """Those that declare `hook`, whether or not they can run, by role and then by id."""
+        return self.derived(_declaring, hook)
+
+
+def _declaring(snapshot: Snapshot, hook: str) -> list[Instance]:
+    found = [each for each in snapshot.instances.values() if hook in each.plugin.manifest.hooks]
+    return sorted(found, key=lambda each: (ROLES.index(each.plugin.manifest.hooks[hook]), each.id))
+
+
+@dataclass
+class Change:
+    """What the barrier puts in force when it lifts. Left alone, that is the plugin as it was."""
+
+    # None uninstalls.
+    plugin: InstalledPlugin | None
+    # The tables may or may not have changed, so the plugin stays shut until a later change.
+    in_doubt: bool
+
+
+class Registry:
+    def __init__(
+        self,
+        settings_of: Callable[[str], PluginSettings],
+        open_log: Callable[[str], PluginLog],
+        tenant: str = DEFAULT_TENANT,
+    ) -> None:
+        self.tenant = tenant
+        self.snapshot = Snapshot({})
+        # Awaited with the plugin's id before each change, once its worker has gone.
+        self.before_change: list[Callable[[str], Awaitable[None]]] = []
+        # Called with the new instance, if there is one, after each change.
+        self.after_change: list[Callable[[Instance | None], None]] = []
+        self._settings_of = settings_of
+        self._open_log = open_log
+        self._changes = KeyedLock()
+
+    def load(self, plugins: Iterable[InstalledPlugin]) -> None:
+        """Take what the tables hold at start-up."""
+        self.snapshot = Snapshot({plugin.id: self._open(plugin) for plugin in plugins})
+
+    def get(self, plugin_id: str) -> Instance | None:
+        return self.snapshot.instances.get(plugin_id)
+
+    def require(self, plugin_id: str) -> Instance:
+        if instance := self.get(plugin_id):
+            return instance
+        advice = "not installed; `hookctl plugins list` shows what is"
+        raise HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=plugin_id)
+
+    def for_trial(self, plugin: InstalledPlugin) -> Instance:
+        """An instance that no hook reaches, and that leaves no log."""
+        return Instance(plugin, self._settings_of(plugin.id), tenant=self.tenant)
+
+    def update_config(self, plugin_id: str, values: Mapping[str, Any]) -> None:
+        """Settings grant nothing, so the instance stays."""
+        instance = self.require(plugin_id)
+        instance.plugin = replace(instance.plugin, config=values)
+
+    async def settled(self, plugin_id: str) -> Instance | None:
+        """The plugin's instance once no change of it is under way."""
+        async with self._changes.hold(plugin_id):
+            return self.get(plugin_id)
+
+    @asynccontextmanager
+    async def barrier(self, plugin_id: str, *, forced: bool = False) -> AsyncIterator[Change]:
+        """While the body runs, the plugin has no worker and nothing commits in its name.
+
+        `forced` skips `onDeactivate`, for a change that takes away the plugin's trust. No other
+        plugin is held up.
+        """
+        async with self._changes.hold(plugin_id):
+            old = self.get(plugin_id)
+            uncertain = old is not None and old.cell.status is CellStatus.UNCERTAIN
+            change = Change(old.plugin if old else None, uncertain)
+            try:
+                if old:
+                    await self._shut(old, forced)
+                yield change
+            finally:
+                if not change.in_doubt:
+                    await self._replace(plugin_id, old, change.plugin)
+                elif old:
+                    old.cell.mark_uncertain()
+
+    async def reconfigure(self, settings_of: Callable[[str], PluginSettings]) -> None:
+        """New timeouts apply from the next entry. A new host list is a policy change."""
+        self._settings_of = settings_of
+        for plugin_id in list(self.snapshot.instances):
+            instance, settings = self.get(plugin_id), settings_of(plugin_id)
+            if instance and instance.settings.hosts == settings.hosts:
+                instance.settings = settings
+            elif instance:
+                # `onDeactivate` must not get a turn with hosts that are being taken away.
+                async with self.barrier(plugin_id, forced=True):
+                    pass
+
+    async def close(self) -> None:
+        for instance in self.snapshot.instances.values():
+            await instance.close()
+
+    def _open(self, plugin: InstalledPlugin) -> Instance:
+        settings, log = self._settings_of(plugin.id), self._open_log(plugin.id)
+        return Instance(plugin, settings, log, self.tenant)
+
+    async def _shut(self, instance: Instance, forced: bool) -> None:
+        instance.admitting = False
+        if lane := instance.lane:
+            lane.evacuate(RuntimeCode.GENERATION_STALE, RuntimeCode.ADMISSION_CLOSED, _CHANGED)
+            lane.dismiss(deactivate=not forced)
+            await lane.gone()
+        for prepare in self.before_change:
+            await prepare(instance.id)
+        await instance.cell.invalidate()
+
+    async def _replace(
+        self, plugin_id: str, old: Instance | None, plugin: InstalledPlugin | None
+    ) -> None:
+        instances = {key: each for key, each in self.snapshot.instances.items() if each is not old}
+        if plugin:
+            instances[plugin_id] = self._open(plugin)
+        self.snapshot = Snapshot(instances)
+        for listener in self.after_change:
+            listener(instances.get(plugin_id))
+        if old:
+            await old.close()
