@@ -9,7 +9,7 @@ from msgspec import Struct
 from hookrun.journal.store.occurrences import position_of
 from hookrun.journal.store.pages import Filters, Pager
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import PostCode, Reason
+from hookrun.protocol.codes import CODES, Fault, PostCode, Reason
 from hookrun.protocol.deliveries import (
     Delivery,
     DeliveryHook,
@@ -102,7 +102,8 @@ def _delivery(row: Sequence[Any]) -> Delivery:
         category = PostCode.DEAD_LETTER if worn_out else PostCode.PERMANENT
     elif code and fields["finished_at"] is None:
         category = PostCode.RETRYABLE
-    error = Notice(code=code, message=message, plugin_id=fields["plugin_id"]) if code else None
+    blamed = None if code in CODES and CODES[code].fault is Fault.HOST else fields["plugin_id"]
+    error = Notice(code=code, message=message, plugin_id=blamed) if code else None
     return Delivery(category=category, last_error=error, **fields)
 
 

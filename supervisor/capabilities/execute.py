@@ -137,7 +137,7 @@ class Execute:
             commands.decoded("result", payload := commands.encoded("result", result))
         except HookError as error:
             kind = type(result).__name__
-            _logger.error("%s returned a %s, and %s", call.id, kind, error.message)
+            _logger.error("%s returned a value of type %s, and %s", call.id, kind, error.message)
             raise
         return payload
 
@@ -152,7 +152,8 @@ def _as_told(error: HookError) -> HookError:
     Plugins look for the code in the message too.
     """
     code = error.code
-    if error.fault is Fault.CALLER and not error.details.get("activating"):
+    ours = error.fault is Fault.CALLER or code == CommandCode.HANDLER_THREW
+    if ours and not error.details.get("activating"):
         return HookError(code, f"{code}: {error.message}")
     if code in _CALLEE_GONE:
         code = CommandCode.NOT_AVAILABLE

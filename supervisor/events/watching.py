@@ -8,7 +8,9 @@ from hookrun.journal.store.delivery_reports import latest_outcome, outcomes_afte
 from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.deliveries import Delivery, Occurrence
+from hookrun.protocol.errors import HookError
 
 T = TypeVar("T")
 Place = TypeVar("Place")
@@ -48,8 +50,13 @@ class Watchers:
         while True:
             # Taken before reading and awaited afterwards, so that no commit slips between.
             changed = self._next
-            with storage_errors():
-                place, page = read(place)
+            try:
+                with storage_errors():
+                    place, page = read(place)
+            except HookError as error:
+                if error.code == StorageCode.CLOSED:
+                    return
+                raise
             for item in page:
                 yield item
             if page:

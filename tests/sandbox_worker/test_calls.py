@@ -216,7 +216,7 @@ def test_a_reader_sends_one_call_at_a_time_and_gives_null_once_closed(guest):
         log.info('all started');
         return (await Promise.all(steps)).map(show);
     """)
-    guest.reply(guest.call("fs.task.openReader"), fs_task.Reader(7))
+    guest.reply(guest.call("fs.task.openReader"), fs_task.ReaderId(7))
     read = guest.call("fs.task.read")
     assert msgspec.json.decode(read.args, type=fs_task.Read) == fs_task.Read(7, 2)
     guest.reply(read, data=b"ab").reply(guest.call("fs.task.read"))
@@ -229,7 +229,7 @@ def test_a_reader_is_closed_in_any_later_entry(guest):
         if (globalThis.reader) return [await reader.read(1)];
         globalThis.reader = await fs.task.openReader();
     """)
-    guest.reply(guest.call(), fs_task.Reader(1)).output()
+    guest.reply(guest.call(), fs_task.ReaderId(1)).output()
     assert guest.command().output() == [None]
 
 
@@ -240,7 +240,7 @@ def test_aborting_a_reader_releases_it_and_rejects_its_reads(guest):
         controller.abort();
         return codeOf(() => reader.read(1));
     """)
-    guest.reply(guest.call(), fs_task.Reader(1)).reply(guest.call("fs.task.close"))
+    guest.reply(guest.call(), fs_task.ReaderId(1)).reply(guest.call("fs.task.close"))
     assert guest.output() == "plugin.hook.aborted"
 
 
@@ -253,7 +253,7 @@ FOLLOW_JOB = """
 
 
 def progress(percent):
-    return ffmpeg.Progress(percent=percent, speed="1x", time_ms=percent)
+    return ffmpeg.JobProgress(percent=percent, speed="1x", time_ms=percent)
 
 
 @pytest.mark.parametrize(("last", "seen"), [(100, [40, 100]), (40, [40])])

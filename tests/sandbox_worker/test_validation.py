@@ -16,8 +16,8 @@ pytestmark = pytest.mark.guarantee(id="H4", holds=False)
 
 @pytest.mark.parametrize("change", [{"uris": "one"}, {"createdBy": "nobody"}, {"surplus": 1}])
 def test_the_worker_stops_at_a_malformed_context(change):
-    entry = msgspec.to_builtins(hook_entry("beforeCreate", "entry-1"))
-    entry["context"] |= change
+    entry = msgspec.json.decode(msgspec.json.encode(hook_entry("beforeCreate", "entry-1")))
+    entry["input"] |= change
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.sendall(frame(msgspec.json.encode(entry)))

@@ -274,7 +274,7 @@ async def test_storage_trouble_inside_an_attempt_is_not_the_plugins(tmp_path):
         await rig.finish()
         with pytest.raises(HookError, match="storage_corrupt"):
             await rig.drain()
-        assert (rig.states(), rig.rows()[0].last_error) == ([("pending", 0)], None)
+        assert (rig.states(), rig.rows()[0].last_error.plugin_id) == ([("pending", 0)], None)
 
 
 @pytest.mark.parametrize(

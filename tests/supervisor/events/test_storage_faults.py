@@ -100,7 +100,7 @@ def test_a_hook_that_throws_because_of_the_fault_uses_no_attempt(tmp_path, troub
             with suppress(HookError):
                 host.deliveries.drain()
         [row] = host.deliveries.list()
-    assert (row.status, row.attempts, row.last_error) == ("delivered", 1, None)
+    assert (row.status, row.attempts, row.last_error.plugin_id) == ("delivered", 1, None)
 
 
 @pytest.mark.parametrize("table", ["deliveries", "occurrences", "delivery_ledger"])

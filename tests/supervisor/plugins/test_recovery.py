@@ -13,7 +13,7 @@ from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.logs.plugin_logs import NO_LOG
 from hookrun.supervisor.plugins.installer import Installer
-from hookrun.supervisor.plugins.package_files import PackageFiles
+from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager
 from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.runtime.registry import Registry
