@@ -31,6 +31,8 @@ _COMMANDS = {
     "deliveries": ("commands.deliveries", "List, drain and replay deliveries."),
     "journal": ("commands.journal", "List file commits, and explain a quarantine."),
     "recover": ("commands.recover", "Finish interrupted work, or settle a quarantine."),
+    "backup": ("commands.backups", "Write the whole home to one file."),
+    "restore": ("commands.backups", "Fill an empty home from a backup."),
     "doctor": ("commands.doctor", "Say what finalize can promise in a folder."),
     "logs": ("commands.logs", "Show what plugins have logged."),
     "metrics": ("commands.status", "Print figures for Prometheus."),

@@ -40,6 +40,11 @@ def decode(body: bytes) -> dict[str, str]:
 def prepare(folder: Path, effects: Effects) -> None:
     with suppress(FileExistsError):
         effects.mkdir(folder, 0o700)
+        made = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            _hand_to_owner(made, folder.parent, effects)
+        finally:
+            os.close(made)
         for parent in folder.parents[:2]:
             sync_folder(effects, parent)
 
@@ -50,6 +55,7 @@ def drop(folder: Path, fields: Mapping[str, str], effects: Effects) -> None:
     hidden = folder / f".{name}"
     file = effects.create(hidden, 0o644)
     try:
+        _hand_to_owner(file, folder, effects)
         effects.write(file, encode(fields))
         effects.fsync(file)
         effects.rename(hidden, folder / f"{name}{SUFFIX}")
@@ -59,6 +65,14 @@ def drop(folder: Path, fields: Mapping[str, str], effects: Effects) -> None:
     finally:
         os.close(file)
     sync_folder(effects, folder)
+
+
+def _hand_to_owner(made: int, parent: Path, effects: Effects) -> None:
+    """What root makes in another user's home must be that user's to read and remove."""
+    if not os.geteuid() and (owner := parent.stat()).st_uid:
+        # Some volumes have no owners, and a report is not to be lost over that.
+        with suppress(OSError):
+            effects.chown(made, owner.st_uid, owner.st_gid)
 
 
 def is_watched(folder: Path) -> bool:

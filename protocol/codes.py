@@ -64,6 +64,8 @@ class HostCode(Code):
     TASK_INTERRUPTED = "host.task_interrupted", HOST
     SOURCE_REFUSED = "host.source_refused", CALLER
     DOWNLOAD_FAILED = "host.download_failed", HOST
+    BACKUP_FAILED = "host.backup_failed", HOST
+    BACKUP_INVALID = "host.backup_invalid", CALLER
 
 
 class StorageCode(Code):

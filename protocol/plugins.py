@@ -96,6 +96,8 @@ class Review(Package, frozen=True, kw_only=True):
     already_installed: bool
     changes: list[Change]
     needs_consent: bool
+    # It is already installed, but some of its files are missing or changed.
+    mends: bool = False
 
 
 class Installation(Record, frozen=True, kw_only=True):

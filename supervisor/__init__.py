@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hookrun.protocol.errors import HookError as HookError
     from hookrun.protocol.text import printable as printable
+    from hookrun.supervisor.api.backups import restore as restore
     from hookrun.supervisor.api.blocking import BlockingSupervisor as BlockingSupervisor
     from hookrun.supervisor.api.blocking_client import BlockingClient as BlockingClient
     from hookrun.supervisor.api.blocking_client import connect_blocking as connect_blocking
@@ -33,6 +34,7 @@ else:
         "ClientOrOwner": "supervisor.api.connect_or_own",
         "connect_or_own": "supervisor.api.connect_or_own",
         "read_home": "supervisor.api.reader",
+        "restore": "supervisor.api.backups",
         "download": "supervisor.downloads.downloader",
         "drop_report": "supervisor.downloads.ingest.dropping",
         "mask_text": "supervisor.logs.credentials",

@@ -48,6 +48,8 @@ def install(
         )
     if as_json:
         print_json(plugin)
+    elif review.mends:
+        print_line(f"Mended {plugin.id} {plugin.version}: its files were missing or damaged.")
     elif review.already_installed:
         print_line(f"{plugin.id} {plugin.version} is already installed.")
     elif review.installed_version:

@@ -10,6 +10,7 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta, Struct
 
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 
 # A clock that is off by less than this has not jumped.
@@ -79,6 +80,7 @@ class SaveClockHistory(Struct, frozen=True):
         )
 
 
+@stored_rows()
 def saved_clock_history(db: Database) -> SaveClockHistory:
     [(periods, boot, uptime_ms)] = db.execute("SELECT periods, boot, uptime_ms FROM clock_history")
     history = msgspec.convert({"periods": msgspec.json.decode(periods)}, ClockHistory)

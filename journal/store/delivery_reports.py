@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from hookrun.journal.store.occurrences import position_of
 from hookrun.journal.store.pages import Filters, Pager
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import CODES, Fault, PostCode, Reason
 from hookrun.protocol.deliveries import (
@@ -74,6 +75,7 @@ def require_delivery(db: Database, id: str) -> Delivery:
     raise HookError(PostCode.UNKNOWN_DELIVERY, message)
 
 
+@stored_rows()
 def latest_outcome(db: Database) -> int:
     return int(db.execute("SELECT latest FROM delivery_outcomes").fetchone()[0])
 
@@ -92,6 +94,7 @@ def outcomes_after(db: Database, after: int, about: int) -> tuple[int, list[Deli
     return rows[-1][0] if rows else after, [_delivery(row[1:]) for row in rows]
 
 
+@stored_rows()
 def _delivery(row: Sequence[Any]) -> Delivery:
     fields = dict(zip(_COLUMNS, row, strict=True))
     code, message = fields.pop("error_code"), fields.pop("error_message")
@@ -107,6 +110,7 @@ def _delivery(row: Sequence[Any]) -> Delivery:
     return Delivery(category=category, last_error=error, **fields)
 
 
+@stored_rows()
 def backlog(db: Database) -> tuple[int, int | None]:
     """How many deliveries are unfinished, and when the next may be attempted."""
     count, due = db.execute(
@@ -143,6 +147,7 @@ _TALLY: Final = " UNION ALL ".join(
 )
 
 
+@stored_rows()
 def summarize(db: Database) -> DeliverySummary:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Final
 
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import Rejection
@@ -71,6 +72,7 @@ def _add(db: Database, key: Sequence[str], tally: Sequence[Any]) -> int:
     return int(count)
 
 
+@stored_rows()
 def list_rejections(db: Database, plugin_id: str | None = None) -> list[Rejection]:
     rows = db.execute(
         """SELECT * FROM delivery_tombstones WHERE :id IS NULL OR plugin_id = :id

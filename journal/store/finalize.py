@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import SaveTask, require_task
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import FinalizeCode, HostCode
 from hookrun.protocol.errors import HookError
@@ -182,6 +183,7 @@ def _values(row: JournalRow) -> dict[str, Any]:
     }
 
 
+@stored_rows()
 def _row(values: Sequence[Any]) -> JournalRow:
     row_id, task_id, state, phase, source, target, plan, problem, recovered, *times = values
     paths = os.fsdecode(source), os.fsdecode(target)

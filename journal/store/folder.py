@@ -1,10 +1,13 @@
 """What a folder must be to serve as a home: local, and private to its user."""
 
 import os
+import pwd
 import stat
+import tempfile
 from pathlib import Path
 from typing import Final
 
+from hookrun.journal.inbox import WATCHED
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 
@@ -14,6 +17,17 @@ MOUNTS = Path("/proc/self/mountinfo")
 NETWORK_VOLUMES: Final = frozenset(
     {"nfs", "nfs4", "cifs", "smb3", "smbfs", "9p", "afs", "ceph", "lustre", "vboxsf", "davfs"}
     | {f"fuse.{name}" for name in ("sshfs", "rclone", "glusterfs", "ceph-fuse", "s3fs", "gcsfuse")}
+)
+
+# Where a restore unpacks its backup.
+RESTORING: Final = ".restoring"
+# What is only ever made once the database has its tables.
+_TRACES: Final = (
+    "packages/*/published",
+    f"packages/*/{'[0-9a-f]' * 64}*",
+    "logs/*/current.ndjson",
+    f"inbox/{WATCHED}",
+    RESTORING,
 )
 
 
@@ -49,3 +63,30 @@ def _volume_type(path: Path) -> str | None:
         if fields[2] == wanted:
             return os.fsdecode(fields[fields.index(b"-") + 1])
     return None
+
+
+def require_own_files(root: Path, database: Path) -> None:
+    """Root can write to anyone's home, but its owner could not use the files that root made."""
+    if os.geteuid():
+        return
+    owner = (database if database.exists() else root).stat().st_uid
+    if not owner:
+        return
+    # Some volumes give every file to one user, whoever makes it.
+    with tempfile.TemporaryFile(dir=root) as probe:
+        if os.fstat(probe.fileno()).st_uid == owner:
+            return
+    try:
+        name = pwd.getpwuid(owner).pw_name
+    except KeyError:
+        name = f"'#{owner}'"
+    raise HookError(
+        HostCode.HOME_UNUSABLE,
+        f"{root} belongs to the user {name}, who could not use files that root made there. "
+        f"Run this with `sudo -u {name}`, or while that user's `hookctl serve` is running.",
+    )
+
+
+def trace_of_use(root: Path) -> Path | None:
+    """A file which shows that the home has had a database."""
+    return next((path for pattern in _TRACES for path in root.glob(pattern)), None)

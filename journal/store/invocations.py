@@ -7,6 +7,7 @@ import msgspec
 
 from hookrun.journal.store.clock_history import Period
 from hookrun.journal.store.pages import Pager
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.invocations import InvocationRecord, Outcome
 
@@ -63,6 +64,7 @@ def any_running(db: Database) -> bool:
     return bool(db.execute("SELECT 1 FROM invocations WHERE outcome = 'running'").fetchone())
 
 
+@stored_rows()
 def list_invocations(
     db: Database,
     *,

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from hookrun.journal.store.clock_history import Period
 from hookrun.journal.store.pages import Pager
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Occurrence
@@ -37,6 +38,7 @@ def insert_occurrence(db: Database, **columns: Any) -> tuple[int, str]:
     return seq, f"{seq:010}-{nonce}"
 
 
+@stored_rows()
 def list_occurrences(
     db: Database, *, task_id: str | None = None, after: str | None = None, limit: int = -1
 ) -> list[Occurrence]:

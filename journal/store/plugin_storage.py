@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.calls.storage import QUOTA_BYTES, QUOTA_KEYS
 from hookrun.protocol.codes import CapabilityCode
@@ -20,6 +21,7 @@ def stored_value(
     return found or (0, None)
 
 
+@stored_rows()
 def stored_keys(db: Database, plugin_id: str, prefix: str) -> list[str]:
     # No UTF-8 holds the byte 0xFF, so it sorts after every key that has the prefix.
     rows = db.execute(

@@ -1,6 +1,8 @@
 """Installed plugins, their settings, and the writes that change what they may do."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,10 +16,11 @@ from hookrun.journal.store.installations import (
     MoveInstallation,
     PackageLock,
     StoredInstallation,
+    latest_installation,
 )
 from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import ErasePluginMetadata
-from hookrun.protocol.codes import InstallCode
+from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
 _COLUMNS = "id, lock, granted, generation, enabled, quarantine_reason, installed_at, updated_at"
@@ -68,12 +71,23 @@ def get_plugin(db: Database, plugin_id: str) -> PluginRow | None:
         raise damaged(plugin_id, str(error)) from None
     if lock.plugin_id != plugin_id:
         raise damaged(plugin_id, "it holds another plugin's lock")
+    if not _agrees_with_its_installation(db, lock):
+        raise damaged(plugin_id, "it is not what was installed")
     return PluginRow(lock, policy, generation, installed_at, updated_at)
+
+
+def _agrees_with_its_installation(db: Database, lock: PackageLock) -> bool:
+    latest = latest_installation(db, lock.plugin_id)
+    if latest and (latest.id, latest.state) == (lock.installation_id, "active"):
+        with suppress(msgspec.DecodeError):
+            code = attrgetter("version", "digest", "bundle_digest", "manifest")
+            return bool(code(lock) == code(PackageLock.decode(latest.lock)))
+    return True
 
 
 def damaged(plugin_id: str, fault: str) -> HookError:
     return HookError(
-        InstallCode.GATE_SHUT,
+        StorageCode.CORRUPT,
         f"Its record is damaged ({fault}). Run `hookctl plugins uninstall {plugin_id}`, then"
         " install it again.",
         plugin_id=plugin_id,

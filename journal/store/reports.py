@@ -1,5 +1,6 @@
 """The `reports` table."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from hookrun.journal import inbox
 from hookrun.journal.store.pages import Pager
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
@@ -188,6 +190,10 @@ class DismissReports(Struct, frozen=True):
         return _acted_on(db, "UPDATE reports SET state = 'ignored'", "state = 'failed'", self.id)
 
 
+def report_digest(folder: str, name: str, body: bytes) -> bytes:
+    return hashlib.sha256(os.fsencode(f"{folder}/{name}\0") + body).digest()
+
+
 def is_imported(db: Database, digest: bytes) -> bool:
     return bool(db.execute("SELECT 1 FROM reports WHERE digest = ?", [digest]).fetchone())
 
@@ -252,6 +258,7 @@ def _is_taken(db: Database, task_id: str) -> bool:
     )
 
 
+@stored_rows()
 def _report(*row: Any) -> InboxReport:
     report_id, state, body, shared, task_id, reason, attempts, received_at, due_at = row
     fields = {}

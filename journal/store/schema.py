@@ -1,5 +1,7 @@
 """Brings a database up to date from the numbered files in `journal/migrations`."""
 
+import sqlite3
+from contextlib import closing
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -8,6 +10,12 @@ from typing import Final
 from sqlite_utils import Migrations
 
 from hookrun.journal.effects.seam import Effects
+from hookrun.journal.writer.failures import (
+    damaged_database,
+    storage_cause,
+    storage_error,
+    stored_rows,
+)
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
@@ -37,28 +45,57 @@ def migrations() -> Migrations:
     return known
 
 
+@stored_rows()
 def is_blank(db: Database) -> bool:
     return not db.table_names()
 
 
+@stored_rows()
 def is_current(db: Database, path: Path) -> bool:
     """Whether no migration is due. Refuses, without writing, a database we do not understand."""
     if is_blank(db):
         return False
-    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+    (marked,) = db.execute("PRAGMA application_id").fetchone()
+    if marked != APPLICATION_ID:
+        if marked and "finalize_journal" in db.table_names():
+            raise damaged_database("its header has changed")
         raise HookError(
             HostCode.HOME_UNUSABLE,
             f"{path} is not a hookrun database. Move it away, or use another home.",
         )
-    applied = {migration.name for migration in migrations().applied(db)}
-    if unknown := sorted(applied - scripts().keys()):
+    # One snapshot, since an owner may be migrating.
+    db.execute("BEGIN")
+    try:
+        applied, found = [each.name for each in migrations().applied(db)], _definitions(db.conn)
+    except sqlite3.Error as error:
+        raise storage_error(error) if storage_cause(error) else damaged_database(error) from error
+    finally:
+        db.rollback()
+    known = list(scripts())
+    if not applied or applied[: len(known)] != known[: len(applied)]:
+        raise damaged_database("its list of migrations has changed")
+    if unknown := applied[len(known) :]:
         raise HookError(
             StorageCode.HOME_TOO_NEW,
             f"{path} was written by a newer hookrun, and has been left as it is. "
             "Upgrade hookrun, or use another home.",
             details={"migrations": unknown},
         )
-    return applied == scripts().keys()
+    if changed := _made_by(*(scripts()[name] for name in applied)) - found:
+        raise damaged_database(f"the definition of {min(changed)[0]} has changed")
+    return applied == known
+
+
+@cache
+def _made_by(*applied: str) -> frozenset[tuple[str, ...]]:
+    with closing(sqlite3.connect(":memory:")) as fresh:
+        for script in applied:
+            fresh.executescript(script)
+        return _definitions(fresh)
+
+
+def _definitions(connection: sqlite3.Connection) -> frozenset[tuple[str, ...]]:
+    return frozenset(connection.execute("SELECT name, type, tbl_name, sql FROM sqlite_schema"))
 
 
 def migrate(db: Database, effects: Effects) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.store.pages import Pager
+from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
@@ -153,6 +154,7 @@ class SaveSteps(Struct, frozen=True):
         )
 
 
+@stored_rows()
 def list_steps(db: Database, task_id: str) -> list[Step]:
     rows = db.execute("SELECT steps FROM task_steps WHERE task_id = ? ORDER BY position", [task_id])
     return [step for (steps,) in rows for step in msgspec.json.decode(steps, type=list[Step])]
@@ -187,7 +189,7 @@ def _task(row: Sequence[Any]) -> Task:
             for plugin_id, entries in msgspec.json.decode(fields["metadata"]).items()
         }
         return msgspec.convert(fields, Task)
-    except (msgspec.DecodeError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise HookError(
             StorageCode.CORRUPT,
             f"The stored task {fields['id']!r} is damaged ({error}). Remove the task.",

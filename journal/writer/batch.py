@@ -106,7 +106,7 @@ def _apply(db: Database, operation: WriteOperation[Any]) -> Receipt[Any]:
     try:
         receipt = Receipt(WriteOutcome.COMMITTED, operation.apply(db))
     except Exception as error:
-        receipt = _failure(error)
+        receipt = _failure(error, db)
         # Some errors, such as a full disk, make SQLite abort the whole transaction.
         if not connection.in_transaction:
             return receipt
@@ -115,7 +115,7 @@ def _apply(db: Database, operation: WriteOperation[Any]) -> Receipt[Any]:
     return receipt
 
 
-def _failure(error: BaseException) -> Receipt[Any]:
+def _failure(error: BaseException, db: Database | None = None) -> Receipt[Any]:
     if isinstance(error, HookError):
         return Receipt(WriteOutcome.REFUSED, error=error)
-    return Receipt(WriteOutcome.ROLLED_BACK, error=storage_error(error))
+    return Receipt(WriteOutcome.ROLLED_BACK, error=storage_error(error, db))

@@ -7,15 +7,19 @@ all the locks that the process holds on it, SQLite's included.
 import os
 import sqlite3
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Final
 
 from hookrun.journal.writer.cells import Cell, CellStatus
+from hookrun.journal.writer.failures import storage_error
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import StorageCode
+from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
 BUSY_TIMEOUT: Final = 5.0
+# The first with STRICT tables.
+OLDEST_SQLITE: Final = (3, 37)
 
 _WRITING: Final = """
 PRAGMA synchronous = FULL;
@@ -24,6 +28,21 @@ PRAGMA foreign_keys = ON;
 PRAGMA temp_store = MEMORY;
 PRAGMA journal_size_limit = 16777216;
 """
+
+
+@cache
+def require_sqlite() -> None:
+    with closing(sqlite3.connect(":memory:")) as probe:
+        options = {option for (option,) in probe.execute("PRAGMA compile_options")}
+    version = sqlite3.sqlite_version_info
+    has_json = "OMIT_JSON" not in options if version >= (3, 38) else "ENABLE_JSON1" in options
+    if version < OLDEST_SQLITE or not has_json:
+        raise HookError(
+            HostCode.HOME_UNUSABLE,
+            f"hookrun needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later with its JSON "
+            f"functions, and this Python has {sqlite3.sqlite_version}"
+            f"{'' if has_json else ' without them'}. Use a Python that has a newer one.",
+        )
 
 
 def connect(path: Path, *, writing: bool, busy_timeout: float = BUSY_TIMEOUT) -> Database:
@@ -40,8 +59,11 @@ def connect(path: Path, *, writing: bool, busy_timeout: float = BUSY_TIMEOUT) ->
         if writing:
             connection.executescript(_WRITING)
         return Database(connection, execute_plugins=False)
-    except BaseException:
+    except BaseException as error:
         connection.close()
+        # SQLite's complaint about a damaged schema quotes it.
+        if isinstance(error, UnicodeDecodeError):
+            raise storage_error(error) from error
         raise
 
 

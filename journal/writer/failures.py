@@ -1,11 +1,15 @@
 """Storage failures, put in words that say what to do and blame no plugin."""
 
 import errno
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
+import msgspec
+
+from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
@@ -23,14 +27,17 @@ _SQLITE_CAUSES: Final = {
     sqlite3.SQLITE_NOMEM: StorageCode.UNAVAILABLE,
 }
 
+# Damage for which SQLite, or Python's binding, has no code of its own.
+_DAMAGE_MESSAGES: Final = ("Could not decode to UTF-8", "malformed JSON", "unsupported file format")
+
 _ADVICE: Final = {
     StorageCode.FULL: "The disk that holds the home is full ({}). Free some space and try again.",
     StorageCode.LOCKED: (
         "Another program has locked the home's database ({}). Close it and try again."
     ),
     StorageCode.CORRUPT: (
-        "The home's database is damaged ({}). Stop hookrun, keep a copy of the home, then restore "
-        "hookrun.db from a backup or salvage it with the sqlite3 shell's .recover."
+        "The home's database is damaged ({}). Stop hookrun and keep the home. Run `hookctl "
+        "restore` on an empty one, or salvage hookrun.db with the sqlite3 shell's .recover."
     ),
     StorageCode.UNAVAILABLE: (
         "The home's database cannot be read or written ({}). Check the disk, its free space and "
@@ -44,14 +51,21 @@ def storage_cause(error: BaseException) -> StorageCode | None:
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return StorageCode.FULL if full else StorageCode.UNAVAILABLE
+    undecodable = isinstance(error, UnicodeDecodeError | msgspec.DecodeError | json.JSONDecodeError)
+    if undecodable or (
+        isinstance(error, sqlite3.Error) and str(error).startswith(_DAMAGE_MESSAGES)
+    ):
+        return StorageCode.CORRUPT
     # The low byte of an extended result code is the primary one.
     return _SQLITE_CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
 
 
-def storage_error(error: BaseException) -> HookError:
+def storage_error(error: BaseException, db: Database | None = None) -> HookError:
+    """With `db`, an error that has no known cause is a bug only if the database is sound."""
     if cause := storage_cause(error):
-        message = _ADVICE[cause].format(error)
-        explained = HookError(cause, message)
+        explained = HookError(cause, _ADVICE[cause].format(_brief(error)))
+    elif db and (damage := find_damage(db)):
+        explained = damage
     else:
         message = f"A database operation failed ({error!r}). This is a bug in hookrun."
         explained = HookError(HostCode.INTERNAL, message)
@@ -66,6 +80,32 @@ def storage_errors() -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         raise storage_error(error) from error
+
+
+@contextmanager
+def stored_rows() -> Iterator[None]:
+    """Around code that turns rows into values. A row that SQLite accepts may still be damaged."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise damaged_database(error) from error
+
+
+def find_damage(db: Database, pragma: str = "integrity_check(1)") -> HookError | None:
+    try:
+        (finding,) = db.execute(f"PRAGMA {pragma}").fetchone()
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        return storage_error(error)
+    return None if finding == "ok" else damaged_database(finding)
+
+
+def damaged_database(why: object) -> HookError:
+    return HookError(StorageCode.CORRUPT, _ADVICE[StorageCode.CORRUPT].format(_brief(why)))
+
+
+def _brief(why: object) -> str:
+    # The binding quotes the text that it cannot decode, which may be a secret.
+    return " ".join(str(why).partition(" with text '")[0].split())[:200]
 
 
 def outcome_unknown(why: object) -> HookError:

@@ -10,7 +10,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes import InstallCode
+from hookrun.protocol.codes import InstallCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.assembly import Core, Downloads, build_core, build_downloads
@@ -69,14 +69,18 @@ class Coordinator:
             await store.writer.write(InterruptInvocations())
         try:
             await core.packages.pass_gate()
+            await in_thread(core.files.sweep)
+            await core.packages.discover()
         except HookError as error:
-            if (purpose, error.code) != (Purpose.REPAIR, InstallCode.GATE_SHUT):
+            # Of damage, only that to one plugin's record can be mended from here.
+            if purpose is not Purpose.REPAIR or not (
+                error.code == InstallCode.GATE_SHUT
+                or (error.code == StorageCode.CORRUPT and error.plugin_id)
+            ):
                 raise
             self.dispatcher.gate_shut = error
             downloads.tasks.end_nothing(error)
             return
-        await in_thread(core.files.sweep)
-        await core.packages.discover()
         if purpose is not Purpose.REPAIR:
             downloads.tasks.start()
         if purpose in (Purpose.SERVE, Purpose.TASKS):

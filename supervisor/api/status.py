@@ -10,6 +10,7 @@ from hookrun.journal.store.finalize import finalize_figures
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.tasks import count_tasks
+from hookrun.journal.writer.failures import find_damage
 from hookrun.protocol.codes import FinalizeCode, RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
@@ -18,6 +19,7 @@ from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.downloads.ingest.counting import Backlog
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.plugins.health import plugin_problems
 from hookrun.supervisor.settings.tree import load_settings
 from hookrun.supervisor.workers.factory import WorkerFactory
 
@@ -26,8 +28,10 @@ if TYPE_CHECKING:
 
 
 def gather_status(view: View) -> HomeStatus:
+    if damage := find_damage(view.db, "quick_check(1)"):
+        raise damage
     deliveries = summarize(view.db)
-    warnings = list(deliveries.warnings)
+    warnings = [*plugin_problems(view.db, view.home), *deliveries.warnings]
     backlog = inbox_backlog(view)
     warnings += backlog.warnings()
     journal = finalize_figures(view.db)

@@ -57,6 +57,13 @@ class Api(Lifecycle[Mode]):
         return diagnose(self._view, str(folder), None if source is None else str(source))
 
     @report
+    def backup(self, file: PathArg) -> None:
+        """Write the whole home to `file`, as of one moment. `restore(home, file)` reads it."""
+        from hookrun.supervisor.api.backups import back_up
+
+        back_up(self._view.home, str(file))
+
+    @report
     def metrics(self) -> str:
         """The home's figures, in Prometheus's text format."""
         from hookrun.supervisor.api.metrics import render_metrics

@@ -107,12 +107,16 @@ class PackageFiles:
         names = os.listdir(root) if root.is_dir() else []
         return [name for name in names if re.fullmatch(PLUGIN_ID, name)]
 
-    def sweep(self, plugin_id: str, active: str | None) -> None:
+    def sweep(self, plugin_id: str, active: str | None, *, recorded: bool) -> None:
         """Remove all but the active digest's files. No install of the plugin may be unfinished."""
         folder = self._home.packages / plugin_id
         if not folder.is_dir():
             return
-        for name in sorted(os.listdir(folder)):
+        names = sorted(os.listdir(folder))
+        # A database that is older than the folder, or damaged, cannot say what is left over.
+        if POINTER in names and (active not in names if active else not recorded):
+            names = [name for name in names if name.startswith(".")]
+        for name in names:
             if _OURS.fullmatch(name) and not (active and name in (POINTER, active)):
                 trees.remove_tree(self._effects, folder / name)
         if not os.listdir(folder):

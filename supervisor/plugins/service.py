@@ -34,7 +34,7 @@ from hookrun.supervisor.plugins.archive import Files
 from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
 from hookrun.supervisor.plugins.installer import BadEvidence, Installer
-from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager
+from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager, read_tree
 from hookrun.supervisor.plugins.policies import Policies
 from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
@@ -105,7 +105,14 @@ class Packages:
 
     async def inspect(self, source: str, sha256: str | None) -> Review:
         candidate = await self._fetch(source, sha256)
-        return self._review(candidate, self._repository.find(candidate.manifest.id))
+        installed = self._repository.find(candidate.manifest.id)
+        review = self._review(candidate, installed)
+        if installed and review.already_installed:
+            with suppress(OSError):
+                if await in_thread(read_tree, installed.directory) == candidate.files:
+                    return review
+            return replace(review, mends=True)
+        return review
 
     async def install(
         self, source: str, sha256: str | None, approval: consent.Approval, grants: Collection[str]
@@ -304,6 +311,6 @@ class Packages:
             if head is None or head.settled:
                 row = get_plugin(self._repository.store.db, plugin_id)
                 active = row.lock.digest if row else None
-                await in_thread(self._files.sweep, plugin_id, active)
+                await in_thread(self._files.sweep, plugin_id, active, recorded=head is not None)
         except (OSError, HookError) as error:
             logger.warning("Old files of %s could not be removed: %s", plugin_id, error)

@@ -1,6 +1,5 @@
 """Moves reports from an inbox into the database. A file goes only once its row is on disk."""
 
-import hashlib
 import logging
 import os
 from typing import Final
@@ -8,7 +7,13 @@ from typing import Final
 from hookrun.journal import inbox
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.folders import Folder
-from hookrun.journal.store.reports import ImportReports, NewReport, count_reports, is_imported
+from hookrun.journal.store.reports import (
+    ImportReports,
+    NewReport,
+    count_reports,
+    is_imported,
+    report_digest,
+)
 from hookrun.journal.store.store import Store
 from hookrun.protocol.text import printable
 from hookrun.supervisor.clock import Clock, unix_ms
@@ -58,7 +63,7 @@ class Importer:
                 problems.add(f"{folder}/{name} cannot be read ({error.strerror}).")
                 continue
             read.append(name)
-            digest = hashlib.sha256(os.fsencode(f"{folder}/{name}\0") + body).digest()
+            digest = report_digest(folder, name, body)
             if not is_imported(db, digest):
                 arrivals.append(
                     NewReport(digest, os.fsencode(shared_as) if shared_as else None, body)

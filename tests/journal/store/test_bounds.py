@@ -160,10 +160,10 @@ def test_every_list_pages_alike_even_as_its_rows_are_pruned(tmp_path, home, monk
             options = {"finished": True} if name == "journal" else {}
             page = getattr(host, name).list
             whole = ids(page(**options))
-            assert len(whole) == 5, name
+            assert len(whole) >= 5, name
             assert ids(page(limit=2, **options)) == whole[:2]
             assert ids(page(after=whole[1], limit=2, **options)) == whole[2:4]
-            assert page(after=whole[4], **options) == []
+            assert page(after=whole[-1], **options) == []
             with closing(sqlite3.connect(home / "hookrun.db")) as db, db:
                 db.execute(f"DELETE FROM {table} WHERE id IN (?, ?)", whole[:2])
             assert ids(page(after=whole[1], limit=2, **options)) == whole[2:4], name

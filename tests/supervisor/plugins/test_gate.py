@@ -121,7 +121,8 @@ async def test_uninstalling_mends_any_damaged_record(crash, home, state, damage)
     crash(state)
     sql(home, damage)
     error = await refusal(Supervisor(home).start())
-    assert (error.code, error.plugin_id) == (SHUT, ID)
+    expected = "host.storage_corrupt" if state == "active" else SHUT
+    assert (error.code, error.plugin_id) == (expected, ID)
     async with repairing(home) as host:
         await host.plugins.uninstall(ID)
     async with Supervisor(home) as host:
