@@ -5,6 +5,7 @@ one empty folder. A `console` block only illustrates, so its commands are checke
 """
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -70,6 +71,17 @@ def test_the_examples_run(op, name):
             printed += op.run(sys.executable, "-c", text).stdout
     if name == "README.md":
         assert f"{op.folder}/Sorted/hello.txt\n{op.folder}/Video/talk.mkv\n" in printed
+
+
+@pytest.mark.parametrize(
+    "python", [sys.executable, os.environ.get("HOOKRUN_NEW_PYTHON")], ids=["this", "newest"]
+)
+def test_the_readmes_program_draws_no_warning_in_development_mode(op, python):
+    if not python:
+        pytest.skip("HOOKRUN_NEW_PYTHON names no Python 3.14 that has hookrun installed")
+    ((_, program),) = blocks("README.md", "python")
+    done = op.run(python, "-X", "dev", "-c", program, cwd=op.downloads)
+    assert (done.stdout, done.stderr) == (f"{op.downloads}/Video/talk.mkv\n", "")
 
 
 def test_the_commands_that_are_only_shown_exist_with_their_flags():

@@ -28,6 +28,8 @@ from hookrun.supervisor import Plugin
 
 # Of a command's argument, or a file of settings.
 _INPUT_BYTES = 2 * 1024 * 1024
+# These tell what `--json` prints from a plain object of settings.
+_RECORD_KEYS = {"id", "bundle_digest", "config_schema", "config", "secrets"}
 
 
 def _state(plugin: Plugin) -> str:
@@ -109,7 +111,8 @@ def show(plugin_id: str, as_json: bool) -> None:
 @click.option(
     "--file",
     type=UserFile("rb"),
-    help="A JSON object of settings, or - for standard input. Use it for secrets.",
+    help="A JSON object of settings, or what --json printed; - is standard input. Use it for"
+    " secrets.",
 )
 @json_option
 def config(
@@ -125,7 +128,7 @@ def config(
     """
     with reading() as host:
         plugin = host.plugins.get(plugin_id)
-    values = _read_settings(file) if file else {}
+    values = _read_settings(file, plugin) if file else {}
     values |= assigned_settings(plugin, assignments)
     if values or unset:
         with writing() as host:
@@ -242,16 +245,39 @@ def _settings(plugin: Plugin) -> dict[str, dict[str, Any]]:
     return dict((plugin.config_schema or {}).get("properties", {}))
 
 
-def _read_settings(file: IO[bytes]) -> dict[str, Any]:
+def _read_settings(file: IO[bytes], plugin: Plugin) -> dict[str, Any]:
+    values = _read_object(file)
+    if not (values.keys() >= _RECORD_KEYS and isinstance(values["config"], dict)):
+        return values
+    secrets = values["secrets"] if isinstance(values["secrets"], list) else []
+    if missing := [str(key) for key in secrets if key not in plugin.secrets]:
+        say(f"warning: --json leaves secrets out. Set them again: {', '.join(missing)}")
+    # The record shows defaults too. Stored, they would no longer follow an upgrade.
+    return {
+        key: value
+        for key, value in values["config"].items()
+        if key not in plugin.config or json.dumps(plugin.config[key]) != json.dumps(value)
+    }
+
+
+def _read_object(file: IO[bytes]) -> dict[str, Any]:
     data = file.read(_INPUT_BYTES + 1)
     try:
         if len(data) > _INPUT_BYTES:
-            raise ValueError(f"it is larger than {_INPUT_BYTES} bytes")
-        if not isinstance(values := json.loads(data), dict):
-            raise ValueError("it holds another kind of value")
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"not a JSON object: {error}", param_hint="--file") from None
-    return values
+            problem = f"is larger than {_INPUT_BYTES} bytes"
+        elif isinstance(values := json.loads(data), dict):
+            return values
+        else:
+            problem = "must hold a JSON object"
+    except UnicodeDecodeError:
+        problem = "is not UTF-8 text; save it as UTF-8"
+    except json.JSONDecodeError as error:
+        found = repr(error.doc[error.pos]) if error.doc[error.pos :] else "its end"
+        place = f"line {error.lineno}, column {error.colno}"
+        problem = f"is not valid JSON at {place}: {error.msg}; found {found}"
+    except (ValueError, RecursionError):
+        problem = "is nested too deeply, or holds a number with too many digits"
+    raise click.BadParameter(f"the file {problem}", param_hint="--file")
 
 
 def assigned_settings(plugin: Plugin, assignments: tuple[str, ...]) -> dict[str, Any]:

@@ -28,7 +28,8 @@ def read_document(data: bytes) -> dict[str, Any]:
         raise ValueError("is not UTF-8 text; save it as UTF-8") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise ValueError(f"is not valid JSON at {place}: {error.msg}") from None
+        found = repr(error.doc[error.pos]) if error.doc[error.pos :] else "its end"
+        raise ValueError(f"is not valid JSON at {place}: {error.msg}; found {found}") from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except ValueError:

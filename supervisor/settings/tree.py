@@ -1,7 +1,9 @@
 """All settings: the home's `hookrun.toml`, overridden key by key."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -74,16 +76,27 @@ def _read(file: Path) -> dict[str, Any]:
             data = opened.read(_FILE_BYTES + 1)
         if len(data) > _FILE_BYTES:
             raise ValueError(f"larger than {_FILE_BYTES} bytes")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(text := data.decode("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except UnicodeDecodeError:
         problem = "not UTF-8; save it as UTF-8"
     except RecursionError:
         problem = "nested too deeply"
+    except tomllib.TOMLDecodeError as error:
+        problem = f"{error}{_character_at(str(error), text)}"
     except (OSError, ValueError) as error:
         problem = str(error)
     raise HookError(HostCode.INVALID_SETTINGS, f"{file}: {problem}")
+
+
+def _character_at(complaint: str, text: str) -> str:
+    """A no-break space or a curly quote looks right in an editor. The line may hold a password."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", complaint):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if found.strip("\r"):
+            return f"; found {found!r}, {unicodedata.name(found, 'a control character').lower()}"
+    return ""
 
 
 def _plain(value: Any) -> Any:

@@ -197,10 +197,12 @@ print(*sys.modules)
         (b"[timeouts]\ncommand = -1", "timeouts.command"),
         (b"[plugins.acme.a]", "in quotes"),
         (b"locale = ", "hookrun.toml"),
+        ('# Ours\r\nlocale =\xa0"de"'.encode(), "line 2.*no-break space"),
+        ("locale = “de”".encode(), "left double quotation mark"),
         ('locale = "de"'.encode("utf-16"), "UTF-8"),
         (b"a = " + b"[" * 100_000, "nested"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_bad_settings_are_named_and_nothing_is_created(tmp_path, text, named):
     (tmp_path / "hookrun.toml").write_bytes(text)

@@ -107,6 +107,39 @@ def test_config_reads_values_by_their_schema_and_hides_secrets(home, tmp_path, o
     assert owner.plugins.get(ID).config == {"count": 7}
 
 
+def test_config_takes_back_what_it_printed(home, tmp_path, owner):
+    def install(version, default):
+        properties = {
+            "config": {"type": "string"},
+            "count": {"type": "integer", "default": default},
+            "token": {"type": "string", "secret": True},
+        }
+        contributes = {"configuration": {"schema": {"type": "object", "properties": properties}}}
+        owner.plugins.install(release(tmp_path, version, contributes=contributes), approve=True)
+
+    def config(*words, **options):
+        return hookctl(home, "plugins", "config", ID, *words, **options)
+
+    install("1.0.0", 1)
+    printed = config("config=é", "token=t0ken", "--json").stdout
+    assert config("--file", "-", stdin=printed).stderr == ""
+    assert owner.plugins.get(ID).secrets == ["token"]
+    config("--unset", "config", "--unset", "token")
+    assert "Set them again: token" in config("--file", "-", stdin=printed).stderr
+    install("2.0.0", 2)
+    assert owner.plugins.get(ID).config == {"config": "é", "count": 2}
+
+    for saved, cause in [
+        (b"", "found its end"),
+        ('{"count":\xa05}'.encode(), "column 10: Expecting value; found '\\xa0'"),
+        ('{"config": "é"}'.encode("cp1252"), "save it as UTF-8"),
+        (b"[]", "must hold a JSON object"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b" " * (2**21 + 1), "larger than"),
+    ]:
+        assert cause in config("--file", "-", stdin=saved, status=2).stderr
+
+
 def test_check_and_pack_need_no_home(home, tmp_path, monkeypatch):
     faulty = hookctl(home, "check", release(tmp_path, "1", categories=[]), status=1)
     assert [line.split()[:2] for line in faulty.stdout.splitlines()] == [
