@@ -144,7 +144,10 @@ class _WorkerTrial:
         try:
             await call
         except HookError as error:
-            require(error.plugin_id == _UNRULY, f"the error does not name the plugin: {error}")
+            require(
+                error.details.get("plugin", error.plugin_id) == _UNRULY,
+                f"the error does not name the plugin: {error}",
+            )
             return error.code
         left = await asyncio.to_thread(_still_running, [worker], _LATENESS)
         require(not left, "the worker is still spinning")

@@ -1,6 +1,7 @@
 """The one order in which every shell starts a host and stops it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
@@ -23,6 +24,8 @@ from hookrun.supervisor.settings.tree import Overrides
 from hookrun.supervisor.tools.threads import clean_up, end_spare_threads, in_thread
 
 T = TypeVar("T")
+
+_logger = logging.getLogger("hookrun.startup")
 
 
 class Coordinator:
@@ -55,6 +58,7 @@ class Coordinator:
         closing.callback(end_spare_threads)
         settings = self._settings = await in_thread(LiveSettings, home.settings_file, overrides)
         effects = self._adapters.get("effects") or Effects()
+        _logger.debug("open the database")
         store = await _to_the_end(self._open(effects, settings.current.lock_timeout))
         server = ControlServer(home)
         if self._listen:
@@ -68,8 +72,10 @@ class Coordinator:
         if any_running(store.db):
             await store.writer.write(InterruptInvocations())
         try:
+            _logger.debug("recover packages")
             await core.packages.pass_gate()
             await in_thread(core.files.sweep)
+            _logger.debug("discover plugins")
             await core.packages.discover()
         except HookError as error:
             # Of damage, only that to one plugin's record can be mended from here.
@@ -82,8 +88,10 @@ class Coordinator:
             downloads.tasks.end_nothing(error)
             return
         if purpose is not Purpose.REPAIR:
+            _logger.debug("recover finalize journals")
             downloads.tasks.start()
         if purpose in (Purpose.SERVE, Purpose.TASKS):
+            _logger.debug("schedule deliveries")
             await core.events.start()
             downloads.ingest.start()
         if purpose is Purpose.SERVE:

@@ -5,7 +5,7 @@ import socket
 import msgspec
 import pytest
 
-from hookrun.protocol.framing import FrameError, frame
+from hookrun.protocol.framing import frame
 from hookrun.sandbox_worker.engine import Engine
 from hookrun.sandbox_worker.session import serve
 from support.guest import hook_entry
@@ -22,7 +22,7 @@ def test_the_worker_stops_at_a_malformed_context(change):
     with ours, theirs:
         ours.sendall(frame(msgspec.json.encode(entry)))
         ours.shutdown(socket.SHUT_WR)
-        with pytest.raises(FrameError, match=next(iter(change))):
+        with pytest.raises(msgspec.ValidationError, match=next(iter(change))):
             serve(Engine(), theirs, 32)
 
 

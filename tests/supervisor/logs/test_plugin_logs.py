@@ -113,12 +113,13 @@ def test_the_disk_is_bounded_and_keeps_the_newest(open_logs, folder):
 
 def test_a_flood_is_cut_and_counted_and_silences_nobody_else(open_logs, folder, clock):
     with open_logs(bytes_per_second=1024) as logs:
+        noisy = logs.open("a.a")
         for _ in range(1000):
-            logs.open("a.a").guest("info", "flood", NULL)
-        logs.open("a.a").host("error", "timed out", {})
+            noisy.guest("info", "flood", NULL)
+        noisy.host("error", "timed out", {})
         logs.open("b.b").guest("info", "neighbour", NULL)
         clock.advance(1)
-        logs.open("a.a").guest("info", "calm again", NULL)
+        noisy.guest("info", "calm again", NULL)
     entries = read_entries(folder)
     kept = messages(folder).count("flood")
     assert kept == 62
