@@ -103,10 +103,10 @@ def build_core(
     logs = PluginLogs(home.logs, settings.logs, clock)
     closing.push_async_callback(clean_up, logs.close)
     network = NetworkPolicy(settings.network, adapters.get("resolver"))
-    fetcher = Fetcher(network, clock, adapters.get("http_transport"))
+    services = _services(settings, clock)
+    fetcher = Fetcher(network, services.lost_time, adapters.get("http_transport"))
     closing.push_async_callback(fetcher.close)
 
-    services = _services(settings, clock)
     closing.push_async_callback(services.workers.close)
     recorder = Recorder(store.writer, clock, services.next_id)
     closing.push_async_callback(recorder.flush)
@@ -190,8 +190,8 @@ def build_downloads(
     ffmpeg = FfmpegFinder(settings.ffmpeg, require_confinement=settings.workers.require_confinement)
     table = core.services.capabilities
     table.programs["ffmpeg"] = ffmpeg.offered_to
-    table.add(Ffmpeg(ffmpeg, files, clock).rows())
-    table.add(TaskFiles(clock, tasks.renaming.run).rows())
+    table.add(Ffmpeg(ffmpeg, files, core.services.lost_time).rows())
+    table.add(TaskFiles(core.services.lost_time, tasks.renaming.run).rows())
     return Downloads(tasks, ingest)
 
 

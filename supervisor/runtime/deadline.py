@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Final
 
-from hookrun.supervisor.clock import Clock, SystemClock, cpu_time
+from hookrun.supervisor.clock import Clock, SystemClock, Timer, cpu_time
+from hookrun.supervisor.tools.waking import Alarm
 
 _BEAT_SECONDS: Final = 0.25
 # A loop that is merely busy runs a timer within this.
@@ -15,6 +16,7 @@ class LostTime:
     """Seconds in which the supervisor did not run: it was stopped, or its loop was blocked.
 
     A guest can neither be answered nor heard then. A heartbeat notices, while any entry is open.
+    It is also the clock for limits on a guest's calls, whose timers wait out what was lost.
     """
 
     def __init__(self, clock: Clock) -> None:
@@ -28,6 +30,25 @@ class LostTime:
     def total(self, now: float) -> float:
         late = 0.0 if self._beat_due is None else now - self._beat_due
         return self._lost + late if late > _ON_TIME else self._lost
+
+    def time(self) -> float:
+        return self._clock.time()
+
+    def monotonic(self) -> float:
+        return self._clock.monotonic()
+
+    def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
+        def ring() -> None:
+            now = self.monotonic()
+            if (due := began + delay + self.total(now) - lost) > now:
+                alarm.ring_by(due)
+            else:
+                callback()
+
+        began, alarm = self.monotonic(), Alarm(self._clock, ring)
+        lost = self.total(began)
+        alarm.ring_by(began + delay)
+        return alarm
 
     def entry_opened(self) -> None:
         self._entries += 1
