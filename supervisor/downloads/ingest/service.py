@@ -24,6 +24,9 @@ from hookrun.supervisor.tools.threads import Threads
 from hookrun.supervisor.tools.waking import WakeLoop
 
 _IN_HAND: Final = 64
+# A report that takes this long may hang on its volume, so it no longer keeps another waiting.
+_SLOW_SECONDS: Final = 10
+_MOST_THREADS: Final = 512
 _SECONDS_AFTER_A_FAULT: Final = 30
 
 _logger = logging.getLogger("hookrun.ingest")
@@ -46,13 +49,14 @@ class Ingest:
         self._effects = effects
         self._clock = clock
         self._importer = Importer(store, effects, clock)
-        self._handler = Handler(store, tasks, clock, Threads(_IN_HAND))
+        self._handler = Handler(store, tasks, clock, Threads(_MOST_THREADS))
         self._started = False
         self._watch: InboxWatch | None = None
         self._loop = WakeLoop("Ingest", clock, self._look)
         # A shared inbox, like a download, may lie on a volume that hangs.
         self._importing = Threads(1)
         self._in_hand: dict[int, asyncio.Task[None]] = {}
+        self._slow_at: dict[int, float] = {}
         # Set when the home's storage has failed, which no report is to blame for.
         self._fault: Exception | None = None
 
@@ -107,15 +111,19 @@ class Ingest:
         try:
             if await self._importing.run(self._import):
                 self.look()
-            now = unix_ms(self._clock)
-            for report in due_reports(self._store.db, now, _IN_HAND):
+            now, moment = unix_ms(self._clock), self._clock.monotonic()
+            room = _IN_HAND + sum(at <= moment for at in self._slow_at.values())
+            for report in due_reports(self._store.db, now, room):
                 if report.id not in self._in_hand and not self._loop.closed:
+                    self._slow_at[report.id] = moment + _SLOW_SECONDS
                     self._in_hand[report.id] = asyncio.create_task(self._handle(report))
             due_at = next_due(self._store.db, now)
         except (HookError, sqlite3.Error) as error:
             self._note_fault(error)
             return None
         delays = [table.poll for table in self._tables.values() if table.inbox]
+        if len(self._in_hand) >= room:
+            delays.append(_SLOW_SECONDS)
         return min([*delays, (due_at - now) / 1000] if due_at else delays, default=None)
 
     def _import(self) -> bool:
@@ -132,7 +140,7 @@ class Ingest:
         else:
             self.look()
         finally:
-            del self._in_hand[report.id]
+            del self._in_hand[report.id], self._slow_at[report.id]
 
     def _note_fault(self, error: Exception) -> None:
         if not self._fault:
