@@ -10,12 +10,14 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hookrun.supervisor import HookError, Supervisor
+from hookrun.supervisor.tools.threads import end_spare_threads
 from support.clock import ManualClock
 from support.plugins import install
 from support.workers import is_running, parent_of, process_status
@@ -34,6 +36,7 @@ async function work({token, how, other}) {
   if (how === "throw") throw new Error(token);
   if (how === "timer") setTimeout(() => commands.execute("app.soak.stray").catch(() => {}), 20);
   let echo = token;
+  if (how === "file") await fs.storage.write("last", token);
   if (how === "app") echo = await commands.execute("app.soak.echo", token);
   if (how === "nested") {
     const call = commands.execute(`${other}.work`, {token, how: "app"});
@@ -62,6 +65,7 @@ BEHAVIOURS = {
     "plain": 700,
     "app": 150,
     "nested": 120,
+    "file": 50,
     "throw": 15,
     "timer": 10,
     "hang": 3,
@@ -92,6 +96,7 @@ class Footprint(NamedTuple):
     resident_kib: int
     descriptors: int
     processes: int
+    threads: int
 
 
 class Soak:
@@ -126,7 +131,7 @@ class Soak:
             hooks={"beforeCreate": "resolve"},
             commands=[WORK],
             version=f"1.0.{version}",
-            permissions=["metadata"],
+            permissions=["metadata", "fs.storage"],
             optionalPermissions=["http"],
             hostPermissions=[f"https://{plugin_id}.example/*"],
             invokesCommands=["app.soak.echo", "app.soak.stray", *(f"{o}.work" for o in self.ids)],
@@ -156,7 +161,8 @@ class Soak:
         if call.cancelled():
             return "cancelled"
         if isinstance(error := call.exception(), HookError):
-            assert error.plugin_id == plugin_id, error
+            named = error.details["plugin"] if error.fault == "host" else error.plugin_id
+            assert named == plugin_id, error
             threw = error.code == "plugin.runtime.fault" and error.message.endswith(token)
             assert threw or error.code in EXPECTED, error
             return error.code
@@ -221,13 +227,15 @@ class Soak:
         await self.host.logs.list(limit=1)
         self.clock.advance(3600)
         await asyncio.sleep(0)
+        end_spare_threads()  # They would end by themselves, but in real seconds.
         gc.collect()
         return Footprint(
             objects=len(gc.get_objects()),
             resident_kib=int(process_status(os.getpid())["RssAnon"].split()[0]),
-            # Each thread of the loop's bounded pool opens the database when it first reads.
+            # SQLite keeps the descriptors of a thread's closed connection for the next.
             descriptors=sum("hookrun.db" not in target for target in _open_files()),
             processes=len(_children(os.getpid()) + _grandchildren()),
+            threads=threading.active_count(),
         )
 
 

@@ -145,10 +145,11 @@ class Stage:
 
 
 @asynccontextmanager
-async def open_stage(folder, clock, *names, commands=None, **settings):
+async def open_stage(folder, clock, *names, commands=None, adapters=None, **settings):
     stage = Stage(folder, clock)
     offered = {"app.test.gate": stage.gate, "app.test.mark": stage.mark, **(commands or {})}
-    stage.host = Supervisor(folder / "home", settings=settings, clock=clock, commands=offered)
+    adapters = {"clock": clock, "commands": offered, **(adapters or {})}
+    stage.host = Supervisor(folder / "home", settings=settings, **adapters)
     async with stage.host:
         for name in names:
             await stage.add(name)

@@ -1,91 +1,135 @@
-"""Every shell starts and stops its host in one order."""
+"""Every shell starts and stops its host in one order, as a plugin and a client can tell."""
 
 import asyncio
-import inspect
-import pkgutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
+from hookrun.journal import inbox
+from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor
 from support.hookctl import hookctl
+from support.http import Answer, LoopbackServer
+from support.operating import Operator, eventually
 from support.packages import sql
+from support.plugins import write_plugin
 
-EVENTS = {
-    "journal.store.store:Store.open": "open the database",
-    "supervisor.runtime.runtime:Runtime.__init__": "build the runtime",
-    "supervisor.plugins.service:Packages.recover": "recover packages",
-    "supervisor.capabilities.secrets:Secrets.load": "load the secret key",
-    "supervisor.plugins.service:Packages.discover": "discover plugins",
-    "supervisor.downloads.tasks.service:Tasks.start": "recover finalize journals",
-    "supervisor.events.service:DeliveryService.start": "schedule deliveries",
-    "supervisor.runtime.runtime:Runtime.start": "start eager plugins",
-    "supervisor.downloads.ingest.service:Ingest.start": "open the inbox",
-    "supervisor.api.server:ControlServer.start": "listen",
-    "supervisor.api.server:ControlServer.close": "stop listening",
-    "supervisor.api.dispatch:Dispatcher.close": "stop admission and drain",
-    "supervisor.downloads.tasks.service:Tasks.close": "finish tasks",
-    "supervisor.plugins.service:Packages.close": "finish installs",
-    "supervisor.events.service:DeliveryService.close": "settle delivery leases",
-    "supervisor.runtime.runtime:Runtime.close": "stop the workers",
-    "journal.store.store:Store.close": "close the database",
-}
-ORDER = list(EVENTS.values())
+EAGER = """
+lifecycle.onActivate(() => tell("eager"));
+"""
+WITNESS = """
+hooks.beforeFinalize((ctx) => tell(`finalize/${ctx.task.name}`));
+hooks.afterComplete((ctx) => tell(`complete/${ctx.task.name}`));
+hooks.onError(() => {});
+commands.register("acme.witness.owed", () => tell("owed"));
+lifecycle.onDeactivate(async () => { await storage.set("left", true); await tell("leave"); });
+"""
+BACKLOG = {"/owed", "/finalize/reported", "/complete/reported"}
 
 
 @pytest.fixture
-def events(monkeypatch):
-    """What was really called. A step that is awaited counts once it has ended."""
-    seen = []
+def op(tmp_path):
+    """A home that was left with a delivery, a report and a finalize unfinished."""
+    with LoopbackServer() as site:
+        site.fallback = Answer()
+        op = Operator(tmp_path, site)
+        tell = f"const tell = async (what) => {{ await http.get(`{site.url()}${{what}}`); }};"
+        hooks = dict.fromkeys(["beforeFinalize", "afterComplete", "onError"], "audit")
+        plugins = {
+            "acme.witness": (WITNESS, {"hooks": hooks, "commands": ["owed"]}),
+            "acme.eager": (EAGER, {"activationEvents": ["onStartup"]}),
+        }
+        site.route("/owed", status=302, headers={"Location": "/owed"})
+        with BlockingSupervisor(op.home) as host:
+            for name, (source, manifest) in plugins.items():
+                manifest["permissions"] = ["http", "storage"]
+                folder = write_plugin(tmp_path, name, tell + source, **manifest)
+                host.plugins.install(folder, approve=True)
+            host.create(["https://example.org/a"], save_dir=tmp_path, task_id="cut")
+            host.deliveries.enqueue("acme.witness.owed")
+            eventually(lambda: "/eager" in told(op))
+        site.route("/owed")
+        site.requests.clear()
+        sql(op.home, "UPDATE deliveries SET next_attempt_at = 0")
+        sql(op.home, "UPDATE tasks SET status = 'finalizing'")
+        report = {"downloader": "yt-dlp", "cwd": "/", "path": str(op.write("reported"))}
+        inbox.drop(op.home / "inbox", report, Effects())
+        yield op
 
-    def watched(step, event):
-        def blocking(*arguments, **keywords):
-            seen.append(event)
-            return step(*arguments, **keywords)
 
-        async def awaited(*arguments):
-            result = await step(*arguments)
-            seen.append(event)
-            return result
-
-        return awaited if inspect.iscoroutinefunction(step) else blocking
-
-    for name, event in EVENTS.items():
-        owner, _, method = f"hookrun.{name}".rpartition(".")
-        owner = pkgutil.resolve_name(owner)
-        monkeypatch.setattr(owner, method, watched(getattr(owner, method), event))
-    return seen
+def told(op):
+    return [seen.target for seen in op.site.requests]
 
 
-def without(*left_out):
-    return [event for event in ORDER if event not in left_out]
+def status_of_cut(op):
+    return op.json("tasks", "show", "cut")["status"]
+
+
+@contextmanager
+def with_asyncio(op):
+    loop, host = asyncio.new_event_loop(), Supervisor(op.home, listen=True)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(loop.run_forever)
+        try:
+            asyncio.run_coroutine_threadsafe(host.start(), loop).result()
+            yield
+        finally:
+            asyncio.run_coroutine_threadsafe(host.close(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+    loop.close()
+
+
+def blocking(op):
+    return BlockingSupervisor(op.home, listen=True)
+
+
+def serve(op):
+    return op.serving()
 
 
 @pytest.mark.guarantee(id="H16", holds=True)
-async def test_both_supervisors_take_the_same_steps_in_the_same_order(tmp_path, events):
-    async with Supervisor(tmp_path, listen=True):
-        assert events == ORDER[: ORDER.index("listen") + 1]
-    with BlockingSupervisor(tmp_path, listen=True):
-        pass
-    assert events == ORDER * 2
+@pytest.mark.parametrize("shell", [with_asyncio, blocking, serve])
+def test_each_shell_takes_up_what_was_left_and_ends_what_it_accepted(op, shell):
+    closing = threading.Event()
+    op.site.routes["/finalize/last"] = lambda _: closing.wait(60) and Answer()
+
+    def refuses_calls():
+        try:
+            op.client.tasks.list()
+        except HookError:
+            closing.set()
+        return closing.is_set()
+
+    with ThreadPoolExecutor(2) as threads:
+        with shell(op):
+            eventually(lambda: set(told(op)) == {"/eager", *BACKLOG})
+            eventually(lambda: op.client.tasks.get("cut").status == "queued")
+            op.site.requests.clear()
+            source = op.write("last")
+            last = threads.submit(op.client.finalize, "last", source, save_dir=op.downloads)
+            eventually(lambda: told(op))
+            threads.submit(eventually, refuses_calls)
+        assert last.result().status == "completed"
+    assert told(op) == ["/finalize/last", "/complete/last", "/leave"]
 
 
-def test_a_command_leaves_steps_out_and_reorders_none(tmp_path, events):
-    hookctl(tmp_path, "fail", "t", "--save-dir", tmp_path)
-    assert events == without("start eager plugins")
-    events.clear()
-    hookctl(tmp_path, "plugins", "enable", "acme.absent", status=1)
-    assert events == without("start eager plugins", "schedule deliveries", "open the inbox")
+def test_a_command_takes_up_only_what_it_needs(op):
+    hookctl(op.home, "plugins", "enable", "acme.witness")
+    assert (told(op), status_of_cut(op)) == ([], "queued")
+    hookctl(op.home, "fail", "t", "--save-dir", op.downloads)
+    assert set(told(op)) == {*BACKLOG, "/leave"}
 
 
 @pytest.mark.guarantee(id="H16", holds=False)
-def test_no_shell_gets_past_a_shut_gate_and_each_gives_the_home_back(tmp_path, events):
-    with BlockingSupervisor(tmp_path):
-        pass
-    sql(tmp_path, "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
-    events.clear()
-    with pytest.raises(HookError, match="packages_need_recovery"):
-        asyncio.run(Supervisor(tmp_path, listen=True).start())
-    with pytest.raises(HookError, match="packages_need_recovery"):
-        BlockingSupervisor(tmp_path, listen=True).start()
-    assert "packages_need_recovery" in hookctl(tmp_path, "serve", status=1).stderr
-    assert events == (ORDER[:3] + ORDER[-4:]) * 3
+def test_no_shell_gets_past_a_shut_gate_and_each_gives_the_home_back(op):
+    sql(op.home, "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+    op.configure("lock_timeout = 0")
+    for shell in (with_asyncio, blocking):
+        with pytest.raises(HookError, match="packages_need_recovery"), shell(op):
+            pass
+    for _ in range(2):
+        assert "packages_need_recovery" in hookctl(op.home, "serve", status=1).stderr
+    assert (told(op), status_of_cut(op)) == ([], "finalizing")
+    assert len(inbox.waiting(op.home / "inbox")) == 1

@@ -1,12 +1,14 @@
-"""No capability opens a file, imports a module or resolves a name on the event loop's thread.
+"""No capability opens a file, imports a module, resolves a name or runs SQL on the event loop.
 
-Each would stall every other plugin. The watching runs in a new process: only there are the lazy
-imports still to come, and an audit hook cannot be removed.
+Each would stall every other plugin. Only two reads of bounded size are made there: a small stored
+value, and a jar. The watching runs in a new process: only there are the lazy imports still to come,
+and an audit hook cannot be removed.
 """
 
 import asyncio
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -44,6 +46,13 @@ async def blocking_calls(folder, url):
         if watching and on_the_loop and event.startswith(BLOCKING):
             seen.append(f"{event} {args[0]}")
 
+    def connect(*args, **options):
+        # A statement raises no audit event of its own.
+        connection = really_connect(*args, **options)
+        connection.set_trace_callback(lambda sql: audit("sqlite3.execute", [sql]))
+        return connection
+
+    really_connect, sqlite3.connect = sqlite3.connect, connect
     sys.addaudithook(audit)
     async with scripted(folder, **MANIFEST) as plugin:
         await plugin.run("")
@@ -63,7 +72,10 @@ async def test_nothing_that_blocks_runs_on_the_loop(tmp_path):
         printed = subprocess.check_output(
             [sys.executable, __file__, tmp_path, url], env=environment
         )
-    assert json.loads(printed) == [f"open {os.devnull}"]
+    small_value, jar, *others = json.loads(printed)
+    assert "length(value) <= 16384" in small_value
+    assert "FROM cookies" in jar
+    assert others == [f"open {os.devnull}"]
 
 
 if __name__ == "__main__":

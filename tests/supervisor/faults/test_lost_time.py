@@ -59,9 +59,9 @@ async def outcomes(folder):
         for name, (hooks, source) in PLUGINS.items():
             register = f"const RUN = (work) => commands.register('acme.{name}.run', work);"
             options = {"permissions": ["http"], "invokesCommands": ["app.test.arrive"]}
-            source = PRELUDE + register + source
+            bundle = PRELUDE + register + source
             await install(
-                host, folder, f"acme.{name}", source, hooks=hooks, commands=["run"], **options
+                host, folder, f"acme.{name}", bundle, hooks=hooks, commands=["run"], **options
             )
         ends = await asyncio.gather(
             host.finalize("t", downloaded(folder), save_dir=folder),
