@@ -299,6 +299,8 @@ class GrantCode(Code):
 
 class ConfigCode(Code):
     INVALID = "host.config_invalid", CALLER
+    # Only ever a warning.
+    INCOMPLETE = "host.config_incomplete", CALLER
     SECRET_KEY_MISSING = "plugin.lifecycle.secrets_seed_missing", HOST, LASTING
 
 

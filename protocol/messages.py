@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct
 
 from hookrun.protocol import limits
-from hookrun.protocol.bounds import check_metadata, check_text
+from hookrun.protocol.bounds import check_text
 from hookrun.protocol.dto import (
     Count,
     Dto,
@@ -71,16 +71,13 @@ class RunHook(Message, frozen=True):
 
     hook: str
     input: Raw
-    # What the plugin has stored about the hook's subject.
+    # What the plugin has stored about the hook's subject. The supervisor checked it when it was
+    # written, and the worker does so again.
     metadata: dict[str, Any] = {}
     # Nobody awaits an answer to an event, so its handler is given no way to change anything.
     is_event: bool = False
     # For a delivery that holds less than its plugin: the namespaces that it may use.
     available: list[str] | None = None
-
-    def __post_init__(self) -> None:
-        if self.metadata:
-            check_metadata(self.metadata)
 
 
 class RunCommand(Message, frozen=True):
@@ -161,8 +158,10 @@ class Log(Message, frozen=True):
 class GuestFailure(Dto, frozen=True, kw_only=True):
     cause: Literal[
         "threw",
+        "unparsable",
         "out_of_memory",
         "output_too_large",
+        "output_not_json",
         "not_registered",
         "capability_at_top_level",
     ]

@@ -64,6 +64,8 @@ class Plugin(Package, frozen=True, kw_only=True):
     # Defaults overlaid by stored values. Secrets are left out; `secrets` names those that are set.
     config: dict[str, Any]
     secrets: list[str]
+    # Those that its schema requires, and that have neither a value nor a default.
+    missing_settings: list[str] = []
     generation: int
     installed_at: int
     updated_at: int

@@ -12,6 +12,7 @@ import quickjs
 from msgspec.structs import replace
 
 from hookrun.protocol import limits
+from hookrun.protocol.bounds import check_metadata
 from hookrun.protocol.dto import INPUT_TYPES
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.messages import (
@@ -118,8 +119,10 @@ class _Session:
             engine.open(_encode(replace(entry, source="")))
             engine.evaluate(entry.source, entry.imports)
         else:
-            if isinstance(entry, RunHook) and entry.hook in _INPUTS:
-                _INPUTS[entry.hook].decode(entry.input)
+            if isinstance(entry, RunHook):
+                check_metadata(entry.metadata)
+                if entry.hook in _INPUTS:
+                    _INPUTS[entry.hook].decode(entry.input)
             engine.open(body)
         while True:
             engine.drain()

@@ -39,8 +39,11 @@ def _state(plugin: Plugin) -> str:
         return "disabled"
     if plugin.problem:
         return "incompatible"
-    missing = [name for name in plugin.permissions if name not in plugin.granted]
-    return f"stopped (needs {', '.join(missing)})" if missing else "enabled"
+    if missing := [name for name in plugin.permissions if name not in plugin.granted]:
+        return f"stopped (needs {', '.join(missing)})"
+    if plugin.missing_settings:
+        return f"enabled (required, but unset: {', '.join(plugin.missing_settings)})"
+    return "enabled"
 
 
 _COLUMNS: dict[str, Callable[[Plugin], object]] = {

@@ -51,7 +51,7 @@ def _check_values(container: dict[str, Any] | list[Any], depth: int) -> None:
         elif isinstance(value, dict | list):
             _check_values(value, depth + 1)
         elif isinstance(value, float) and not math.isfinite(value):
-            raise ValueError("holds a number that is not finite")
+            raise ValueError(f"holds {json.dumps(value)}, a number that is not finite")
 
 
 def quoted(text: str) -> str:

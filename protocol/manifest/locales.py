@@ -14,6 +14,18 @@ FALLBACK_LANGUAGE: Final = "en-US"
 PLACEHOLDER: Final = re.compile(r"%([A-Za-z0-9_.-]+)%")
 
 
+def _usual_case(tag: str) -> str:
+    """A tag means the same in any case, but its file has one name, such as `zh-Hant-TW`."""
+    language, *rest = tag.lower().split("-")
+    cased = {2: str.upper, 4: str.capitalize}
+    return "-".join([language, *(cased.get(len(part), str)(part) for part in rest)])
+
+
+def tags_to_read(language: str) -> list[str]:
+    """The files whose messages make up a language's, each laid over those before it."""
+    return list(dict.fromkeys([FALLBACK_LANGUAGE, _usual_case(language), language]))
+
+
 def read_messages(data: bytes) -> dict[str, str]:
     """The messages of one locale file. A broken file has none."""
     try:

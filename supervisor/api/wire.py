@@ -40,7 +40,8 @@ def socket_address(home: Home) -> Iterator[str]:
 
 def encode(message: object, max_size: int = _REPLY_BYTES) -> bytes:
     # Not msgspec's JSON: this one escapes the surrogates that stand for a path's exact bytes.
-    return frame(json.dumps(msgspec.to_builtins(message), allow_nan=False).encode(), max_size)
+    # It also keeps a NaN, for the owner to refuse as it would in its own process.
+    return frame(json.dumps(msgspec.to_builtins(message)).encode(), max_size)
 
 
 def decoder(max_size: int = _REPLY_BYTES) -> FrameDecoder[Any]:

@@ -10,6 +10,7 @@ from msgspec import Raw
 from hookrun.protocol import limits
 from hookrun.protocol.codes import CommandCode, RuntimeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand
 from hookrun.supervisor.capabilities.schemas import Schemas
@@ -34,9 +35,9 @@ def owner_of(command_id: str) -> str:
 
 def encoded(what: str, value: Any) -> Raw:
     try:
-        return Raw(msgspec.json.encode(value))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HookError(_CODES[what][1], f"the {what} cannot be JSON: {error}") from None
+        return Raw(exact_json(what, value))
+    except ValueError as error:
+        raise HookError(_CODES[what][1], str(error)) from None
 
 
 def decoded(what: str, payload: Raw) -> Any:

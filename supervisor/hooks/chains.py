@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB
 from hookrun.protocol.messages import RunHook
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.clock import Clock
@@ -20,6 +21,10 @@ from hookrun.supervisor.runtime.recorder import Trace
 from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.settings.runtime import WorkerSettings
+from hookrun.supervisor.tools.threads import in_thread
+
+# Checking an answer of this size takes a millisecond at most.
+_INLINE_BYTES = 4 * KIB
 
 _encode = msgspec.json.Encoder().encode
 
@@ -86,7 +91,9 @@ class Chains:
             raise HookError(HookCode.INPUT_INVALID, problem) from None
         output = await self._runtime.run(trace, message, timeout=spec.timeout, scope=chain.scope)
         try:
-            await chain.accept(trace, spec.decode(output))
+            large = len(output) > _INLINE_BYTES
+            answer = await in_thread(spec.decode, output) if large else spec.decode(output)
+            await chain.accept(trace, answer)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             problem, details = chain.invalid(error)
             raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None

@@ -10,6 +10,7 @@ import msgspec
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.logs.credentials import MASK, is_credential, mask_text, without_userinfo
+from hookrun.supervisor.logs.secret_values import without_secrets
 
 STRING_CHARACTERS: Final = 16_384
 DEPTH: Final = 8
@@ -40,8 +41,11 @@ NORMAL: Final = Strictness(True, False, _BODIES)
 EXPORT: Final = Strictness(True, True, _BODIES | _HEADERS)
 
 
-def scrub(message: str, fields: Any, strictness: Strictness) -> tuple[str, dict[str, Any]]:
-    scrubber = _Scrubber(strictness)
+def scrub(
+    message: str, fields: Any, strictness: Strictness, secrets: tuple[str, ...] = ()
+) -> tuple[str, dict[str, Any]]:
+    """`secrets` are masked at any strictness: an export could not find them later."""
+    scrubber = _Scrubber(strictness, secrets)
     message = scrubber.text(message)
     if fields is None:
         return message, {}
@@ -58,13 +62,16 @@ def redacted(entry: LogEntry) -> LogEntry:
 
 
 class _Scrubber:
-    __slots__ = ("room", "strictness")
+    __slots__ = ("room", "secrets", "strictness")
 
-    def __init__(self, strictness: Strictness) -> None:
+    def __init__(self, strictness: Strictness, secrets: tuple[str, ...]) -> None:
+        self.secrets = secrets
         self.strictness = strictness
         self.room = ENTRY_CHARACTERS
 
     def text(self, text: str) -> str:
+        if self.secrets:
+            text = without_secrets(text, self.secrets)
         if _is_plain(text):
             self.room -= len(text)
             return text
@@ -82,6 +89,8 @@ class _Scrubber:
         self.room -= _VALUE_CHARACTERS
         if isinstance(value, str):
             return self.text(value)
+        if self.secrets and isinstance(value, int | float) and str(value) in self.secrets:
+            return MASK
         if value is None or isinstance(value, float):
             return value
         if isinstance(value, int):

@@ -30,6 +30,7 @@ class Pending(msgspec.Struct):
     fields: bytes | dict[str, Any]
     task_id: str | None = None
     invocation_id: str | None = None
+    secrets: tuple[str, ...] = ()
 
 
 class LogWriter:
@@ -97,6 +98,6 @@ def _scrubbed(pending: Pending, strictness: Strictness) -> tuple[str, dict[str, 
     fields = pending.fields
     try:
         decoded = msgspec.json.decode(fields) if isinstance(fields, bytes) else fields
-        return scrub(pending.message, decoded, strictness)
+        return scrub(pending.message, decoded, strictness, pending.secrets)
     except Exception:  # Whatever is wrong with one entry's fields must not stop the thread.
-        return scrub(pending.message, TRUNCATED, strictness)
+        return scrub(pending.message, TRUNCATED, strictness, pending.secrets)

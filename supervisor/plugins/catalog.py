@@ -16,7 +16,12 @@ from hookrun.protocol.codes import HostCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import is_broad
 from hookrun.protocol.manifest.engines import parse_version, satisfies
-from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, localized, read_messages
+from hookrun.protocol.manifest.locales import (
+    FALLBACK_LANGUAGE,
+    localized,
+    read_messages,
+    tags_to_read,
+)
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import Package, Plugin
@@ -30,6 +35,11 @@ class Stored:
     manifest: Manifest
     directory: Path
     config: dict[str, Any]
+
+    def missing_settings(self) -> list[str]:
+        required = (self.manifest.config_schema or {}).get("required", ())
+        present = self.manifest.defaults | self.config
+        return [key for key in required if key not in present]
 
     def incompatibility(self, host_version: str) -> Notice | None:
         wanted = self.manifest.engines.motrix
@@ -73,7 +83,7 @@ def locale_file(manifest: Manifest, language: str = FALLBACK_LANGUAGE) -> str | 
 
 def translated(manifest: Manifest, language: str, read: Callable[[str], bytes | None]) -> Manifest:
     messages: dict[str, str] = {}
-    for tag in dict.fromkeys([FALLBACK_LANGUAGE, language]):
+    for tag in tags_to_read(language):
         if name := locale_file(manifest, tag):
             with suppress(OSError):
                 messages |= read_messages(read(name) or b"")
@@ -124,6 +134,7 @@ def describe(stored: Stored, host_version: str, language: str) -> Plugin:
         config_schema=manifest.config_schema,
         config={key: value for key, value in config.items() if key not in secrets},
         secrets=secrets,
+        missing_settings=stored.missing_settings(),
         generation=row.generation,
         installed_at=row.installed_at,
         updated_at=row.updated_at,

@@ -11,6 +11,7 @@ from hookrun.journal.store.plugins import SaveConfig, Sealed, stored_config
 from hookrun.protocol.bounds import check_json
 from hookrun.protocol.codes import ConfigCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.manifest.model import Manifest, Schema
 from hookrun.protocol.plugins import Plugin
@@ -18,6 +19,7 @@ from hookrun.protocol.text import clipped
 from hookrun.supervisor.capabilities.config import effective_value
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
+from hookrun.supervisor.logs.secret_values import without_secrets
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
 from hookrun.supervisor.tools.threads import in_thread
@@ -41,6 +43,7 @@ class Configuration:
         self._repository = repository
         self._schemas = schemas
         self._secrets = secrets
+        repository.registry.on_config.append(self._mask_secrets)
 
     async def configure(
         self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str], call: Call
@@ -51,7 +54,7 @@ class Configuration:
             instance = repository.registry.require(plugin_id)
             before = instance.plugin
             await self._check(instance, values, unset)
-            await _ask_plugin(before, values, call)
+            await _ask_plugin(instance, values, call)
             sealed = await in_thread(self._seal, before, values)
             kept = {key: value for key, value in before.config.items() if key not in unset}
             if len(msgspec.json.encode(kept | sealed)) > CONFIG_BYTES:
@@ -92,6 +95,7 @@ class Configuration:
     ) -> None:
         plugin, manifest = instance.plugin, instance.plugin.manifest
         try:
+            exact_json("values", values)
             check_json("values", values)
         except ValueError as error:
             raise _invalid(plugin.id, [str(error)]) from None
@@ -126,6 +130,12 @@ class Configuration:
                 changes.append({name: it for name, it in change.items() if it is not UNSET})
         return changes
 
+    def _mask_secrets(self, instance: Instance) -> None:
+        plugin = instance.plugin
+        sealed = {key for key, stored in plugin.config.items() if isinstance(stored, Sealed)}
+        keys = sealed | plugin.manifest.secret_keys.intersection(plugin.config)
+        instance.log.secrets.add({key: self._readable(plugin, key) for key in keys})
+
     def _readable(self, plugin: InstalledPlugin, key: str) -> Any:
         try:
             return effective_value(plugin, key, self._secrets)
@@ -133,13 +143,16 @@ class Configuration:
             return UNSET  # Setting a secret again is how one recovers from a lost key.
 
 
-async def _ask_plugin(plugin: InstalledPlugin, values: Mapping[str, Any], call: Call) -> None:
+async def _ask_plugin(instance: Instance, values: Mapping[str, Any], call: Call) -> None:
     """A plugin may refuse what no schema can express. One that cannot run must stay mendable."""
+    plugin, secrets = instance.plugin, instance.log.secrets
+    secrets.add({key: values[key] for key in plugin.manifest.secret_keys.intersection(values)})
     command = f"{plugin.id}.checkSettings"
     asks = values and plugin.runnable and command in plugin.manifest.commands
     if asks and (answer := await call(command, values)):
         problems = answer if isinstance(answer, list) else [answer]
-        raise _invalid(plugin.id, [clipped(str(each), KIB) for each in problems[:16]])
+        shown = (without_secrets(str(each), secrets.spellings) for each in problems[:16])
+        raise _invalid(plugin.id, [clipped(each, KIB) for each in shown])
 
 
 def _invalid(plugin_id: str, problems: list[str]) -> HookError:

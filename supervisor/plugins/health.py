@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.plugins import is_known, plugin_ids
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import RuntimeCode, StorageCode
+from hookrun.protocol.codes import ConfigCode, RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.capabilities.secrets import Secrets
@@ -25,6 +25,7 @@ def plugin_problems(db: Database, home: Home) -> Iterator[Notice]:
         try:
             if stored := catalog.find(db, home, plugin_id):
                 yield from _code_problems(stored)
+                yield from _setting_problems(stored)
                 for name, value in stored.config.items():
                     secrets.reveal(plugin_id, name, value)
         except HookError as error:
@@ -36,6 +37,16 @@ def plugin_problems(db: Database, home: Home) -> Iterator[Notice]:
                 " home. Install the plugin again, or remove that folder."
             )
             yield Notice(code=StorageCode.REPLACED.value, message=message)
+
+
+def _setting_problems(stored: catalog.Stored) -> Iterator[Notice]:
+    plugin_id = stored.manifest.id
+    if stored.row.policy.enabled and (missing := stored.missing_settings()):
+        message = (
+            f"A required setting is unset: {', '.join(missing)}."
+            f" Set it with `hookctl plugins config {plugin_id}`."
+        )
+        yield Notice(code=ConfigCode.INCOMPLETE.value, message=message, plugin_id=plugin_id)
 
 
 def _code_problems(stored: catalog.Stored) -> Iterator[Notice]:

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError, exhaustion
-from hookrun.protocol.manifest.locales import FALLBACK_LANGUAGE, read_messages
+from hookrun.protocol.manifest.locales import read_messages, tags_to_read
 from hookrun.protocol.messages import Entry, Load, Loaded, Locale
 from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
@@ -71,7 +71,7 @@ def read_locale(plugin: InstalledPlugin, language: str) -> Locale:
     """A plugin's messages in the host's language. Blocks."""
     messages: dict[str, str] = {}
     if plugin.manifest.l10n is not None:
-        for tag in dict.fromkeys([FALLBACK_LANGUAGE, language]):
+        for tag in tags_to_read(language):
             with suppress(OSError):
                 file = plugin.directory / plugin.manifest.l10n / f"{tag}.json"
                 messages |= read_messages(file.read_bytes())

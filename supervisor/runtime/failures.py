@@ -2,9 +2,14 @@
 
 import re
 
+from msgspec.structs import replace
+
+from hookrun.protocol import limits
 from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import GuestFailure, RunCommand
+from hookrun.protocol.text import clipped
+from hookrun.supervisor.logs.secret_values import without_secrets
 from hookrun.supervisor.runtime.invocation import Invocation
 
 _TITLES = {
@@ -35,9 +40,13 @@ def timeout_error(invocation: Invocation) -> HookError:
 
 def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
     what, is_command = title(invocation), invocation.phase == "command"
+    failure = _masked(failure, invocation.instance.log.secrets.spellings)
     code: str
     match failure.cause:
-        case "threw":
+        case "threw" if invocation.phase == "load":
+            code, place = RuntimeCode.PARSE_ERROR, _place(invocation, failure)
+            message = f"its bundle's top level ran, and threw{place}: {failure.message}"
+        case "threw" | "unparsable":
             code = RuntimeCode.PARSE_ERROR if invocation.phase == "load" else RuntimeCode.FAULT
             message = f"{what} failed{_place(invocation, failure)}: {failure.message}"
         case "out_of_memory":
@@ -46,6 +55,9 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
             message = f"{what} ran out of memory; its heap is {heap_mb} MB (requestedHeapMB)"
         case "output_too_large":
             code = CommandCode.RESULT_TOO_LARGE if is_command else HookCode.OUTPUT_INVALID
+            message = f"{what}: {failure.message}"
+        case "output_not_json":
+            code = CommandCode.RESULT_INVALID if is_command else HookCode.OUTPUT_INVALID
             message = f"{what}: {failure.message}"
         case "not_registered":
             code = CommandCode.NOT_FOUND if is_command else HookCode.NOT_REGISTERED
@@ -58,6 +70,20 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
         "retry_after_ms": failure.retry_after_ms,
     }
     return invocation.error(code, message, **{key: text for key, text in said.items() if text})
+
+
+def _masked(failure: GuestFailure, secrets: tuple[str, ...]) -> GuestFailure:
+    """An error goes further than the log: to the task, to receipts and to other plugins."""
+
+    def mask(text: str, max_bytes: int) -> str:
+        return clipped(without_secrets(text, secrets), max_bytes)
+
+    return replace(
+        failure,
+        message=mask(failure.message, limits.ERROR_MESSAGE_BYTES),
+        stack=failure.stack and mask(failure.stack, limits.ERROR_MESSAGE_BYTES),
+        code=failure.code and mask(failure.code, limits.ERROR_CODE_BYTES),
+    )
 
 
 def _place(invocation: Invocation, failure: GuestFailure) -> str:

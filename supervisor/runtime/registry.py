@@ -67,6 +67,8 @@ class Registry:
         self.before_change: list[Callable[[str], Awaitable[None]]] = []
         # Called with the new instance, if there is one, after each change.
         self.after_change: list[Callable[[Instance | None], None]] = []
+        # Called with each instance before it can run, and again whenever its settings change.
+        self.on_config: list[Callable[[Instance], None]] = []
         self._settings_of = settings_of
         self._open_log = open_log
         self._changes = KeyedLock()
@@ -86,12 +88,14 @@ class Registry:
 
     def for_trial(self, plugin: InstalledPlugin) -> Instance:
         """An instance that no hook reaches, and that leaves no log."""
-        return Instance(plugin, self._settings_of(plugin.id), tenant=self.tenant)
+        settings, log = self._settings_of(plugin.id), PluginLog(None, plugin.id, 1)
+        return self._configured(Instance(plugin, settings, log, self.tenant))
 
     def update_config(self, plugin_id: str, values: Mapping[str, Any]) -> None:
         """Settings grant nothing, so the instance stays."""
         instance = self.require(plugin_id)
         instance.plugin = replace(instance.plugin, config=values)
+        self._configured(instance)
 
     async def settled(self, plugin_id: str) -> Instance | None:
         """The plugin's instance once no change of it is under way."""
@@ -137,7 +141,12 @@ class Registry:
 
     def _open(self, plugin: InstalledPlugin) -> Instance:
         settings, log = self._settings_of(plugin.id), self._open_log(plugin.id)
-        return Instance(plugin, settings, log, self.tenant)
+        return self._configured(Instance(plugin, settings, log, self.tenant))
+
+    def _configured(self, instance: Instance) -> Instance:
+        for listener in self.on_config:
+            listener(instance)
+        return instance
 
     async def _shut(self, instance: Instance, forced: bool) -> None:
         instance.admitting = False

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hookrun.protocol import dto, messages
-from hookrun.protocol.bounds import check_json
+from hookrun.protocol.bounds import check_json, check_metadata
 
 KIB = 1024
 ERROR = {"code": "NETWORK", "message": "lost", "detailKey": None, "detailParams": None}
@@ -169,15 +169,12 @@ LIMITS = [
     *rows(dto.SetMetadata, "value", 1024, keyed),
     *rows(dto.SetMetadata, "value", 1024, lambda n: [0] * n),
     *rows(dto.SetMetadata, "value", 256 * KIB, lambda n: padded(n, list)),
-    *rows(messages.RunHook, "metadata", 1024, keyed),
-    *rows(messages.RunHook, "metadata", 128, lambda n: {text(n): 0}),
-    *rows(messages.RunHook, "metadata", 16, lambda n: {"k": nested(n)}),
-    *rows(
-        messages.RunHook,
-        "metadata",
-        1024 * KIB,
-        lambda n: padded(n, lambda texts: dict(zip(keyed(32), texts, strict=True))),
-    ),
+]
+METADATA_LIMITS = [
+    (1024, keyed),
+    (128, lambda n: {text(n): 0}),
+    (16, lambda n: {"k": nested(n)}),
+    (1024 * KIB, lambda n: padded(n, lambda texts: dict(zip(keyed(32), texts, strict=True)))),
 ]
 # Only a guest makes these.
 EFFECT_LIMITS = [
@@ -196,6 +193,13 @@ def test_limits_are_inclusive(make, kind, field, limit, value):
     past = {field: value(limit + 1)}
     with pytest.raises(REFUSED, match="metadata" if "Metadata" in kind.__name__ else field):
         make(kind, past)
+
+
+@pytest.mark.parametrize(("limit", "value"), METADATA_LIMITS)
+def test_limits_on_a_plugins_metadata_are_inclusive(limit, value):
+    check_metadata(value(limit))
+    with pytest.raises(ValueError, match="metadata"):
+        check_metadata(value(limit + 1))
 
 
 @pytest.mark.parametrize(("kind", "field", "limit", "value"), EFFECT_LIMITS)

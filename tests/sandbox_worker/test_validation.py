@@ -26,6 +26,16 @@ def test_the_worker_stops_at_a_malformed_context(change):
             serve(Engine(), theirs, 32)
 
 
+def test_the_worker_stops_at_metadata_past_its_limits():
+    entry = msgspec.structs.replace(hook_entry("beforeCreate", "entry-1"), metadata={"": 1})
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(frame(msgspec.json.encode(entry)))
+        ours.shutdown(socket.SHUT_WR)
+        with pytest.raises(ValueError, match="metadata key"):
+            serve(Engine(), theirs, 32)
+
+
 async def test_the_supervisor_drops_a_malformed_result_that_the_guest_let_through(tmp_path):
     source = "hooks.beforeCreate((ctx) => ctx.update({ connections: '4' }));"
     async with scripted(tmp_path, source, hooks={"beforeCreate": "enrich"}) as plugin:

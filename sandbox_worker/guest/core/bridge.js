@@ -17,7 +17,10 @@ const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g;
 
 /** `JSON.stringify`, with each lone surrogate as U+FFFD: UTF-8 cannot hold one. */
 export function toJson(value) {
-  const json = JSON.stringify(value);
+  return wellFormedJson(JSON.stringify(value));
+}
+
+export function wellFormedJson(json) {
   if (!json?.includes("\\ud")) return json;
   return json.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : "\ufffd"));
 }

@@ -100,7 +100,7 @@ globalThis.sdk = {
         `"hasActivateHandler":${hasActivateHandler()},"imports":${importsJson}}`,
     );
   },
-  unparsable: (message, stack) => openEntry.fail(describeFailure(message, stack)),
+  unparsable: (message, stack) => openEntry.fail({ ...describeFailure(message, stack), cause: "unparsable" }),
   abort: abortEntry,
   reply: deliverReply,
   advance,

@@ -1,6 +1,6 @@
-import { toJson } from "../core/bridge.js";
+import { SETTINGS, toJson } from "../core/bridge.js";
 import { capability } from "../core/calls.js";
-import { requireFunction } from "../core/errors.js";
+import { describeThrown, isOutOfMemory, requireFunction } from "../core/errors.js";
 
 const commandsById = new Map();
 
@@ -26,6 +26,20 @@ export function runCommand(entry, { command, args }) {
     const message = `the plugin never called commands.register for ${command.slice(0, 256)}`;
     entry.fail({ cause: "not_registered", message });
   } else {
-    entry.run(() => handler(args), toJson);
+    entry.run(() => handler(args), (result) => resultJson(entry, result));
   }
+}
+
+/** The command has run, so a result that cannot be sent must not pass for a throw. */
+function resultJson(entry, result) {
+  let failure = { cause: "output_too_large", message: "the result is too large to be sent" };
+  try {
+    const json = toJson(result);
+    if (json === undefined || json.length <= SETTINGS.messageBytes) return json;
+  } catch (thrown) {
+    if (!isOutOfMemory(thrown)) {
+      failure = { cause: "output_not_json", message: `the result is not JSON: ${describeThrown(thrown).message}` };
+    }
+  }
+  entry.fail(failure);
 }

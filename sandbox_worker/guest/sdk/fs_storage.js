@@ -1,8 +1,10 @@
 import { toAttachment } from "../core/bytes.js";
 import { capability, namespace } from "../core/calls.js";
+import { exactName } from "../core/exact.js";
 import { TextDecoder } from "../globals/text.js";
 
-const byPath = (path) => ({ args: { path } });
+const exactPath = (path) => exactName(path, "a path");
+const byPath = (path) => ({ args: { path: exactPath(path) } });
 const CHANGES_FILES = { result() {}, finishesAlone: true };
 
 function isText(encoding) {
@@ -13,19 +15,21 @@ function isText(encoding) {
 
 export const storageFiles = namespace("fs.storage", {
   read: capability("fs.storage.read", {
-    request: (path, options) => ({ args: { path }, asText: isText(options?.encoding) }),
+    request: (path, options) => ({ ...byPath(path), asText: isText(options?.encoding) }),
     result: (_value, bytes, { asText }) => (asText ? new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes) : bytes),
   }),
   write: capability("fs.storage.write", {
     request: (path, data, options) => ({
-      args: { path, overwrite: options?.overwrite },
+      args: { path: exactPath(path), overwrite: options?.overwrite },
       data: toAttachment(data, "`data` that is not a string"),
     }),
     ...CHANGES_FILES,
   }),
   delete: capability("fs.storage.delete", { request: byPath, ...CHANGES_FILES }),
   rename: capability("fs.storage.rename", {
-    request: (source, target, options) => ({ args: { source, target, overwrite: options?.overwrite } }),
+    request: (source, target, options) => ({
+      args: { source: exactPath(source), target: exactPath(target), overwrite: options?.overwrite },
+    }),
     ...CHANGES_FILES,
   }),
   exists: capability("fs.storage.exists", { request: byPath }),
@@ -34,7 +38,7 @@ export const storageFiles = namespace("fs.storage", {
     result: (stat) => ({ ...stat, mtimeMs: stat.mtime }),
   }),
   mkdir: capability("fs.storage.mkdir", {
-    request: (path, options) => ({ args: { path, recursive: options?.recursive } }),
+    request: (path, options) => ({ args: { path: exactPath(path), recursive: options?.recursive } }),
     ...CHANGES_FILES,
   }),
 });

@@ -1,19 +1,26 @@
 // `ctx.metadata`: a snapshot that writes change at once, and that the supervisor sees only on exit.
 
-import { SETTINGS, toJson } from "../core/bridge.js";
+import { SETTINGS, toJson, wellFormedJson } from "../core/bridge.js";
 import { coded, isOutOfMemory, OUTPUT_INVALID } from "../core/errors.js";
+import { exactJson } from "../core/exact.js";
 
 /** Catches what is plainly wrong where the plugin can see it. The supervisor checks the rest. */
-export function effectJson(value, name, maxBytes) {
+export function effectJson(value, name, maxBytes, encode = toJson) {
   let json;
   try {
-    json = toJson(value);
+    json = encode(value);
   } catch (thrown) {
     if (isOutOfMemory(thrown)) throw thrown;
     throw coded(OUTPUT_INVALID, `${name} is not JSON: ${thrown?.message}`);
   }
   if (json === undefined) throw coded(OUTPUT_INVALID, `${name} is ${typeof value}, which is not JSON`);
   if (json.length > maxBytes) throw coded(OUTPUT_INVALID, `${name} is larger than ${maxBytes} bytes`);
+  return json;
+}
+
+function metadataJson(value) {
+  const json = exactJson(value);
+  if (wellFormedJson(json) !== json) throw new TypeError("it holds half of a surrogate pair");
   return json;
 }
 
@@ -39,7 +46,7 @@ export class Metadata {
     const methods = this.readable();
     methods.set = (key, value) => {
       beforeWrite();
-      const json = effectJson(value, `metadata.${key}`, SETTINGS.metadataValueBytes);
+      const json = effectJson(value, `metadata.${key}`, SETTINGS.metadataValueBytes, metadataJson);
       this.#stage(key, json);
     };
     methods.delete = (key) => {
@@ -66,6 +73,7 @@ export class Metadata {
       const limit = SETTINGS.metadataKeyBytes;
       throw coded(OUTPUT_INVALID, `a metadata key must be a string of 1 to ${limit} bytes`);
     }
+    if (!key.isWellFormed()) throw coded(OUTPUT_INVALID, "a metadata key holds half of a surrogate pair");
     (this.#staged ??= new Map()).set(key, json);
   }
 

@@ -1,15 +1,18 @@
-import { toJson } from "../core/bridge.js";
 import { toAttachment } from "../core/bytes.js";
 import { capability, namespace } from "../core/calls.js";
 import { coded, isOutOfMemory } from "../core/errors.js";
+import { exactJson, exactName } from "../core/exact.js";
 
 const OVER_QUOTA = { requestTooLarge: "plugin.storage.quota_exceeded" };
 
+const byStorageKey = (key) => ({ args: { key: exactName(key, "`key`") } });
+
 function storageWrite(args, value) {
+  exactName(args.key, "`key`");
   let json;
   let reason = `it is ${typeof value}`;
   try {
-    json = toJson(value);
+    json = exactJson(value);
   } catch (thrown) {
     if (isOutOfMemory(thrown)) throw thrown;
     reason = thrown?.message;
@@ -22,7 +25,7 @@ function storageWrite(args, value) {
 
 export const storage = namespace("storage", {
   get: capability("storage.get", {
-    request: (key) => ({ args: { key } }),
+    request: byStorageKey,
     result: ({ version }, value) => ({ value, version }),
   }),
   set: capability("storage.set", {
@@ -37,12 +40,12 @@ export const storage = namespace("storage", {
     finishesAlone: true,
   }),
   delete: capability("storage.delete", {
-    request: (key) => ({ args: { key } }),
+    request: byStorageKey,
     result() {},
     finishesAlone: true,
   }),
   keys: capability("storage.keys", {
-    request: (prefix) => ({ args: { prefix } }),
+    request: (prefix) => ({ args: { prefix: exactName(prefix, "`prefix`") } }),
     result: (_value, keys) => keys,
   }),
 });

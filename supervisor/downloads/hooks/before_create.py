@@ -18,6 +18,7 @@ from hookrun.protocol.tasks import Notice, Request
 from hookrun.protocol.text import well_formed
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.downloads.hooks.contributors import Contributors
 from hookrun.supervisor.downloads.hooks.merge import merged_metadata, request_changes
 from hookrun.supervisor.downloads.hooks.pre_hook import PreHookChain, pre_hook
 from hookrun.supervisor.downloads.hooks.selection import resolvers
@@ -38,11 +39,12 @@ class CreateChain(PreHookChain[CreateEffects]):
         task_id: str,
         request: Request,
         steps: list[Step] | None,
+        contributors: Contributors,
         clock: Clock,
         network: NetworkPolicy,
         source_policy: Callable[[str], bool] | None,
     ) -> None:
-        super().__init__(task_id, steps, clock)
+        super().__init__(task_id, steps, contributors, clock)
         self._original = self._working = request
         self._requested_at = unix_ms(clock)
         self._network = network

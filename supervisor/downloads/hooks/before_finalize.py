@@ -17,6 +17,7 @@ from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.downloads.files.fs_task import TaskFile
 from hookrun.supervisor.downloads.files.staging import StagedOutput
+from hookrun.supervisor.downloads.hooks.contributors import Contributors
 from hookrun.supervisor.downloads.hooks.merge import merged_metadata, patched_target
 from hookrun.supervisor.downloads.hooks.pre_hook import PreHookChain, pre_hook
 from hookrun.supervisor.downloads.hooks.replacement import Offers
@@ -35,8 +36,6 @@ class FinalizeVerdict:
     # All of the task's metadata, as the chain left it.
     metadata: Metadata
     warnings: list[Notice]
-    # The plugins whose effects were accepted, in order.
-    contributors: list[str]
 
 
 class FinalizeChain(PreHookChain[FinalizeEffects]):
@@ -44,9 +43,15 @@ class FinalizeChain(PreHookChain[FinalizeEffects]):
     patch_type = FinalizePatch
 
     def __init__(
-        self, task: Task, source: TaskFile, target: str, steps: list[Step], clock: Clock
+        self,
+        task: Task,
+        source: TaskFile,
+        target: str,
+        steps: list[Step],
+        contributors: Contributors,
+        clock: Clock,
     ) -> None:
-        super().__init__(task.id, steps, clock)
+        super().__init__(task.id, steps, contributors, clock)
         self.scope = source
         self._task = task
         self._source = source
@@ -110,5 +115,4 @@ class FinalizeChain(PreHookChain[FinalizeEffects]):
             metadata=self._metadata,
             replacement=self._offers.choose(self._target),
             warnings=warnings + self._offers.warnings(self._target),
-            contributors=self.contributors,
         )

@@ -10,6 +10,7 @@ from hookrun.protocol.manifest.model import Role
 from hookrun.protocol.sources import SourceRefused
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.downloads.hooks.contributors import Contributors
 from hookrun.supervisor.downloads.hooks.steps import differences, skipped, taken
 from hookrun.supervisor.hooks.spec import Chain, HookSpec
 from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
@@ -39,11 +40,12 @@ class PreHookChain(Chain[Effects]):
     patch_type: ClassVar[type[Dto]]
     subject: str
 
-    def __init__(self, task_id: str, steps: list[Step] | None, clock: Clock) -> None:
+    def __init__(
+        self, task_id: str, steps: list[Step] | None, contributors: Contributors, clock: Clock
+    ) -> None:
         """`steps` receives the account, if the caller has a task to keep it on."""
         self.subject = task_id
-        # The plugins whose effects were accepted, in order.
-        self.contributors: list[str] = []
+        self._contributors = contributors
         self._steps = steps
         self._clock = clock
         self._changed: dict[str, Any] = {}
@@ -61,7 +63,7 @@ class PreHookChain(Chain[Effects]):
         _check_allowed(trace.plugin, self.spec.name, answer)
         before = None if self._steps is None else self.view()
         if await self.apply(trace, answer):
-            self.contributors.append(trace.plugin.id)
+            self._contributors.append(trace.instance)
         if before is not None:
             self._changed = differences(before, self.view())
 

@@ -13,6 +13,7 @@ from hookrun.protocol.bounds import check_filled, check_metadata, check_text
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import CreatedBy, Header, TaskKind, TaskType
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.sources import (
     SourceRefused,
     admit_filename,
@@ -138,6 +139,7 @@ def admit_facts(facts: Facts) -> Facts:
             _check_filename(facts.filename)
         for plugin_id in facts.metadata or ():
             check_filled("metadata's plugin id", plugin_id, limits.ID_BYTES)
+        exact_json("metadata", facts.metadata or {})
         return replace(
             facts,
             save_dir=facts.save_dir and _tidy("save_dir", facts.save_dir),

@@ -15,6 +15,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import HeldDownload
 from hookrun.journal.finalize.planning import HookPlan, PluginOutput
 from hookrun.journal.finalize.watch import Watch
@@ -25,6 +26,7 @@ from hookrun.protocol.tasks import FinalizeMode, Task
 from hookrun.supervisor.downloads.files.fs_task import TaskFile
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.downloads.hooks.before_finalize import FinalizeChain
+from hookrun.supervisor.downloads.hooks.contributors import Contributors, until_trusted
 from hookrun.supervisor.downloads.hooks.selection import passed_over
 from hookrun.supervisor.downloads.tasks.admission import task_error
 from hookrun.supervisor.downloads.tasks.file_work import FileWork
@@ -89,6 +91,14 @@ class Finalizing:
     async def _finalize(self, lease: Lease, call: FinalizeCall, task: Task) -> Task:
         if call.quiesce:
             await lease.unless_stopped(partial(self._quiesce, call.quiesce))
+        return await until_trusted(partial(self._attempt, lease, call, task))
+
+    async def _attempt(
+        self, lease: Lease, call: FinalizeCall, task: Task, contributors: Contributors
+    ) -> Task:
+        # An earlier attempt could not put the download back yet.
+        if call.held and (entry := self.recovery.entry(lease)):
+            raise unsettled(entry)
         report = _on_this_loop(call.progress) if call.progress else None
         watch = Watch(progress=report, cancelled=lease.stopping.is_set)
         async with (
@@ -100,9 +110,11 @@ class Finalizing:
             call.held, staging = True, self.new_staging()
             try:
                 plan = await lease.unless_stopped(
-                    partial(self._plan, lease, task, hold, staging, call)
+                    partial(self._plan, lease, task, hold, staging, call, contributors)
                 )
-                return await self.work.commit(lease, hold, plan, self.states.committer(lease))
+                contributors.check()
+                committer = self.states.committer(lease, contributors.claims)
+                return await self.work.commit(lease, hold, plan, committer)
             finally:
                 if staging.close():
                     await self.work.threads.clean_up(staging.discard)
@@ -135,6 +147,7 @@ class Finalizing:
         hold: HeldDownload,
         staging: StagedOutputs,
         call: FinalizeCall,
+        contributors: Contributors,
     ) -> HookPlan:
         sizes = {"total_bytes": hold.identity.size, "file_count": hold.identity.files}
         call.task = replace(call.task, **sizes)
@@ -143,7 +156,7 @@ class Finalizing:
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
         source = TaskFile(hold.path, task.save_dir, digest, staging, resolved=True)
         chain, registry = (
-            FinalizeChain(task, source, target, lease.steps, self.states.clock),
+            FinalizeChain(task, source, target, lease.steps, contributors, self.states.clock),
             self.states.registry,
         )
         asked = chain.candidates(registry.snapshot)
@@ -160,7 +173,7 @@ class Finalizing:
             fallback=verdict.fallback,
             mode=call.mode,
             replacement=PluginOutput(staged.plugin_id, staged.draft.path) if staged else None,
-            contributors=verdict.contributors,
+            contributors=[each.id for each in contributors],
         )
 
     async def _record_failure(self, lease: Lease, call: FinalizeCall, error: HookError) -> None:

@@ -12,6 +12,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import JournalEntry, RecoveryAction
 from hookrun.protocol.pacing import Backoff
 from hookrun.protocol.tasks import TaskError
+from hookrun.supervisor.downloads.hooks.contributors import recovered_claims
 from hookrun.supervisor.downloads.tasks.admission import task_error
 from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
@@ -98,7 +99,8 @@ class Recovery:
     async def _recover(
         self, lease: Lease, entry: JournalEntry, action: RecoveryAction
     ) -> JournalEntry:
-        committer = self._refuse_to_end if self.gate_shut else self._states.committer(lease)
+        claims = partial(recovered_claims, self._states.registry, entry.contributors)
+        committer = self._refuse_to_end if self.gate_shut else self._states.committer(lease, claims)
         return await self._work.recover(lease, entry, action, committer)
 
     def _refuse_to_end(self, *_: object) -> None:

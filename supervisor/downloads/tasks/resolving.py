@@ -10,6 +10,7 @@ from hookrun.protocol.tasks import Request
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.downloads.hooks.before_create import CreateChain
+from hookrun.supervisor.downloads.hooks.contributors import Contributors
 from hookrun.supervisor.downloads.hooks.selection import passed_over
 from hookrun.supervisor.downloads.tasks.admission import refused
 from hookrun.supervisor.hooks.chains import Chains
@@ -28,7 +29,12 @@ class Resolving:
     source_policy: Callable[[str], bool] | None
 
     async def run(
-        self, task_id: str, request: Request, task_type: TaskType, steps: list[Step] | None = None
+        self,
+        task_id: str,
+        request: Request,
+        task_type: TaskType,
+        contributors: Contributors,
+        steps: list[Step] | None = None,
     ) -> tuple[Request, Sequence[Instance]]:
         """The resolved request, and the plugins that were asked about it."""
         if self.source_policy:
@@ -37,14 +43,18 @@ class Resolving:
                     problem = f"`uris[{index}]` is refused by this host's source policy"
                     raise refused(SourceRefused("sourcePolicy", problem))
         snapshot = self.registry.snapshot
-        chain = CreateChain(task_id, request, steps, self.clock, self.network, self.source_policy)
+        chain = CreateChain(
+            task_id, request, steps, contributors, self.clock, self.network, self.source_policy
+        )
         asked = chain.candidates(snapshot) if task_type == "http" else []
         if steps is not None:
             scheme, now = request.source_url.partition(":")[0], unix_ms(self.clock)
             steps += passed_over(snapshot, asked, chain.spec.name, task_type, now, scheme)
         if not asked:
             return request, asked
-        return chain.result(await self.chains.run(self.registry, chain, asked)), asked
+        warnings = await self.chains.run(self.registry, chain, asked)
+        contributors.check()
+        return chain.result(warnings), asked
 
 
 def log_dispatch(task_id: str, request: Request, asked: Sequence[Instance]) -> None:

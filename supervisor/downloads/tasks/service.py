@@ -23,6 +23,7 @@ from hookrun.protocol.tasks import (
     new_task_id,
 )
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
+from hookrun.supervisor.downloads.hooks.contributors import Contributors, until_trusted
 from hookrun.supervisor.downloads.tasks import admission
 from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.finalizing import FinalizeCall, Finalizing
@@ -76,7 +77,7 @@ class TaskService:
 
     async def resolve(self, request: Request) -> Request:
         task_id = new_task_id()
-        request, asked = await self._resolving.run(task_id, request, "http")
+        request, asked = await until_trusted(partial(self._resolving.run, task_id, request, "http"))
         log_dispatch(task_id, request, asked)
         return request
 
@@ -88,12 +89,15 @@ class TaskService:
         facts = replace(facts, metadata=None)
 
         async def work(lease: Lease) -> Task:
-            if stored := self._states.stored(lease):
-                return stored
-            resolve = partial(self._resolving.run, lease.task_id, request, task_type, lease.steps)
+            return self._states.stored(lease) or await until_trusted(partial(attempt, lease))
+
+        async def attempt(lease: Lease, contributors: Contributors) -> Task:
+            resolve = partial(
+                self._resolving.run, lease.task_id, request, task_type, contributors, lease.steps
+            )
             resolved, asked = await lease.unless_stopped(resolve)
             task = admission.new_task(lease.task_id, resolved, facts, self._states.now())
-            await self._states.save(lease, task)
+            await self._states.save(lease, task, contributors.claims())
             log_dispatch(task.id, task, asked)
             return task
 

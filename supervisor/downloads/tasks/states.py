@@ -9,6 +9,7 @@ interrupted goes back to where it came from, and tells no one but its caller.
 """
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ from hookrun.journal.store.tasks import (
     SaveUnlessCompleted,
     get_task,
 )
+from hookrun.journal.writer.cells import Claim
 from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes import HostCode, PostCode
 from hookrun.protocol.errors import HookError
@@ -98,9 +100,9 @@ class TaskStates:
     def stored(self, lease: Lease) -> Task | None:
         return get_task(self.store.db, lease.task_id)
 
-    async def save(self, lease: Lease, task: Task) -> None:
+    async def save(self, lease: Lease, task: Task, claims: Sequence[Claim] = ()) -> None:
         steps = SaveSteps(task.id, lease.id, tuple(lease.steps))
-        await self.store.writer.write(UpdateTask(task, steps), lease.claims)
+        await self.store.writer.write(UpdateTask(task, steps), (*lease.claims, *claims))
 
     async def remove(self, lease: Lease) -> bool:
         return await self.store.writer.write(RemoveTask(lease.task_id), lease.claims)
@@ -123,7 +125,11 @@ class TaskStates:
         return await self.end(lease, replace(failed, finished_at=now))
 
     async def end(
-        self, lease: Lease, task: Task, journal_row: WriteOperation[object] | None = None
+        self,
+        lease: Lease,
+        task: Task,
+        journal_row: WriteOperation[object] | None = None,
+        claims: Sequence[Claim] = (),
     ) -> Task:
         event = ending_of(task, self.now())
 
@@ -134,11 +140,13 @@ class TaskStates:
             steps = SaveSteps(task.id, lease.id, (*lease.steps, *untold))
             return EndTask(task, admission, journal_row, steps)
 
-        return await self.events.admit(event, transaction, lease.claims)
+        return await self.events.admit(event, transaction, (*lease.claims, *claims))
 
-    def committer(self, lease: Lease) -> Committer:
-        """`end`, for the finalizer's thread."""
+    def committer(self, lease: Lease, claims: Callable[[], Sequence[Claim]]) -> Committer:
+        """`end`, for the finalizer's thread. `claims` gives those of the plan's contributors."""
         loop = asyncio.get_running_loop()
-        return lambda task, journal_row: asyncio.run_coroutine_threadsafe(
-            self.end(lease, task, journal_row), loop
-        ).result()
+
+        async def end(task: Task, journal_row: WriteOperation[object]) -> Task:
+            return await self.end(lease, task, journal_row, claims())
+
+        return lambda task, row: asyncio.run_coroutine_threadsafe(end(task, row), loop).result()

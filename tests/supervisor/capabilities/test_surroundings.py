@@ -123,3 +123,8 @@ async def test_permission_is_judged_before_phase_and_phase_before_arguments(tmp_
             "plugin.capability.bad_args",
             "plugin.fs.task.not_available_outside_hook",
         ]
+
+
+async def test_a_language_tag_finds_its_file_in_any_case(tmp_path):
+    async with translated(tmp_path, host={"settings": {"locale": "AR"}}) as plugin:
+        assert await plugin.value("i18n.t('hi', {name: 'A'})") == "مرحبا A"

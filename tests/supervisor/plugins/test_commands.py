@@ -165,3 +165,17 @@ def test_a_shut_gate_names_its_cure_and_lets_the_mending_commands_through(crash,
     hookctl(home, "recover")
     listed = json.loads(hookctl(home, "plugins", "list", "--json").stdout)
     assert [plugin["version"] for plugin in listed] == left
+
+
+def test_a_required_setting_that_is_unset_is_named_until_it_is_set(home, owner):
+    def notices():
+        return [each for each in owner.status().warnings if each.code == "host.config_incomplete"]
+
+    assert owner.plugins.install("hookrun.webhook", approve=True).missing_settings == ["url"]
+    assert "required, but unset: url" in hookctl(home, "plugins", "list").stdout
+    assert "is unset: url" in hookctl(home, "status", "--check", status=1).stderr
+    owner.plugins.disable("hookrun.webhook")
+    assert notices() == []
+    owner.plugins.enable("hookrun.webhook")
+    plugin = owner.plugins.configure("hookrun.webhook", {"url": "http://127.0.0.1/"})
+    assert (plugin.missing_settings, notices()) == ([], [])
