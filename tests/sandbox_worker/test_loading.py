@@ -74,7 +74,7 @@ def test_offsets_from_an_earlier_load_are_used_as_given(guest):
 )
 def test_a_bad_bundle_says_what_and_where(guest, source, message, place):
     failure = guest.load(source).failure()
-    assert failure.cause == "threw"
+    assert failure.cause == ("unparsable" if place in (":3:9", ":2", None) else "threw")
     assert message in failure.message
     if place:
         assert f"dist/plugin.js{place}" in failure.stack.splitlines()[0]

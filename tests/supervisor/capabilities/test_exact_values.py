@@ -1,6 +1,5 @@
 """No value is changed or dropped in silence, on its way into a guest or out of one."""
 
-import asyncio
 import math
 import threading
 
@@ -29,7 +28,7 @@ async def test_every_route_into_a_guest_names_a_number_that_would_change(tmp_pat
         host = plugin.host
         for call, place in [
             (host.call(RUN, value), "`arguments.ids[1]`"),
-            (asyncio.to_thread(connect(tmp_path / "home").call, RUN, value), "`arguments.ids[1]`"),
+            (connect(tmp_path / "home").call(RUN, value), "`arguments.ids[1]`"),
             (host.deliveries.enqueue(RUN, value), "`arguments.ids[1]`"),
             (host.plugins.configure(PLUGIN, value), "`values.ids[1]`"),
             (host.create([URL], **facts), in_metadata),
@@ -42,7 +41,7 @@ async def test_every_route_into_a_guest_names_a_number_that_would_change(tmp_pat
         assert (await host.tasks.list(), await host.deliveries.list()) == ([], [])
         code = await plugin.refusal("commands.execute('app.orders.get')")
         assert code == "plugin.command.result_invalid"
-        assert "app.orders.get returned a dict, and `result.ids[1]`" in caplog.text
+        assert "app.orders.get returned a value of type dict, and `result.ids[1]`" in caplog.text
 
 
 async def test_a_guest_is_given_back_any_number_that_it_wrote(tmp_path):

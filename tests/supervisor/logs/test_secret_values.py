@@ -22,7 +22,8 @@ async def test_a_secret_is_masked_in_messages_fields_and_errors(tmp_path, verbos
         script = """
             const all = await config.getAll(), { word, pin } = all;
             log.info(`is ${word}, ${pin}, not 147110`, { all, [word]: new Error(word) });
-            console.log(JSON.stringify(all), encodeURIComponent(word), `${new URLSearchParams(all)}`);
+            console.log(JSON.stringify(all), encodeURIComponent(word));
+            console.log(String(new URLSearchParams(all)));
             log.info("x".repeat(16_365) + word);
             throw Object.assign(new Error(`refused ${word}`), { code: word });
         """

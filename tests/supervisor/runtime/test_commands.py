@@ -154,6 +154,7 @@ async def test_the_applications_functions_are_commands(tmp_path, clock, caplog):
         assert await execute("a", "thread", "{n: 1}") == [{"n": 1}, True]
         assert (await execute("b", "thread")).startswith("plugin.command.access_denied")
         assert await execute("a", "opaque") == "plugin.command.result_invalid"
+        assert "app.test.opaque returned a value of type object" in caplog.text
         told = await execute("a", "broken")
         assert told == "plugin.command.handler_threw: the command failed"
         assert "hunter2" in caplog.text
