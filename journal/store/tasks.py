@@ -65,7 +65,6 @@ def list_tasks(
 
 def _place(db: Database, task_id: str) -> int | None:
     place: int | None
-    place: int | None
     place, forgetting = db.execute(
         """SELECT coalesce((SELECT position FROM tasks WHERE id = :id),
                            (SELECT max(position) FROM removed_tasks WHERE id = :id)),
