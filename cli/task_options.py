@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 import click
@@ -13,10 +14,21 @@ from hookrun.supervisor import Task, TaskType
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def parse_headers(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[list[str]]:
+def _headers(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[list[str]]:
     if not all(":" in header for header in given):
         raise click.BadParameter("write each as 'Name: value'")
     return [[part.strip(" \t") for part in header.split(":", 1)] for header in given]
+
+
+header_option = partial(
+    click.option,
+    "-H",
+    "--header",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    callback=_headers,
+)
 
 
 def parse_json(_: click.Context, __: click.Parameter, given: str | None) -> Any:
@@ -54,15 +66,7 @@ request_options = together(
         default=".",
         help="The folder that the file must end up in.  [default: the current one]",
     ),
-    click.option(
-        "-H",
-        "--header",
-        "headers",
-        metavar="'NAME: VALUE'",
-        multiple=True,
-        callback=parse_headers,
-        help="A request header. May be repeated.",
-    ),
+    header_option(help="A request header. May be repeated."),
     click.option("--proxy", metavar="URL", help="An HTTP proxy for the download."),
     _any_task,
 )

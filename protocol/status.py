@@ -1,8 +1,10 @@
-"""What a home and its owner are doing."""
+"""What a home and its owner are doing, and what their machine can do."""
 
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import DeliverySummary
+from hookrun.protocol.finalize import VolumeReport
 from hookrun.protocol.inbox import InboxCounts
+from hookrun.protocol.media import FfmpegReport
 from hookrun.protocol.plugins import Installation
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
@@ -39,3 +41,13 @@ class Reloaded(Record, frozen=True, kw_only=True):
 
     applied: list[str]
     needs_restart: list[str]
+
+
+class Diagnosis(Record, frozen=True, kw_only=True):
+    volume: VolumeReport
+    # None when no worker can be started.
+    confinement: Confinement | None
+    ffmpeg: FfmpegReport
+    # What stops work under the present settings, and what only weakens a promise.
+    problems: list[Notice]
+    warnings: list[Notice]

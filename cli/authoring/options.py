@@ -12,7 +12,7 @@ import click
 from hookrun.cli.commands.plugins import assigned_settings
 from hookrun.cli.paths import UserPath
 from hookrun.cli.shell import reading
-from hookrun.cli.task_options import parse_headers, parse_json, together
+from hookrun.cli.task_options import header_option, parse_json, together
 from hookrun.supervisor import Plugin, TaskType
 from hookrun.supervisor.testing import SAMPLE_NAME, SAMPLE_URL, Bench, Trial
 
@@ -32,15 +32,7 @@ trial_options = together(
     click.option("--type", type=click.Choice(get_args(TaskType)), help="The type of task."),
     click.option("--category", help="The task's category."),
     click.option("--metadata", metavar="JSON", callback=parse_json, help="The plugin's own."),
-    click.option(
-        "-H",
-        "--header",
-        "headers",
-        metavar="'NAME: VALUE'",
-        multiple=True,
-        callback=parse_headers,
-        help="A request header, for beforeCreate.",
-    ),
+    header_option(help="A request header, for beforeCreate."),
     click.option("--error", metavar="MESSAGE", help="Why the task failed, for onError."),
     click.option(
         "--http",

@@ -98,9 +98,9 @@ class InstallCase(Case):
         return plugin
 
     def _check_files(self, home: Home, plugin: Plugin | None) -> None:
-        shelf = sorted(path.name for path in home.packages.glob(f"{_PLUGIN}/*"))
+        folders = sorted(path.name for path in home.packages.glob(f"{_PLUGIN}/*"))
         expected = sorted([plugin.digest, POINTER]) if plugin else []
-        require(shelf == expected, f"the plugin's folder holds {shelf}, not {expected}")
+        require(folders == expected, f"the plugin's folder holds {folders}, not {expected}")
         kept = (home.plugin_data / _PLUGIN / "kept.txt").exists()
         fate = "outlived it" if kept else "were lost"
         require(kept == bool(plugin and self.old), f"the plugin's own files {fate}")

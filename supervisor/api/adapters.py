@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import httpx
 
     from hookrun.journal.effects.seam import Effects
-    from hookrun.protocol.notifications import Notification
+    from hookrun.protocol.calls.notify import Notification
     from hookrun.supervisor.clock import Clock
     from hookrun.supervisor.net.policy import Resolver
 

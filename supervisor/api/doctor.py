@@ -10,9 +10,9 @@ from hookrun.journal.finalize.errors import coded_errors, link_obstacle
 from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.finalize.probe import examine, foresee_link_obstacle
 from hookrun.protocol.codes import FinalizeCode, HostCode
-from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import VolumeReport
+from hookrun.protocol.status import Diagnosis
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.api.status import check_confinement
 from hookrun.supervisor.api.view import View

@@ -1,5 +1,6 @@
 """The types that `hookrun.supervisor` exports: what an operation takes, returns or calls with."""
 
+from hookrun.protocol.calls.notify import Notification
 from hookrun.protocol.codes import Reason as DeliveryReason
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import (
@@ -12,7 +13,6 @@ from hookrun.protocol.deliveries import (
     Rejection,
     Replayed,
 )
-from hookrun.protocol.doctor import Diagnosis
 from hookrun.protocol.dto import TaskType
 from hookrun.protocol.finalize import Explanation, JournalEntry, Progress, RecoveryAction
 from hookrun.protocol.inbox import Downloader, InboxCounts, InboxReport, ReportState
@@ -20,9 +20,8 @@ from hookrun.protocol.invocations import InvocationRecord
 from hookrun.protocol.logs import LogEntry, VerboseMode
 from hookrun.protocol.manifest.model import Problem
 from hookrun.protocol.messages import LogLevel
-from hookrun.protocol.notifications import Notification
 from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
-from hookrun.protocol.status import HomeStatus, Reloaded
+from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
 from hookrun.protocol.tasks import FinalizeMode, Notice, Request, Task
 from hookrun.protocol.tasks import Status as TaskStatus
 from hookrun.protocol.timeline import Step, Timeline

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from hookrun.protocol.doctor import Diagnosis
-from hookrun.protocol.status import HomeStatus, Reloaded
+from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
 from hookrun.supervisor.api.operations.deliveries import Deliveries, Name
 from hookrun.supervisor.api.operations.inbox import Inbox

@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from hookrun.protocol.calls.notify import Show
+from hookrun.protocol.calls.notify import Notification, Show
 from hookrun.protocol.codes import CapabilityCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import LogLevel
-from hookrun.protocol.notifications import Notification
 from hookrun.supervisor.runtime.capability import Capability
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation

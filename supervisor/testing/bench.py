@@ -16,11 +16,11 @@ from typing import Any, Final, Self
 
 from msgspec import UNSET
 
+from hookrun.protocol.calls.notify import Notification
 from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
-from hookrun.protocol.notifications import Notification
 from hookrun.protocol.plugins import Plugin
 from hookrun.protocol.sources import admit_filename
 from hookrun.protocol.tasks import Task, new_task_id

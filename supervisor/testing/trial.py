@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
 
+from hookrun.protocol.calls.notify import Notification
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
-from hookrun.protocol.notifications import Notification
 from hookrun.protocol.records import Record
 from hookrun.supervisor.plugins.folder import read_folder, read_manifest
 from hookrun.supervisor.testing.mocks import SentRequest

@@ -40,7 +40,7 @@ BYTES: Final = Pace(per_entry=4 * MIB, per_second=32 * MIB, reserve=96 * MIB)
 _decode = msgspec.json.Decoder(WorkerMessage).decode
 
 
-class Channel(asyncio.BufferedProtocol):
+class WorkerChannel(asyncio.BufferedProtocol):
     """Calls `on_end` at most once: with the rule the worker broke, or None if it hung up."""
 
     _transport: asyncio.Transport

@@ -52,7 +52,7 @@ class Server:
         self._settled = asyncio.Event()
         self._dismissed = asyncio.Event()
         self._hung = False
-        self._obituary = ""
+        self._end_reason = ""
         self.life = asyncio.create_task(self._live(theirs), name="hookrun fork server")
 
     @property
@@ -62,7 +62,7 @@ class Server:
     async def ready(self) -> Confinement:
         await self._settled.wait()
         if self._confinement is None:
-            raise ServerLost(self._obituary)
+            raise ServerLost(self._end_reason)
         return self._confinement
 
     async def fork(self, heap_mb: int) -> tuple[Child, socket.socket]:
@@ -93,7 +93,7 @@ class Server:
                 process = await launch(theirs)
             await self._attend(process)
         except OSError as error:
-            self._obituary = f"Python could not be run: {error}"
+            self._end_reason = f"Python could not be run: {error}"
         finally:
             self._dismiss("it has stopped")
             self._settled.set()
@@ -112,9 +112,9 @@ class Server:
                     process.kill()
             status = await process.wait()
         _, stderr = await output
-        last_words = stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
         silence = "it did not answer in time" if self._hung else f"it ended with status {status}"
-        self._obituary = printable(last_words) or silence
+        self._end_reason = printable(last_line) or silence
 
     def _order(self, order: Fork | Kill, *descriptors: int) -> None:
         if self.usable:

@@ -6,7 +6,7 @@ from typing import Final, Protocol
 
 from hookrun.protocol.messages import HostMessage, WorkerMessage
 from hookrun.supervisor.workers import death
-from hookrun.supervisor.workers.channel import Channel
+from hookrun.supervisor.workers.channel import WorkerChannel
 from hookrun.supervisor.workers.child import Child
 from hookrun.supervisor.workers.death import Death
 
@@ -30,7 +30,7 @@ class Worker:
         self._child = child
         self._listener = listener
         self._loop = asyncio.get_running_loop()
-        self._channel = Channel(listener.on_message, self._on_channel_end)
+        self._channel = WorkerChannel(listener.on_message, self._on_channel_end)
         self._silent = False
         self._verdict: Death | None = None
         self._hang_up: asyncio.TimerHandle | None = None

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from hookrun.supervisor.clock import SystemClock
+from hookrun.supervisor.logs.files import read_entries
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.logs.reader import read_entries
 from hookrun.supervisor.settings.logs import LogSettings
 
 ROUNDS, ENTRIES = 20, 1000

@@ -57,7 +57,7 @@ async def refusal(call):
     return caught.value
 
 
-def shelf(home, plugin_id=ID):
+def package_folders(home, plugin_id=ID):
     return {path.name for path in (home / "packages").glob(f"{plugin_id}/*")}
 
 

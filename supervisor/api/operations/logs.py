@@ -26,7 +26,7 @@ class Logs(Namespace[Mode]):
 
         They come oldest first. `redact` masks them for sharing, raw ones included.
         """
-        from hookrun.supervisor.logs.reader import read_entries
+        from hookrun.supervisor.logs.files import read_entries
         from hookrun.supervisor.logs.scrub import redacted
 
         self._view.ask(lambda core: core.logs.flush())

@@ -136,7 +136,7 @@ def test_an_optional_permission_counts_only_if_held_both_then_and_now(case, chan
     assert case.effects[-1]["stores"] is (change == "grant")
 
 
-def test_a_change_buries_nothing_that_was_delivered_earlier_in_the_turn(case):
+def test_a_change_retires_nothing_that_was_delivered_earlier_in_the_turn(case):
     case.install()
     blocker = case.block_the_worker()
     third = case.world.hold(case.id, "before", skip=2)

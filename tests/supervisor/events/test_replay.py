@@ -7,7 +7,7 @@ from hookrun.supervisor.clock import unix_ms
 from support.deliveries import Rig, plugin, throws
 
 
-async def bury(rig, count=1):
+async def make_dead_letters(rig, count=1):
     """End tasks whose deliveries all fail their only attempt."""
     rig.script = dict.fromkeys(rig.plugins, throws)
     tasks = await rig.finish_many(count)
@@ -20,7 +20,7 @@ async def test_a_replay_has_the_same_id_bytes_and_permissions_and_a_new_life(tmp
     async with Rig(tmp_path, "a.one", attempts=1, breaker_threshold=1) as rig:
         task = await rig.finish()
         original = rig.read("SELECT id, payload FROM deliveries")
-        await bury(rig, 0)
+        await make_dead_letters(rig, 0)
         await rig.store.writer.write(RemoveTask(task.id))
         rig.clock.advance(20 * DAY)
         everything = frozenset({"http", "notify", "storage"})
@@ -38,7 +38,7 @@ async def test_replay_picks_by_id_plugin_or_time(tmp_path):
         times = []
         for _ in range(3):
             times.append(unix_ms(rig.clock))
-            await bury(rig)
+            await make_dead_letters(rig)
             rig.clock.advance(60)
         a, b = ([row.id for row in rig.rows(plugin_id=name)] for name in rig.plugins)
         assert (await rig.replay(a[0])).ids == [a[0]]
@@ -94,7 +94,7 @@ async def test_going_back_to_the_old_version_brings_its_own_row_back(tmp_path):
 )
 async def test_a_plugin_that_cannot_take_its_dead_letters_keeps_them(tmp_path, now, reason):
     async with Rig(tmp_path, "a.one", "b.two", attempts=1) as rig:
-        await bury(rig)
+        await make_dead_letters(rig)
         await rig.change("a.one", now)
         replayed = await rig.replay(upgrade=True)
         assert [(skip.plugin_id, skip.reason) for skip in replayed.skipped] == [("a.one", reason)]
@@ -103,8 +103,8 @@ async def test_a_plugin_that_cannot_take_its_dead_letters_keeps_them(tmp_path, n
 
 async def test_replay_is_admitted_under_the_quotas_and_loses_nothing(tmp_path):
     async with Rig(tmp_path, "a.one", attempts=1, plugin_active_rows=2) as rig:
-        await bury(rig, 2)
-        await bury(rig, 1)
+        await make_dead_letters(rig, 2)
+        await make_dead_letters(rig, 1)
         replayed = await rig.replay()
         assert (len(replayed.ids), replayed.skipped[0].reason) == (2, "queue_capacity")
         await rig.drain()

@@ -8,9 +8,8 @@ from msgspec import Raw
 
 from hookrun.protocol.messages import NULL
 from hookrun.supervisor.logs import plugin_logs
-from hookrun.supervisor.logs.files import LogFiles
+from hookrun.supervisor.logs.files import LogFiles, read_entries
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.logs.reader import read_entries
 from hookrun.supervisor.settings.logs import LogSettings
 
 MIB = 1024 * 1024

@@ -9,7 +9,7 @@ from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.home import Home
-from support.packages import ID, refusal, running, shelf, sql
+from support.packages import ID, package_folders, refusal, running, sql
 
 SHUT = "host.packages_need_recovery"
 
@@ -48,7 +48,7 @@ async def test_a_start_settles_the_install_without_its_source_or_a_new_approval(
     async with Supervisor(home) as host:
         plugin = await host.plugins.get(ID)
         assert (await running(host), plugin.granted) == (version, granted)
-    assert shelf(home) == {plugin.digest, "published"}
+    assert package_folders(home) == {plugin.digest, "published"}
 
 
 async def test_a_grant_withheld_while_the_install_lay_unfinished_stays_withheld(crash, home):
@@ -103,7 +103,7 @@ async def test_bad_evidence_shuts_the_gate_until_the_install_is_abandoned(crash,
         assert [await host.plugins.abandon(ID), await host.plugins.abandon(ID)] == [True, False]
     async with Supervisor(home) as host:
         plugin = await host.plugins.get(ID)
-    assert (plugin.version, shelf(home)) == ("1.0.0", {plugin.digest, "published"})
+    assert (plugin.version, package_folders(home)) == ("1.0.0", {plugin.digest, "published"})
 
 
 @pytest.mark.parametrize(
@@ -127,4 +127,4 @@ async def test_uninstalling_mends_any_damaged_record(crash, home, state, damage)
         await host.plugins.uninstall(ID)
     async with Supervisor(home) as host:
         assert await host.plugins.list() == []
-    assert shelf(home) == set()
+    assert package_folders(home) == set()

@@ -14,7 +14,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor import HookError, Supervisor
 from hookrun.supervisor.plugins import sources
 from hookrun.supervisor.plugins.archive import BUNDLE_BYTES
-from support.packages import ID, moext, refusal, release, running, settings_of, shelf
+from support.packages import ID, moext, package_folders, refusal, release, running, settings_of
 
 
 async def test_a_folder_and_its_archive_are_one_package(home, tmp_path):
@@ -140,7 +140,7 @@ async def test_installs_that_race_leave_one_whole_version(home, tmp_path):
         await asyncio.gather(*(host.plugins.install(each, approve=True) for each in folders))
         (plugin,) = await host.plugins.list()
         assert await running(host) == plugin.version
-    assert shelf(home) == {plugin.digest, "published"}
+    assert package_folders(home) == {plugin.digest, "published"}
 
 
 @pytest.mark.parametrize("lasting", [False, True])
@@ -176,7 +176,7 @@ async def test_a_disk_fault_at_any_step_leaves_one_version_and_needs_no_restart(
             steps.fault = None
             assert (await host.plugins.get(ID)).version == await running(host) == expected
             old = await host.plugins.install(release(tmp_path, version))
-            assert (old.version, shelf(home)) == (version, {old.digest, "published"})
+            assert (old.version, package_folders(home)) == (version, {old.digest, "published"})
         assert failures > 10
         assert await host.plugins.unfinished() == []
 

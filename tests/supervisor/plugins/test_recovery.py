@@ -54,7 +54,7 @@ class Rig:
         recover = recover or self.installer.recover
         return recover_packages(self.repository, recover, pages=pages, page_size=page_size)
 
-    def standing(self):
+    def installed(self):
         (found,) = sql(
             self.root,
             "SELECT state, p.version FROM installations JOIN plugins p ON p.id = plugin_id",
@@ -95,7 +95,7 @@ def losing_its_response(call):
 
 
 @pytest.mark.parametrize(
-    ("state", "publishes", "standing"),
+    ("state", "publishes", "installed"),
     [
         ("queued", 1, ("active", "2.0.0")),
         ("staged", 1, ("active", "2.0.0")),
@@ -105,11 +105,11 @@ def losing_its_response(call):
     ],
 )
 async def test_the_state_found_decides_and_repeating_is_harmless(
-    rigged, state, publishes, standing
+    rigged, state, publishes, installed
 ):
     with rigged(state) as rig:
         assert [await rig.recover(), await rig.recover()] == ["settled"] * 2
-        assert (len(rig.published), rig.standing()) == (publishes, standing)
+        assert (len(rig.published), rig.installed()) == (publishes, installed)
 
 
 async def test_a_lost_publish_response_is_inspected_and_never_published_again(rigged):
@@ -117,15 +117,15 @@ async def test_a_lost_publish_response_is_inspected_and_never_published_again(ri
         rig.staging.publish = losing_its_response(rig.staging.publish)
         first = await rig.cycle()
         assert ([row.outcome for row in first.outcomes], first.safe_to_admit) == (["retry"], False)
-        assert rig.standing() == ("activating", "1.0.0")
+        assert rig.installed() == ("activating", "1.0.0")
         assert (await rig.cycle()).safe_to_admit
-        assert (rig.published, rig.standing()) == ([ID], ("active", "2.0.0"))
+        assert (rig.published, rig.installed()) == ([ID], ("active", "2.0.0"))
 
 
 async def test_a_lost_commit_response_is_settled_by_rereading(rigged):
     with rigged("published") as rig:
         rig.repository.activate = losing_its_response(rig.repository.activate)
-        assert (await rig.recover(), rig.standing()) == ("settled", ("active", "2.0.0"))
+        assert (await rig.recover(), rig.installed()) == ("settled", ("active", "2.0.0"))
 
 
 @pytest.mark.parametrize("state", ["queued", "staged"])
@@ -153,7 +153,7 @@ async def test_of_two_racing_recoverers_one_publishes_and_the_other_keeps_away(r
         assert await loser == "retry"
         may_publish.set()
         assert await winner == "settled"
-        assert (rig.published, rig.standing()) == ([ID], ("active", "2.0.0"))
+        assert (rig.published, rig.installed()) == ([ID], ("active", "2.0.0"))
 
 
 async def test_an_installation_that_is_gone_or_replaced_is_superseded(rigged, home):

@@ -4,7 +4,7 @@ import pytest
 
 from hookrun.supervisor import Supervisor
 from support.http import Answer, LoopbackServer
-from support.packages import ID, refusal, release, running, settings_of, shelf, sql
+from support.packages import ID, package_folders, refusal, release, running, settings_of, sql
 
 KEEPER = f"""
 commands.register('{ID}.keep', async (url) => {{
@@ -60,7 +60,7 @@ async def test_an_upgrade_keeps_settings_storage_files_and_cookies(home, tmp_pat
         plugin = await host.plugins.install(keeper(tmp_path, "2.0.0"))
         assert await running(host) == "2.0.0"
         assert await host.call(f"{ID}.kept", site.url("/echo")) == EVERYTHING
-    assert shelf(home) == {plugin.digest, "published"}
+    assert package_folders(home) == {plugin.digest, "published"}
 
 
 async def test_an_uninstall_removes_all_of_one_plugins_data_and_none_of_anothers(
@@ -106,7 +106,7 @@ async def test_an_upgrade_that_does_not_load_leaves_the_old_version_working(home
     impatient = {"timeouts": {"activation": 0.2, "abort_grace": 0.05}} if "for" in source else {}
     async with Supervisor(home, settings=impatient) as host:
         error = await refusal(host.plugins.install(release(tmp_path, "2.0.0", source)))
-        assert (error.plugin_id, shelf(home)) == (ID, {old.digest, "published"})
+        assert (error.plugin_id, package_folders(home)) == (ID, {old.digest, "published"})
     async with Supervisor(home) as host:
         assert (await host.plugins.get(ID), await running(host)) == (old, "1.0.0")
 

@@ -6,7 +6,7 @@ from support.stage import failure, id_of, open_stage, turns, until
 from support.workers import is_running
 
 A = id_of("a")
-FAREWELL = "lifecycle.onDeactivate(() => mark('bye'));"
+ON_DEACTIVATE = "lifecycle.onDeactivate(() => mark('bye'));"
 OPTIONAL = {"optionalPermissions": ["http"]}
 STALE = "plugin.runtime.permission_generation_stale"
 GONE = "plugin.command.not_available"
@@ -18,16 +18,16 @@ async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tm
         plugins = stage.host.plugins
 
         def upgrade():
-            return stage.add("a", f"{FAREWELL} state.v = 2;", version="2.0.0", **OPTIONAL)
+            return stage.add("a", f"{ON_DEACTIVATE} state.v = 2;", version="2.0.0", **OPTIONAL)
 
         def narrow():
             hosts = f'[plugins."{A}"]\nhosts = ["https://example.org/*"]'
             (tmp_path / "home" / "hookrun.toml").write_text(hosts)
             return stage.host.reload()
 
-        await stage.add("a", f"{FAREWELL} state.v = 1;", **OPTIONAL)
-        # The change, whether the old worker may say farewell, and what a call behind it gets.
-        for change, farewell, afterwards, undo in [
+        await stage.add("a", f"{ON_DEACTIVATE} state.v = 1;", **OPTIONAL)
+        # The change, whether the old worker may run onDeactivate, and what a call behind it gets.
+        for change, deactivates, afterwards, undo in [
             (lambda: plugins.grant(A, "http"), True, [1, True], None),
             (lambda: plugins.revoke(A, "http"), False, [1, False], None),
             (lambda: plugins.disable(A), True, GONE, plugins.enable),
@@ -45,7 +45,7 @@ async def test_every_change_aborts_the_old_generation_before_the_new_one_runs(tm
 
             await change()
             assert (is_running(pid), stage.cancelled) == (False, ["here"])
-            assert stage.marks == ["bye"] * farewell
+            assert stage.marks == ["bye"] * deactivates
             assert (await failure(running)).code == STALE
             got = (await failure(behind)).code if afterwards == GONE else await behind
             assert got == afterwards

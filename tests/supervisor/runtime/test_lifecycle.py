@@ -7,7 +7,7 @@ import pytest
 from support.stage import failure, id_of, open_stage, turns
 from support.workers import is_running, parent_of
 
-FAREWELL = "lifecycle.onDeactivate(() => mark(`bye ${ID.at(-1)}`));"
+ON_DEACTIVATE = "lifecycle.onDeactivate(() => mark(`bye ${ID.at(-1)}`));"
 
 
 @pytest.mark.guarantee(id="H2", holds=True)
@@ -29,7 +29,7 @@ async def test_calls_share_one_activation_and_run_one_at_a_time_in_order(tmp_pat
 @pytest.mark.guarantee(id="H1", holds=True)
 async def test_an_idle_plugin_is_disposed_of_and_is_still_asked_later(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
-        await stage.add("a", FAREWELL, role="resolve")
+        await stage.add("a", ON_DEACTIVATE, role="resolve")
         await stage.run("a", "state.seen = true")
         pid = await stage.pid("a")
         await stage.wait(299)
@@ -84,7 +84,7 @@ async def test_a_bundle_changed_on_disk_is_not_run(tmp_path, clock):
 async def test_at_the_cap_the_least_needed_idle_plugin_gives_way(tmp_path, clock):
     async with open_stage(tmp_path, clock, workers={"max_active": 2}) as stage:
         for name, role in {"a": "resolve", "b": "audit", "c": "enrich"}.items():
-            await stage.add(name, FAREWELL, role=role)
+            await stage.add(name, ON_DEACTIVATE, role=role)
         for name in "abc":
             await stage.run(name)
         assert (list(await stage.workers()), stage.marks) == (["a", "c"], ["bye b"])
@@ -151,9 +151,9 @@ async def test_a_plugin_can_ask_to_start_with_the_host(tmp_path, clock):
         assert list(await stage.workers()) == ["a"]
 
 
-async def test_shutdown_finishes_accepted_work_then_says_farewell(tmp_path, clock):
+async def test_shutdown_finishes_accepted_work_then_deactivates(tmp_path, clock):
     async with open_stage(tmp_path, clock) as stage:
-        await stage.add("a", FAREWELL)
+        await stage.add("a", ON_DEACTIVATE)
         call = await stage.reach("a", "gate('here').then(() => 'done')")
         closing = asyncio.create_task(stage.host.close())
         await turns()
