@@ -64,13 +64,13 @@ def list_tasks(
 
 
 def _place(db: Database, task_id: str) -> int | None:
-    place: int | None
-    place, forgetting = db.execute(
+    found: tuple[int | None, bool] = db.execute(
         """SELECT coalesce((SELECT position FROM tasks WHERE id = :id),
                            (SELECT max(position) FROM removed_tasks WHERE id = :id)),
                   (SELECT min(seq) FROM removed_tasks) > 1""",
         {"id": task_id},
     ).fetchone()
+    place, forgetting = found
     if place is None and not forgetting:
         raise unknown_task(task_id, "`after` takes the id of the last task of a page.")
     return place
