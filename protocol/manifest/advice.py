@@ -6,6 +6,7 @@ from typing import Final, get_args
 
 from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.dto import TaskType
+from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.hosts import HostPattern
 from hookrun.protocol.manifest.document import member, misspelling_of
 from hookrun.protocol.manifest.draft import ManifestDraft
@@ -97,3 +98,8 @@ def _schemas(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
         for node, path, _ in nodes(root or {}, field):
             for keyword in filter(is_ignored, node):
                 yield member(path, keyword), "is not a known keyword, and is ignored"
+    for key, node in (draft.get(settings) or {}).get("properties", {}).items():
+        try:
+            exact_json("default", node.get("default"))
+        except ValueError as error:
+            yield member(f"{settings}.properties", key), f"cannot be given its default: {error}"

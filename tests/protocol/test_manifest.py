@@ -261,6 +261,11 @@ def test_a_hostile_key_or_id_never_reaches_a_terminal():
         ({"invokesCommands": ["acme.sorter.preview"]}, "invokesCommands[0]", "own command"),
         ({"engines.ffmpeg": "^6.0.0"}, "engines.ffmpeg", "never satisfied"),
         ({"l10n": ABSENT, "contributes": {}}, "name", "as written"),
+        (
+            {"contributes.configuration": {"schema": {"properties": {"n": {"default": 2**60}}}}},
+            "contributes.configuration.schema.properties.n",
+            "would round",
+        ),
     ],
 )
 def test_warnings_refuse_nothing(changes, field, words):

@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import itertools
 
@@ -77,3 +78,21 @@ async def test_an_unknown_certificate_and_a_silent_server_are_both_refused(home,
     async with Supervisor(home, settings=settings(server, fetch_timeout=0.1)) as host:
         error = await refusal(host.plugins.inspect(server.hang("/b"), sha256=digest))
         assert "`packages.fetch_timeout`" in error.message
+
+
+async def test_a_package_is_asked_for_through_the_operators_proxy(home, tmp_path, server):
+    archive, digest = published(tmp_path)
+    url, asked = server.route("/a.moext", archive), []
+
+    async def refuse(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).decode().split()[:2])
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        network = {"ca_file": server.ca_file, "proxy": address}
+        async with Supervisor(home, settings={"network": network}) as host:
+            error = await refusal(host.plugins.inspect(url, sha256=digest))
+    assert (error.code, server.requests) == (UNAVAILABLE, [])
+    assert asked == [["CONNECT", f"127.0.0.1:{server.port}"]]

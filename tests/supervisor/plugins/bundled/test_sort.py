@@ -113,7 +113,7 @@ def test_a_condition_is_read_as_meant(placed, condition):
 @pytest.mark.parametrize(
     ("rule", "complaint"),
     [
-        ({"folder": "/etc"}, "folder"),
+        ({"folder": "/etc"}, "with no leading /"),
         ({"folder": "a/../.."}, "folder"),
         ({"folder": "~/Films"}, "with ~"),
         ({"extension": "mkv"}, "extension"),
@@ -142,6 +142,7 @@ def test_a_hopeless_rule_is_refused_when_saved(bench, rule, complaint):
     with pytest.raises(HookError, match=r"rules\[1\]") as raised:
         bench.configure({"rules": [{"category": "first", "folder": "First"}, rule]})
     assert complaint in raised.value.message
+    assert "(?!" not in raised.value.message
     assert "file_path" not in bench.before_finalize("a.x", category="first").effects
 
 
