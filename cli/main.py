@@ -88,13 +88,14 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except Exception as error:
-            from hookrun.supervisor import HookError
+            from hookrun.protocol.errors import HookError, as_shortage
 
-            if not isinstance(error, HookError):
+            failure = as_shortage(error) or error
+            if not isinstance(failure, HookError):
                 raise
             from hookrun.cli.output import print_error
 
-            ctx.exit(print_error(error))
+            ctx.exit(print_error(failure))
 
 
 @click.group(cls=LazyGroup, table=_COMMANDS)

@@ -1,11 +1,13 @@
 """The one exception that hookrun raises."""
 
 import errno
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
-from hookrun.protocol.codes import CODES, Fault, HostCode
+from hookrun.protocol.codes import CODES, Fault, HostCode, StorageCode
 from hookrun.protocol.text import well_formed_json
 
 
@@ -82,12 +84,40 @@ _EXHAUSTED = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EAG
 
 
 def exhaustion(error: BaseException) -> HookError | None:
-    """Our error for Python's, if that says that descriptors, threads or memory have run out."""
+    """Our error, if this one or its cause is a lack of descriptors, threads, memory or disk."""
+    if isinstance(error, HookError) and error.code == HostCode.EXHAUSTED:
+        return HookError(error.code, error.message)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return HookError(StorageCode.FULL, f"{error.strerror}. Free some space and try again.")
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         what = error.strerror
     elif isinstance(error, RuntimeError) and "start new thread" in str(error):
         what = "No thread can be started"
+    elif isinstance(error, ImportError) and os.strerror(errno.EMFILE) in str(error):
+        what = os.strerror(errno.EMFILE)  # The loader of extension modules gives only words.
     else:
-        return None
+        return exhaustion(error.__cause__) if error.__cause__ else None
     advice = "Raise the limits on open files, processes and memory, or try again with less at once."
     return HookError(HostCode.EXHAUSTED, f"{what}. {advice}")
+
+
+def as_shortage(error: BaseException) -> HookError | None:
+    """What to raise instead, if a shortage caused `error` and it does not say to try again."""
+    if not isinstance(error, HookError):
+        return exhaustion(error)
+    if error.fault is not Fault.HOST or not error.retryable:
+        if ran_out := exhaustion(error):
+            ran_out.task_id = error.task_id
+        return ran_out
+    return None
+
+
+@contextmanager
+def shortages() -> Iterator[None]:
+    """Around each way into hookrun. Code within need only keep the cause of what it raises."""
+    try:
+        yield
+    except Exception as error:
+        if ran_out := as_shortage(error):
+            raise ran_out from error
+        raise

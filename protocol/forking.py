@@ -30,6 +30,8 @@ class Fork(Packet, frozen=True):
     """Comes with the worker's end of its socket."""
 
     heap_mb: int
+    # The supervisor's RLIMIT_NPROC, which may have been raised since the server inherited it.
+    processes: int
 
 
 class Kill(Packet, frozen=True):

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -98,7 +99,10 @@ class ForkServer:
         if not packet:
             raise EOFError
         match _decode_order(packet):
-            case Fork(heap_mb) if descriptors:
+            case Fork(heap_mb, processes) if descriptors:
+                _, ceiling = resource.getrlimit(resource.RLIMIT_NPROC)
+                with suppress(ValueError):  # It is above the ceiling.
+                    resource.setrlimit(resource.RLIMIT_NPROC, (processes, ceiling))
                 self._fork(descriptors[0], heap_mb)
             case Fork():
                 self._report(ForkFailed("the fork server has too many open files"))
@@ -108,7 +112,7 @@ class ForkServer:
     def _fork(self, connection: int, heap_mb: int) -> None:
         worker = _Process(target=self._become_worker, args=(connection, heap_mb))
         try:
-            worker.start()
+            _start(worker)
         except OSError as error:
             self._report(ForkFailed(str(error)))
             return
@@ -167,6 +171,24 @@ def _probe_confinement() -> Confinement:
         raise SystemExit(f"a process that tried to confine itself ended with {probe.exitcode}")
     probe.close()
     return msgspec.json.decode(answer, type=Confinement)
+
+
+def _start(worker: Any) -> None:
+    """When the fork fails, multiprocess leaks two pipes. They have the lowest free numbers."""
+    pipes: list[int] = []
+    try:
+        for _ in range(2):
+            pipes += os.pipe()
+    finally:
+        for end in pipes:
+            os.close(end)
+    try:
+        worker.start()
+    except OSError:
+        for end in pipes:
+            with suppress(OSError):
+                os.close(end)
+        raise
 
 
 def _pipe_for(number: signal.Signals) -> int:

@@ -34,6 +34,8 @@ def io_failure(error: OSError) -> HookError:
         advice = "Free some space"
     elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         advice = "Give hookrun's user access to the download and its folders"
+    elif error.errno in (errno.EMFILE, errno.ENFILE):
+        advice = "Raise the limit on open files"
     else:
         advice = "Check the volume"
     name = errno.errorcode.get(error.errno or 0)

@@ -40,8 +40,8 @@ _ADVICE: Final = {
         "restore` on an empty one, or salvage hookrun.db with the sqlite3 shell's .recover."
     ),
     StorageCode.UNAVAILABLE: (
-        "The home's database cannot be read or written ({}). Check the disk, its free space and "
-        "the home's permissions, then try again."
+        "The home's database cannot be read or written ({}). Check the disk, its free space, "
+        "the home's permissions and the limit on open files, then try again."
     ),
 }
 

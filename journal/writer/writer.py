@@ -23,7 +23,7 @@ from hookrun.journal.writer.database import BUSY_TIMEOUT, DatabaseFile, connect
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
 from hookrun.journal.writer.operation import Receipt, WriteOperation, WriteOutcome
 from hookrun.protocol.codes import StorageCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 
 T = TypeVar("T")
 
@@ -64,13 +64,12 @@ class Writer:
         expires = time.monotonic() + self.limits.queue_wait
         with self._changed:
             write = Write(operation, (self.epoch.claim(), *claims), expires)
+            refusal: HookError | None
             if self._closing:
                 refusal = HookError(StorageCode.CLOSED, "The home has been closed.")
             elif len(self._queue) >= self.limits.queued:
                 refusal = _busy(f"{self.limits.queued} writes are already waiting")
-            else:
-                if not self._thread:
-                    self._start()
+            elif not (refusal := self._revive()):
                 self._queue.append(write)
                 self._changed.notify()
                 return write.future
@@ -124,6 +123,14 @@ class Writer:
 
     def _expired(self) -> HookError:
         return _busy(f"a write waited {self.limits.queue_wait:g} s for its turn")
+
+    def _revive(self) -> HookError | None:
+        try:
+            if not self._thread:
+                self._start()
+        except RuntimeError as error:
+            return exhaustion(error) or _stopped(error)
+        return None
 
     def _start(self) -> None:
         # A daemon: an application that never closes us can still exit, and the WAL copes.

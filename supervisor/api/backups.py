@@ -34,7 +34,7 @@ from hookrun.journal.store.store import DATABASE_NAME, home_errors, lock_home, r
 from hookrun.journal.writer.failures import storage_cause, storage_errors
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.home import Home
 
 _ATTEMPTS: Final = 5
@@ -69,7 +69,7 @@ def restore(home: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
     """Fill `home`, which must be empty or absent, from a backup. Blocks."""
     places, effects = Home(home), Effects()
     root, scratch = places.root, places.root / RESTORING
-    with home_errors(root), ExitStack() as held:
+    with shortages(), home_errors(root), ExitStack() as held:
         if home_owner(root) is None:
             _require_empty(root)
         # Once through before the home is touched, for the checksum at its end.

@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar, Unpack
 
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides
+from hookrun.supervisor.tools.threads import run_loop
 
 T = TypeVar("T")
 
@@ -61,6 +62,7 @@ class OwnerThread:
         # Held to submit and to stop accepting, so that nothing is left on a loop that has ended.
         self._accepting = threading.Lock()
 
+    @shortages()
     def start(self) -> None:
         self._check_caller()
         if self._thread:
@@ -68,9 +70,13 @@ class OwnerThread:
         started: Future[None] = Future()
         self._stop, self._closed = asyncio.Event(), Future()
         self._thread = threading.Thread(
-            target=asyncio.run, args=[self._live(started)], name="hookrun", daemon=True
+            target=self._serve, args=[started], name="hookrun", daemon=True
         )
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            self._thread = None
+            raise
         try:
             started.result()
         except BaseException:
@@ -102,13 +108,17 @@ class OwnerThread:
         while (item := self._run(step)) is not None:
             yield item
 
-    async def _live(self, started: Future[None]) -> None:
+    def _serve(self, started: Future[None]) -> None:
         try:
-            await self._owner.start()
+            run_loop(self._live(started))
         except BaseException as error:
+            if started.done():
+                raise
             self._closed.set_result(None)
             started.set_exception(error)
-            return
+
+    async def _live(self, started: Future[None]) -> None:
+        await self._owner.start()
         self._loop = asyncio.get_running_loop()
         started.set_result(None)
         await self._stop.wait()
@@ -119,7 +129,7 @@ class OwnerThread:
             self._closed.set_exception(error)
         with self._accepting:
             self._loop = None
-        # Calls submitted until now become tasks here, which `asyncio.run` then cancels.
+        # Calls submitted until now become tasks here, which `run_loop` then cancels.
         await asyncio.sleep(0)
 
     def _run(self, build: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, Self
 
 from hookrun.supervisor.api import wire
@@ -44,15 +44,18 @@ class BlockingSocket:
 
     def _replies(self, declared: Declared, arguments: Arguments) -> Generator[Any, None, None]:
         request, frames, greeting = wire.request(declared, arguments), wire.decoder(), b""
-        with socket.socket(socket.AF_UNIX) as owner, suppress(OSError):
-            owner.settimeout(wire.GREETING_SECONDS)
-            with wire.socket_address(self._home) as address:
-                owner.connect(address)
-            greeting = owner.recv(len(wire.GREETING))
-            if greeting == wire.GREETING:
-                owner.settimeout(None)
-                owner.sendall(request)
-                while data := owner.recv(wire.READ_BYTES):
-                    frames.feed(data)
-                    yield from frames
-        raise wire.unanswered(self._home, greeting)
+        try:
+            with socket.socket(socket.AF_UNIX) as owner:
+                owner.settimeout(wire.GREETING_SECONDS)
+                with wire.socket_address(self._home) as address:
+                    owner.connect(address)
+                greeting = owner.recv(len(wire.GREETING))
+                if greeting == wire.GREETING:
+                    owner.settimeout(None)
+                    owner.sendall(request)
+                    while data := owner.recv(wire.READ_BYTES):
+                        frames.feed(data)
+                        yield from frames
+        except OSError as error:
+            raise wire.unanswered(self._home, greeting, error) from error
+        raise wire.unanswered(self._home, greeting, None)

@@ -10,6 +10,7 @@ from hookrun.supervisor.api import wire
 from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.tools.locks import KeyedLock
 
 
 class Client(Api[Async]):
@@ -30,9 +31,14 @@ def connect(home: str | os.PathLike[str]) -> Client:
 class _Socket:
     def __init__(self, home: Home) -> None:
         self._home = home
+        # By event loop. Half, since a call's connection closes a moment after its turn ends.
+        self._turns = KeyedLock(wire.most_connections() // 2)
 
     async def call(self, declared: Declared, arguments: Arguments) -> Any:
-        async with aclosing(self._replies(declared, arguments)) as replies:
+        async with (
+            self._turns.hold(asyncio.get_running_loop()),
+            aclosing(self._replies(declared, arguments)) as replies,
+        ):
             return wire.value_of(declared, await anext(replies))
 
     async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
@@ -56,9 +62,9 @@ class _Socket:
                     frames.feed(data)
                     for reply in frames:
                         yield reply
-        except (OSError, EOFError):
-            pass
+        except (OSError, EOFError) as error:
+            raise wire.unanswered(self._home, greeting, error) from error
         finally:
             if writer:
                 writer.close()
-        raise wire.unanswered(self._home, greeting)
+        raise wire.unanswered(self._home, greeting, None)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal
 
 from hookrun.journal import inbox
 from hookrun.protocol.codes import HostCode, StorageCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient, BlockingSocket
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.purpose import Purpose
@@ -77,6 +77,7 @@ class EitherChannel:
         self._build_owner = build_owner
         self._socket = BlockingSocket(home)
 
+    @shortages()
     def call(self, declared: Declared, arguments: Arguments) -> Any:
         if self.owner is None and isinstance(declared, Report):
             return self._report(declared, arguments)

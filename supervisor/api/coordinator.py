@@ -12,7 +12,7 @@ from hookrun.journal.store.invocations import InterruptInvocations, any_running
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import InstallCode, StorageCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.assembly import Core, Downloads, build_core, build_downloads
 from hookrun.supervisor.api.dispatch import Dispatcher
@@ -43,7 +43,7 @@ class Coordinator:
 
     async def start(self, overrides: Overrides | None) -> None:
         try:
-            with storage_errors():
+            with shortages(), storage_errors():
                 await self._start(overrides)
         except BaseException:
             await self.close()
@@ -51,7 +51,8 @@ class Coordinator:
 
     async def close(self) -> None:
         self._start_budget()
-        await _to_the_end(self._started.aclose())
+        with shortages():
+            await _to_the_end(self._started.aclose())
 
     async def _start(self, overrides: Overrides | None) -> None:
         home, purpose, closing = self._home, self._purpose, self._started

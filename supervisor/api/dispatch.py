@@ -1,15 +1,14 @@
 """Runs declared operations against a live host, whoever asked for them."""
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from functools import cache
 from typing import Any
 
-from hookrun.journal.writer.failures import storage_error, storage_errors
+from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.assembly import Core, Downloads
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View
@@ -45,8 +44,10 @@ class Dispatcher:
             if self.gate_shut and declared.name not in _MENDING:
                 raise self.gate_shut
             return await declared.body(namespace, **arguments)
-        except sqlite3.Error as error:
-            raise storage_error(error) from error
+        except Exception:
+            # Entered only now, so that a call that works pays nothing.
+            with shortages(), storage_errors():
+                raise
         finally:
             self._running -= 1
             if self._drained and not self._running:
@@ -55,7 +56,7 @@ class Dispatcher:
     async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
         if self._drained:
             self._refuse_new_work()
-        with storage_errors():
+        with shortages(), storage_errors():
             async with aclosing(
                 declared.body(self._namespace(declared.namespace), **arguments)
             ) as items:

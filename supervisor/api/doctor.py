@@ -1,6 +1,5 @@
 """Tries a folder's volume, the confinement and ffmpeg, under the home's settings."""
 
-import asyncio
 import os
 from collections.abc import Iterator
 
@@ -18,6 +17,7 @@ from hookrun.supervisor.api.status import check_confinement
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.downloads.media.program import describe_ffmpeg
 from hookrun.supervisor.settings.ingest import IngestTables
+from hookrun.supervisor.tools.threads import run_loop
 
 
 def diagnose(view: View, folder: str, source: str | None = None) -> Diagnosis:
@@ -44,7 +44,7 @@ def diagnose(view: View, folder: str, source: str | None = None) -> Diagnosis:
     return Diagnosis(
         volume=volume,
         confinement=confinement,
-        ffmpeg=asyncio.run(describe_ffmpeg(settings.ffmpeg)),
+        ffmpeg=run_loop(describe_ffmpeg(settings.ffmpeg)),
         problems=problems + gaps if fatal else problems,
         warnings=copying if fatal else gaps + copying,
     )

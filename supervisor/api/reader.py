@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient
 from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
 from hookrun.supervisor.api.view import View
@@ -27,7 +27,7 @@ class Reader:
     def call(self, declared: Declared, arguments: Arguments) -> Any:
         if not isinstance(declared, Report):
             self.iterate(declared, arguments)
-        with ExitStack() as opened, storage_errors():
+        with shortages(), ExitStack() as opened, storage_errors():
             db = cache(lambda: opened.enter_context(closing(read_only(self._home.root))))
             return declared.body(declared.namespace(self, View(self._home, db)), **arguments)
 

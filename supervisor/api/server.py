@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import struct
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from hookrun.supervisor.api.operations.declare import Arguments, Declared, Strea
 from hookrun.supervisor.home import Home
 
 _REQUEST_SECONDS = 30
+_CROWDED_SECONDS = 0.05
 _ENDS_A_TASK = {"lifecycle.finalize", "lifecycle.fail", "tasks.cancel", "journal.recover"}
 _CREDENTIALS = struct.Struct("iII")
 
@@ -32,7 +34,8 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
 class ControlServer:
     """Answers from `bind` to `unbind`. It serves from `start` to `close`, and else says to wait."""
 
-    _server: asyncio.Server
+    _listener: socket.socket
+    _accepting: asyncio.Task[None]
     _dispatcher: Dispatcher
 
     def __init__(self, home: Home) -> None:
@@ -53,14 +56,19 @@ class ControlServer:
             with wire.socket_address(self._home) as address:
                 listener.bind(address)
             path.chmod(0o600)
+            listener.listen(socket.SOMAXCONN)
         except OSError as error:
             listener.close()
             problem = f"cannot listen on {path}: {error.strerror}"
             raise HookError(HostCode.HOME_UNUSABLE, problem) from error
-        self._server = await asyncio.start_server(self._accept, sock=listener, backlog=1024)
+        listener.setblocking(False)
+        self._listener = listener
+        self._accepting = asyncio.create_task(self._keep_accepting(), name="hookrun control")
 
     async def unbind(self) -> None:
-        self._server.close()
+        self._accepting.cancel()
+        await asyncio.wait([self._accepting])
+        self._listener.close()
         self._home.control_socket.unlink(missing_ok=True)
 
     def start(self, dispatcher: Dispatcher) -> None:
@@ -80,23 +88,48 @@ class ControlServer:
             for client in late:
                 client.cancel()
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        peer = writer.get_extra_info("socket")
+    async def _keep_accepting(self) -> None:
+        """Clients for whom there is no room wait in the kernel's queue.
+
+        asyncio's own server would take every descriptor, and then log each failure to get more.
+        """
+        loop, waiting = asyncio.get_running_loop(), asyncio.Event()
+        while True:
+            try:
+                while len(self._clients) < wire.most_connections():
+                    self._accept(self._listener.accept()[0])
+            except BlockingIOError:
+                waiting.clear()
+                loop.add_reader(self._listener, waiting.set)
+                try:
+                    await waiting.wait()
+                finally:
+                    loop.remove_reader(self._listener)
+                continue
+            except OSError as error:
+                _logger.debug("a client has to wait: %s", error)
+            await asyncio.sleep(_CROWDED_SECONDS)
+
+    def _accept(self, peer: socket.socket) -> None:
         credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         trusted = _CREDENTIALS.unpack(credentials)[1] in (0, os.geteuid())
         if not (trusted and self._serving):
-            writer.write(wire.WAIT if trusted else b"")
-            writer.close()
+            with peer, suppress(OSError):
+                peer.send(wire.WAIT if trusted else b"", socket.MSG_NOSIGNAL)
             return
         self.accepted += 1
         call = asyncio.get_running_loop().create_future()
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
-        client = asyncio.create_task(self._serve(reader, writer, call))
+        client = asyncio.create_task(self._attend(peer, call))
         self._clients.add(client)
         client.add_done_callback(self._clients.discard)
         client.add_done_callback(lambda _: call.cancel())
-        client.add_done_callback(lambda _: writer.close())
+
+    async def _attend(self, peer: socket.socket, call: asyncio.Future[None]) -> None:
+        reader, writer = await asyncio.open_unix_connection(sock=peer)
+        with closing(writer):
+            await self._serve(reader, writer, call)
 
     async def _serve(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, call: asyncio.Future[None]

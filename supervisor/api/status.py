@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from hookrun.journal.store.delivery_reports import summarize
@@ -21,6 +20,7 @@ from hookrun.supervisor.downloads.ingest.counting import Backlog
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.plugins.health import plugin_problems
 from hookrun.supervisor.settings.tree import load_settings
+from hookrun.supervisor.tools.threads import run_loop
 from hookrun.supervisor.workers.factory import WorkerFactory
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def gather_status(view: View) -> HomeStatus:
 
 def check_confinement(view: View) -> tuple[Confinement | None, list[Notice]]:
     try:
-        found = view.ask(lambda core: core.services.workers.confinement()) or asyncio.run(_probe())
+        found = view.ask(lambda core: core.services.workers.confinement()) or run_loop(_probe())
     except HookError as error:
         return None, [Notice(code=error.code, message=error.message)]
     return found, [Notice(code=RuntimeCode.UNCONFINED.value, message=gap) for gap in found.missing]

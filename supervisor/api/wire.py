@@ -6,6 +6,7 @@ one request, any number of `item` frames if it asked for a stream, and one `resu
 
 import json
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import msgspec
 
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.framing import FrameDecoder, frame
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.api.operations.declare import Arguments, Declared
@@ -26,6 +27,11 @@ GREETING_SECONDS = 10
 READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
 _REPLY_BYTES = 2048 * MIB
+
+
+def most_connections() -> int:
+    """How many one process holds at once, so that its other work still has descriptors."""
+    return max(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, 2)
 
 
 @contextmanager
@@ -66,7 +72,7 @@ def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
     return msgspec.convert(value, declared.signature.result)
 
 
-def unanswered(home: Home, greeting: bytes) -> HookError:
+def unanswered(home: Home, greeting: bytes, error: Exception | None) -> HookError:
     """Why a connection ended with no result, going by what the owner first said."""
     if greeting == GREETING:
         lost = f"the owner of {home.root} went away before it answered"
@@ -74,5 +80,8 @@ def unanswered(home: Home, greeting: bytes) -> HookError:
     if greeting == WAIT:
         advice = f"the owner of {home.root} is starting or stopping; try again"
         return HookError(HostCode.NOT_RUNNING, advice, details={"owned": True})
+    # A full queue of connections refuses with EAGAIN, and is no shortage of this process's.
+    if error and not isinstance(error, BlockingIOError) and (ran_out := exhaustion(error)):
+        return ran_out
     advice = f"no supervisor answers on {home.root}; run `hookctl serve`, or pass listen=True"
     return HookError(HostCode.NOT_RUNNING, advice)

@@ -33,7 +33,7 @@ class Secrets:
         except FileNotFoundError:
             self._key = None
         except OSError as error:
-            raise self._unusable(f"cannot be read ({error.strerror})") from None
+            raise self._unusable(f"cannot be read ({error.strerror})") from error
         else:
             # Now, or the first `reveal` would import it on the event loop.
             import_module("cryptography.hazmat.primitives.ciphers.aead")
@@ -75,7 +75,7 @@ class Secrets:
                 try:
                     trees.replace_file(self._effects, self._key_file, key)
                 except OSError as error:
-                    raise self._unusable(f"cannot be written ({error.strerror})") from None
+                    raise self._unusable(f"cannot be written ({error.strerror})") from error
                 self._key = key
         if len(self._key) != KEY_BYTES:
             raise self._unusable("is damaged. Restore it, or delete it to start a new one")

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from hookrun.journal.store.cookies import Cookie
 from hookrun.protocol.codes import HostCode, HttpCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.protocol.names import UNNAMED, bare_name, numbered, portable
 from hookrun.protocol.tasks import Request
 from hookrun.protocol.text import clipped, well_formed
@@ -26,6 +26,7 @@ from hookrun.supervisor.net.policy import Address, NetworkPolicy
 from hookrun.supervisor.net.route import Hop, Incoming, Location, Origin, header_bytes
 from hookrun.supervisor.net.sockets import SocketRoute
 from hookrun.supervisor.settings.network import NetworkSettings
+from hookrun.supervisor.tools.threads import run_loop
 
 # The bytes so far, and how many there are in all if the server says.
 OnProgress = Callable[[int, int | None], None]
@@ -34,6 +35,7 @@ STALL_SECONDS: Final = 30
 MAX_REDIRECTS: Final = 20
 
 
+@shortages()
 def download(
     task: Request,
     *,
@@ -57,7 +59,7 @@ def download(
         folder = Path(tempfile.mkdtemp(".part", "hookctl-", task.save_dir))
         try:
             show = on_progress or (lambda *_: None)
-            return asyncio.run(_from_any_mirror(network, task, folder, show))
+            return run_loop(_from_any_mirror(network, task, folder, show))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -69,7 +71,7 @@ def _writing_to(save_dir: str) -> Iterator[None]:
         yield
     except OSError as error:
         problem = f"cannot write to {save_dir}: {error.strerror or error}"
-        raise HookError(HostCode.DOWNLOAD_FAILED, problem) from None
+        raise HookError(HostCode.DOWNLOAD_FAILED, problem) from error
 
 
 class _Anywhere(NetworkPolicy):

@@ -15,7 +15,7 @@ from typing import Any, Final, TypeVar
 import msgspec
 
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.logs import LEVELS, LogSource
 from hookrun.protocol.messages import LogLevel
@@ -174,7 +174,8 @@ class PluginLogs:
             try:
                 done.set_result(action())
             except OSError as error:
-                done.set_exception(HookError(HostCode.HOME_UNUSABLE, f"logs: {error}"))
+                failure = exhaustion(error) or HookError(HostCode.HOME_UNUSABLE, f"logs: {error}")
+                done.set_exception(failure)
 
         with self._lock:
             if self._closed:

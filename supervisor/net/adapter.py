@@ -36,7 +36,7 @@ class AdapterRoute:
                 headers = header_text(response.headers.raw)
                 yield Incoming(response.status_code, headers, _one_per_turn(response.stream))
         except (httpx.HTTPError, OSError) as error:
-            raise network_failure(hop, error) from None
+            raise network_failure(hop, error) from error
 
     async def close(self) -> None:
         """The transport is the application's to close."""

@@ -110,7 +110,7 @@ class NetworkPolicy:
                 found = [ip_address(text) for text in dict.fromkeys(await self._resolver(host))]
         except (OSError, UnicodeError) as error:
             cause = str(error) or "the lookup timed out"
-            raise HookError(HttpCode.NETWORK, f"cannot resolve {host}: {cause}") from None
+            raise HookError(HttpCode.NETWORK, f"cannot resolve {host}: {cause}") from error
         if not found:
             raise HookError(HttpCode.NETWORK, f"cannot resolve {host}: it has no address")
         return found

@@ -11,7 +11,7 @@ import anyio
 import httpcore
 
 from hookrun.protocol.codes import HttpCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, shortages
 from hookrun.protocol.sources import admit_proxy
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import (
@@ -72,7 +72,8 @@ class _Connection(httpcore.AsyncNetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.AsyncNetworkStream:
-        self.stream = PacedStream(await self._dial(host, port), self._turn)
+        with shortages():  # Here, because httpcore drops the causes of its errors.
+            self.stream = PacedStream(await self._dial(host, port), self._turn)
         await self.stream.take_turn()  # The request's headers are checked next.
         return self.stream
 
@@ -187,7 +188,7 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
             context.load_verify_locations(ca_file)
         except OSError as error:
             problem = f"`network.ca_file` is not a readable file of PEM certificates: {error}"
-            raise HookError(HttpCode.NETWORK, problem) from None
+            raise HookError(HttpCode.NETWORK, problem) from error
     return context
 
 

@@ -43,4 +43,4 @@ def load_builtins(own_lock: str | None) -> dict[str, Builtin]:
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise HookError(
             HostCode.INVALID_SETTINGS, f"`packages.builtin_lock`: cannot use {path}: {error}"
-        ) from None
+        ) from error

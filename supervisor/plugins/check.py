@@ -11,8 +11,15 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from hookrun.protocol.codes import ConfigCode, HookCode, InstallCode, ManifestCode, RuntimeCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.codes import (
+    ConfigCode,
+    Fault,
+    HookCode,
+    InstallCode,
+    ManifestCode,
+    RuntimeCode,
+)
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.manifest.document import member, read_document
 from hookrun.protocol.manifest.locales import coverage_problems, flatten
 from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest, Problem
@@ -65,6 +72,9 @@ class Findings:
 
 
 def problem_of(error: HookError, at: str = "") -> Problem:
+    """Raises what is the host's passing trouble, and so no problem of the package's."""
+    if exhaustion(error) or (error.fault is Fault.HOST and error.retryable):
+        raise error
     at = error.details.get("field", at)
     # A problem's message continues a sentence that its field begins.
     message = f"has a problem: {error.message}" if at else error.message

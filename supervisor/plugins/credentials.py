@@ -65,7 +65,7 @@ def authorization(registry: str, settings: PackageSettings) -> str | None:
         raise HookError(
             HostCode.INVALID_SETTINGS,
             f"`packages.credentials_file`: cannot use {settings.credentials_file}: {error}",
-        ) from None
+        ) from error
     return next((entry.header() for entry in entries if entry.registry == registry), None)
 
 

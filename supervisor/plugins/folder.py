@@ -28,7 +28,7 @@ def read_limited(path: Path, limit: int) -> bytes | None:
     except OSError as error:
         raise HookError(
             InstallCode.SOURCE_UNAVAILABLE, f"Cannot read {path}: {error.strerror}."
-        ) from None
+        ) from error
     if len(data) > limit:
         raise too_large(str(path), limit)
     return data

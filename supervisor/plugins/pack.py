@@ -43,7 +43,7 @@ def pack(folder: Path, into: Path, key: Path | None) -> Packed:
         if signature:
             beside.write_bytes(signature)
     except OSError as error:
-        raise HookError(InstallCode.FAILED, f"Cannot write {path}: {error.strerror}.") from None
+        raise HookError(InstallCode.FAILED, f"Cannot write {path}: {error.strerror}.") from error
     return Packed(
         id=manifest.id,
         version=manifest.version,

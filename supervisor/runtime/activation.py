@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
-from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.protocol.errors import HookError, exhaustion, shortages
 from hookrun.protocol.manifest.locales import read_messages, tags_to_read
 from hookrun.protocol.messages import Entry, Load, Loaded, Locale
 from hookrun.supervisor.runtime.instance import InstalledPlugin
@@ -72,7 +72,8 @@ def read_locale(plugin: InstalledPlugin, language: str) -> Locale:
     messages: dict[str, str] = {}
     if plugin.manifest.l10n is not None:
         for tag in tags_to_read(language):
-            with suppress(OSError):
+            # A shortage is raised, or the worker would lack its messages for good.
+            with suppress(OSError), shortages():
                 file = plugin.directory / plugin.manifest.l10n / f"{tag}.json"
                 messages |= read_messages(file.read_bytes())
     right_to_left = language.partition("-")[0].lower() in _RIGHT_TO_LEFT

@@ -12,7 +12,7 @@ import msgspec
 
 from hookrun.protocol import limits
 from hookrun.protocol.codes import CapabilityCode, Fault, HostCode
-from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.protocol.errors import HookError, as_shortage
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import Call, CancelCall, Chunk, Refusal, Reply
 from hookrun.protocol.text import clipped
@@ -151,8 +151,9 @@ class EntryCalls:
             self._send_refusal(number, HostCode.INTERNAL, f"the result cannot be sent: {error}")
 
     def _refuse(self, number: int, error: BaseException) -> None:
+        error = as_shortage(error) or error
         if not isinstance(error, HookError):
-            error = exhaustion(error) or _bug(self._invocation, error)
+            error = _bug(self._invocation, error)
         if error.fault is Fault.HOST:
             self._invocation.host_fault = error
         self._send_refusal(number, error.code, error.message)

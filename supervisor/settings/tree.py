@@ -86,7 +86,7 @@ def _read(file: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         problem = f"{error}{_character_at(str(error), text)}"
     except (OSError, ValueError) as error:
-        problem = str(error)
+        raise HookError(HostCode.INVALID_SETTINGS, f"{file}: {error}") from error
     raise HookError(HostCode.INVALID_SETTINGS, f"{file}: {problem}")
 
 

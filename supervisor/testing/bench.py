@@ -301,5 +301,5 @@ def _lay_out(save_dir: Path, name: str, content: Content) -> Path:
         else:
             shutil.copyfile(content, path)
     except (OSError, ValueError) as error:
-        raise HookError(HostCode.INVALID_ARGUMENT, f"Cannot make the sample: {error}") from None
+        raise HookError(HostCode.INVALID_ARGUMENT, f"Cannot make the sample: {error}") from error
     return path

@@ -39,7 +39,7 @@ def init_plugin(
                 file.write(text)
     except OSError as error:
         advice = f"Cannot write {error.filename or folder}: {error.strerror}."
-        raise HookError(HostCode.INVALID_ARGUMENT, advice) from None
+        raise HookError(HostCode.INVALID_ARGUMENT, advice) from error
     return plugin_id, list(files)
 
 

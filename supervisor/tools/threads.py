@@ -8,11 +8,12 @@ that is stuck in the kernel must not keep the application from exiting.
 import asyncio
 import inspect
 import os
+import selectors
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -124,6 +125,16 @@ def _live(orders: SimpleQueue[Callable[[], None] | None]) -> None:
             with suppress(ValueError):
                 _spare.remove(spare)
                 return
+
+
+def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, which leaves half a loop to complain on stderr if descriptors are short."""
+    with closing(main):
+        # As many as a loop needs.
+        with selectors.DefaultSelector():
+            for end in os.pipe():
+                os.close(end)
+        return asyncio.run(main)
 
 
 def end_spare_threads() -> None:

@@ -5,7 +5,7 @@ import sys
 
 from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.confinement import Confinement
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.supervisor.workers.server import Server, ServerLost
 from hookrun.supervisor.workers.worker import Listener, Worker
 
@@ -73,7 +73,7 @@ class WorkerFactory:
             server = self._server
             return server, await server.ready()
         except (ServerLost, OSError) as error:
-            raise self._failure(
+            raise exhaustion(error) or self._failure(
                 f"The fork server did not start: {error}. Check that hookrun and quickjs-ng are "
                 f"installed for {sys.executable}, and that it runs with an empty environment"
             ) from None

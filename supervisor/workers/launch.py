@@ -1,9 +1,7 @@
 """How the fork server and the jail start: with what Python needs, and nothing else of ours."""
 
-import asyncio
 import os
 import site
-import socket
 import sys
 
 # Named and never imported, so that the engine stays out of the application.
@@ -36,15 +34,3 @@ def python_environment() -> dict[str, str]:
         if (value := os.environ.get(name))
         and not (name == "PYTHONHOME" and sys.flags.ignore_environment)
     }
-
-
-async def launch(control: socket.socket) -> asyncio.subprocess.Process:
-    return await asyncio.create_subprocess_exec(
-        *python_command(PROGRAM, os.environ.get("TZ", ":/etc/localtime")),
-        stdin=control.fileno(),
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-        env=python_environment(),
-        cwd="/",
-        start_new_session=True,  # Ctrl-C on the application's terminal is for the application.
-    )

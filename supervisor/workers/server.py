@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import resource
+import signal
 import socket
 from collections import deque
 from contextlib import suppress
@@ -22,8 +24,9 @@ from hookrun.protocol.forking import (
     Report,
 )
 from hookrun.protocol.text import printable
+from hookrun.supervisor.workers import launch
 from hookrun.supervisor.workers.child import Child
-from hookrun.supervisor.workers.launch import launch
+from hookrun.supervisor.workers.process import PythonProcess
 
 # Real seconds, whatever the injected clock says. A server that takes longer is killed.
 START_SECONDS: Final = 30.0
@@ -53,6 +56,7 @@ class Server:
         self._dismissed = asyncio.Event()
         self._hung = False
         self._end_reason = ""
+        self._refusal: OSError | None = None
         self.life = asyncio.create_task(self._live(theirs), name="hookrun fork server")
 
     @property
@@ -62,7 +66,7 @@ class Server:
     async def ready(self) -> Confinement:
         await self._settled.wait()
         if self._confinement is None:
-            raise ServerLost(self._end_reason)
+            raise ServerLost(self._end_reason) from self._refusal
         return self._confinement
 
     async def fork(self, heap_mb: int) -> tuple[Child, socket.socket]:
@@ -70,12 +74,13 @@ class Server:
         async with self._turn:
             if not self.usable:
                 raise ServerLost("it has stopped")
+            processes, _ = resource.getrlimit(resource.RLIMIT_NPROC)
             ours, theirs = socket.socketpair()
             answer: asyncio.Future[Child] = self._loop.create_future()
             try:
                 with theirs:
                     self._forks.append((answer, self._deadline(FORK_SECONDS)))
-                    self._order(Fork(heap_mb), theirs.fileno())
+                    self._order(Fork(heap_mb, processes), theirs.fileno())
                 return await answer, ours
             except BaseException:
                 ours.close()  # A worker that arrives too late reads EOF, and leaves.
@@ -88,11 +93,15 @@ class Server:
         self._dismiss("the supervisor stopped it")
 
     async def _live(self, theirs: socket.socket) -> None:
+        zone, stderr = os.environ.get("TZ", ":/etc/localtime"), bytearray()
         try:
             with theirs:
-                process = await launch(theirs)
-            await self._attend(process)
+                process = PythonProcess(
+                    launch.PROGRAM, zone, stdin=theirs.fileno(), on_stderr=stderr.extend
+                )
+            await self._attend(process, stderr)
         except OSError as error:
+            self._refusal = error
             self._end_reason = f"Python could not be run: {error}"
         finally:
             self._dismiss("it has stopped")
@@ -100,18 +109,15 @@ class Server:
         if self._children:
             await asyncio.wait([child.ended for child in self._children.values()])
 
-    async def _attend(self, process: asyncio.subprocess.Process) -> None:
-        output = asyncio.create_task(process.communicate())
+    async def _attend(self, process: PythonProcess, stderr: bytearray) -> None:
         try:
             await self._dismissed.wait()
             # At EOF it reaps its workers and leaves. If it is stuck, they are init's to reap.
-            await asyncio.wait([output], timeout=0 if self._hung else STOP_SECONDS)
+            await asyncio.wait([process.silent], timeout=0 if self._hung else STOP_SECONDS)
         finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    process.kill()
+            process.signal(signal.SIGKILL)
             status = await process.wait()
-        _, stderr = await output
+        await process.silent
         last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
         silence = "it did not answer in time" if self._hung else f"it ended with status {status}"
         self._end_reason = printable(last_line) or silence

@@ -40,7 +40,7 @@ class Logs(Namespace[Mode]):
                 limit=limit,
             )
         except OSError as error:
-            raise HookError(HostCode.HOME_UNUSABLE, f"cannot read the logs: {error}") from None
+            raise HookError(HostCode.HOME_UNUSABLE, f"cannot read the logs: {error}") from error
         return [redacted(entry) for entry in entries] if redact else entries
 
     @report

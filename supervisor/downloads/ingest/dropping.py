@@ -27,14 +27,16 @@ def drop_report(home: str | os.PathLike[str], fields: Mapping[str, str]) -> bool
 
 
 def _make_inbox_and_drop(home: Home, fields: dict[str, str]) -> None:
-    from hookrun.journal.store.folder import prepare_folder
     from hookrun.protocol.codes import IngestCode
-    from hookrun.protocol.errors import HookError
+    from hookrun.protocol.errors import HookError, exhaustion
 
     try:
+        from hookrun.journal.store.folder import prepare_folder
+
         prepare_folder(home.root)
         inbox.prepare(home.inbox, Effects())
         inbox.drop(home.inbox, fields, Effects())
     except (OSError, HookError) as error:
         problem = f"{fields} could not be left in {home.inbox}: {error}"
-        raise HookError(IngestCode.INBOX_UNUSABLE, problem) from None
+        passing = exhaustion(error) is not None
+        raise HookError(IngestCode.INBOX_UNUSABLE, problem, retryable=passing) from error

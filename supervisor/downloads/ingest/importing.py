@@ -15,6 +15,7 @@ from hookrun.journal.store.reports import (
     report_digest,
 )
 from hookrun.journal.store.store import Store
+from hookrun.protocol.errors import shortages
 from hookrun.protocol.text import printable
 from hookrun.supervisor.clock import Clock, unix_ms
 
@@ -37,7 +38,7 @@ class Importer:
         """Import a batch, and return whether there may be more. Blocks, and follows no link."""
         problems: set[str] = set()
         try:
-            with Folder.open(folder) as held:
+            with shortages(), Folder.open(folder) as held:
                 return self._import(held, shared_as, problems)
         except OSError as error:
             # The home's own inbox is made by whoever needs it first.
@@ -58,7 +59,8 @@ class Importer:
         arrivals, read = [], []
         for name in names:
             try:
-                body = inbox.read(held.fd, name)
+                with shortages():
+                    body = inbox.read(held.fd, name)
             except OSError as error:
                 problems.add(f"{folder}/{name} cannot be read ({error.strerror}).")
                 continue

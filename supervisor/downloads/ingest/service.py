@@ -11,7 +11,7 @@ from hookrun.journal import inbox
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.reports import RetryReports, due_reports, next_due
 from hookrun.journal.store.store import Store
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.inbox import InboxReport
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.downloads.ingest.handling import Handler
@@ -52,6 +52,8 @@ class Ingest:
         self._handler = Handler(store, tasks, clock, Threads(_MOST_THREADS))
         self._started = False
         self._watch: InboxWatch | None = None
+        # It stays set while a shortage keeps the watch from starting.
+        self._watch_wanted = False
         self._loop = WakeLoop("Ingest", clock, self._look)
         # A shared inbox, like a download, may lie on a volume that hangs.
         self._importing = Threads(1)
@@ -61,11 +63,8 @@ class Ingest:
         self._fault: Exception | None = None
 
     def start(self) -> None:
-        self._started = True
-        try:
-            inbox.prepare(self._folder, self._effects)
-            self._watch = InboxWatch(self._folder, self.look)
-        except OSError as error:
+        self._started = self._watch_wanted = True
+        if error := self._start_watching():
             _logger.warning("Adapters will have to use the control socket: %s", error)
         self.look()
 
@@ -108,6 +107,8 @@ class Ingest:
 
     async def _look(self) -> float | None:
         self._fault = None
+        if self._watch_wanted and self._start_watching():
+            self._loop.wake_within(_SECONDS_AFTER_A_FAULT)
         try:
             if await self._importing.run(self._import):
                 self.look()
@@ -148,7 +149,18 @@ class Ingest:
         self._fault = error
         self._loop.wake_within(_SECONDS_AFTER_A_FAULT)
 
+    def _start_watching(self) -> OSError | None:
+        try:
+            inbox.prepare(self._folder, self._effects)
+            self._watch = InboxWatch(self._folder, self.look)
+        except OSError as error:
+            self._watch_wanted = exhaustion(error) is not None
+            return error
+        self._watch_wanted = False
+        return None
+
     def _stop_watching(self) -> None:
+        self._watch_wanted = False
         if self._watch:
             self._watch.close()
         self._watch = None

@@ -27,7 +27,7 @@ def place_adapter(name: AdapterName, tables: IngestTables) -> str:
             _write_script(inbox.fd, script.name)
     except OSError as error:
         problem = f"{script} cannot be written ({error.strerror})."
-        raise HookError(IngestCode.INBOX_UNUSABLE, problem) from None
+        raise HookError(IngestCode.INBOX_UNUSABLE, problem) from error
     for theirs, ours in sorted(settings.path_map.items(), key=lambda pair: -len(pair[1])):
         if script.is_relative_to(ours):
             return str(PurePosixPath(theirs, script.relative_to(ours)))

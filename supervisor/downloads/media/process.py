@@ -3,26 +3,25 @@
 import asyncio
 import json
 import os
+import signal
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 import msgspec
 
 from hookrun.protocol.codes import FfmpegCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.media import NOT_STARTED, JailOrder
 from hookrun.supervisor.clock import Clock, cpu_time
-from hookrun.supervisor.workers.launch import python_command, python_environment
+from hookrun.supervisor.workers.process import PythonProcess, Reader
 
 JAIL: Final = "hookrun.sandbox_worker.jail"
 
 # Between SIGTERM and SIGKILL.
 GRACE_SECONDS: Final = 5
 
-_READ_BYTES: Final = 64 * KIB
 _COMPLAINT_BYTES: Final = KIB
 _SAMPLE_SECONDS: Final = 1
 # More than ffmpeg spends between samples on waiting for an input that hangs.
@@ -90,7 +89,6 @@ class Jail:
             output=output.descriptor if output else None,
             output_bytes=output.max_bytes if output else 0,
         )
-        process = await _start(order)
         complaint = bytearray()
         stop = asyncio.Event()
 
@@ -98,11 +96,10 @@ class Jail:
             complaint[:] = (complaint + data)[-_COMPLAINT_BYTES:]
             on_complaint(data)
 
+        process = _start(order, on_output, complain)
         timer = self.clock.call_later(timeout, stop.set)
         cpu = _CpuWatch(self.clock, process.pid, on_busy)
-        ended = asyncio.gather(
-            _drain(process.stdout, on_output), _drain(process.stderr, complain), process.wait()
-        )
+        ended = asyncio.create_task(_finish(process))
         ended.add_done_callback(lambda _: stop.set())
         try:
             await stop.wait()
@@ -111,43 +108,38 @@ class Jail:
             timer.cancel()
             cpu.cancel()
             await _stop(process, ended)
-        ended.result()
+        status = ended.result()
         text = complaint.decode(errors="replace").strip()
-        if process.returncode == NOT_STARTED:
+        if status == NOT_STARTED:
             raise HookError(FfmpegCode.SPAWN_ERROR, f"{argv[0]} could not be started: {text}")
-        return ProgramExit(None if late else process.returncode, text)
+        return ProgramExit(None if late else status, text)
 
 
-async def _start(order: JailOrder) -> asyncio.subprocess.Process:
+def _start(order: JailOrder, on_stdout: Reader, on_stderr: Reader) -> PythonProcess:
     # From the loop's thread: the kernel kills the child when the thread that forked it ends.
     try:
-        return await asyncio.create_subprocess_exec(
-            *python_command(JAIL, json.dumps(msgspec.to_builtins(order))),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
+        return PythonProcess(
+            JAIL,
+            json.dumps(msgspec.to_builtins(order)),
             pass_fds=order.inputs if order.output is None else [*order.inputs, order.output],
-            env=python_environment(),
-            cwd="/",
-            start_new_session=True,
+            on_stdout=on_stdout,
+            on_stderr=on_stderr,
         )
     except OSError as error:
         problem = f"{order.argv[0]} could not be started: {error.strerror}"
-        raise HookError(FfmpegCode.SPAWN_ERROR, problem) from error
+        raise exhaustion(error) or HookError(FfmpegCode.SPAWN_ERROR, problem) from error
 
 
-async def _drain(stream: asyncio.StreamReader | None, take: Callable[[bytes], object]) -> None:
-    assert stream is not None
-    while data := await stream.read(_READ_BYTES):
-        take(data)
+async def _finish(process: PythonProcess) -> int:
+    await process.silent
+    return await process.wait()
 
 
-async def _stop(process: asyncio.subprocess.Process, ended: asyncio.Future[Any]) -> None:
+async def _stop(process: PythonProcess, ended: asyncio.Task[int]) -> None:
     try:
-        with suppress(ProcessLookupError):
-            process.terminate()
-            await asyncio.wait([ended], timeout=GRACE_SECONDS)
+        process.signal(signal.SIGTERM)
+        await asyncio.wait([ended], timeout=GRACE_SECONDS)
     finally:
-        with suppress(ProcessLookupError):
-            process.kill()
+        process.signal(signal.SIGKILL)
+        await process.wait()
         await asyncio.wait([ended])

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol.calls.ffmpeg import ExtractAudio
 from hookrun.protocol.codes import CapabilityCode, ManifestCode
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.manifest.engines import ffmpeg_release, ffmpeg_satisfies
 from hookrun.protocol.manifest.model import Manifest
@@ -60,6 +60,8 @@ class FfmpegFinder:
         try:
             return (await self.build_for(manifest)).version
         except HookError as error:
+            if exhaustion(error):
+                raise
             if not required:
                 return None
             code = (
@@ -115,6 +117,8 @@ async def _find(jail: Jail) -> tuple[FfmpegReport, str]:
             [found.path, "-version"], printed.extend, timeout=_TRIAL_SECONDS
         )
     except HookError as error:
+        if exhaustion(error):
+            raise
         complaint = error.message
     if not (match := _VERSION.match(printed)):
         problem = f"does not run when confined ({complaint or 'it printed no version'})"
