@@ -149,6 +149,19 @@ class Reply(Message, frozen=True):
     data_as: Literal["bytes", "text", "json"] = "bytes"
 
 
+class Lookup(Message, frozen=True):
+    """Ask for data that a worker cannot read. It sends nothing more until `Found` has come."""
+
+    table: Annotated[str, Meta(max_length=limits.ID_BYTES)]
+    key: Annotated[str, Meta(max_length=2 * limits.KIB)]
+
+
+class Found(Message, frozen=True):
+    """Always sent, even after an `Abort`."""
+
+    value: Raw
+
+
 class Log(Message, frozen=True):
     level: LogLevel
     message: str
@@ -194,5 +207,5 @@ class Loaded(Dto, frozen=True, kw_only=True):
 
 
 Entry = Load | RunHook | RunCommand | RunLifecycle | RunTimers | ConfigChanged | LocaleChanged
-HostMessage = Entry | Abort | Chunk | Reply
-WorkerMessage = Exit | Call | CancelCall | Chunk | Log
+HostMessage = Entry | Abort | Chunk | Reply | Found
+WorkerMessage = Exit | Call | CancelCall | Chunk | Log | Lookup

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from hookrun.protocol import limits
 from hookrun.protocol.framing import encode_frame, frame
 from hookrun.protocol.messages import Call, Chunk, WorkerMessage
-from hookrun.sandbox_worker.services import SERVICES
+from hookrun.sandbox_worker.services.table import build_services
+from hookrun.sandbox_worker.web_modules import WebModules
 
 _check = msgspec.json.Decoder(WorkerMessage).decode
 _decode = msgspec.json.Decoder().decode
@@ -25,9 +26,18 @@ _encode = msgspec.json.Encoder().encode
 class Bridge:
     # Set by the session: the fork server builds the bridge before there is a socket.
     write: Callable[[bytes], object]
+    look_up: Callable[[str, str], bytes]
     # The `Reply` being delivered, as JSON, and its attachment.
     reply: bytes = b""
     attachment: bytes | bytearray = b""
+
+    def __init__(self, web_modules: WebModules) -> None:
+        self._services = build_services(self._look_up)
+        self._services["lookup"] = lambda table, key: msgspec.Raw(self._look_up(table, key))
+        self._services["web.link"] = web_modules.link
+
+    def _look_up(self, table: str, key: str) -> bytes:
+        return self.look_up(table, key)
 
     def send(self, message: str | None, attachment: str | Literal[False] | None) -> str | None:
         """Write at once, so that a log line outlives a hang. Returns why not, or "" once sent.
@@ -54,7 +64,7 @@ class Bridge:
 
     def ask(self, service: str, arguments: str | None) -> str | None:
         try:
-            return arguments and _encode(SERVICES[service](*_decode(arguments))).decode()
+            return arguments and _encode(self._services[service](*_decode(arguments))).decode()
         except Exception:
             return None
 

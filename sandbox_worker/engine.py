@@ -17,6 +17,7 @@ from hookrun.sandbox_worker.bundle import (
     redirect_imports,
 )
 from hookrun.sandbox_worker.rejections import track_rejections
+from hookrun.sandbox_worker.web_modules import WebModules
 
 # Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.
 HEAP_HEADROOM = 32 * limits.MIB
@@ -26,6 +27,8 @@ _NEARLY_FULL = 64 * limits.KIB
 # Every module has the same name, so stack traces tell the SDK's frames by their line numbers,
 # which start past the end of any bundle.
 _SDK_FIRST_LINE = limits.MIB
+# What is compiled later starts past the bundle's own end, and past any text that it may evaluate.
+_LEAST_LINES = 64 * limits.KIB
 # Exporting a name that does not exist fails after all parsing, and before anything is kept or run.
 _PARSED = "hookrun$parsed"
 
@@ -37,7 +40,6 @@ _SDK_SETTINGS = {
     "metadataValueBytes": limits.METADATA_VALUE_BYTES,
     "patches": limits.PATCHES,
     "randomBytes": RANDOM_BYTES,
-    "sdkFirstLine": _SDK_FIRST_LINE,
 }
 
 # What the open entry needs next. A number is the milliseconds until its next timer.
@@ -48,7 +50,8 @@ class Engine:
     """Calls into the SDK raise `quickjs.JSException` only when the heap is full."""
 
     def __init__(self) -> None:
-        self.bridge = Bridge()
+        web_modules = WebModules()
+        self.bridge = Bridge(web_modules)
         self._heap_bytes = 0
         context = self._context = quickjs.Context()
         # The SDK takes these off the global object before any guest code can see them.
@@ -56,11 +59,12 @@ class Engine:
         context.add_callable("hostAsk", self.bridge.ask)
         context.add_callable("hostTake", self.bridge.take)
         context.set("hostSettings", msgspec.json.encode(_SDK_SETTINGS).decode())
-        context.module("\n" * _SDK_FIRST_LINE + link_sdk())
+        context.module("\n" * _SDK_FIRST_LINE + link_sdk() + web_modules.sharing())
 
         self._open = context.eval("sdk.open")
         self._abort = context.eval("sdk.abort")
         self._reply = context.eval("sdk.reply")
+        self._describe_bundle = context.eval("sdk.describeBundle")
         self._evaluating = context.eval("sdk.evaluating")
         self._unparsable = context.eval("sdk.unparsable")
         self.advance: Callable[[], Need] = context.eval("sdk.advance")
@@ -89,6 +93,8 @@ class Engine:
     def evaluate(self, source: str, imports: list[int] | None) -> None:
         """Run the bundle inside the open `Load`."""
         source = source.removeprefix("\ufeff")
+        lines = min(max(source.count("\n") + 1, _LEAST_LINES), _SDK_FIRST_LINE)
+        self._describe_bundle(lines, "//# sourceMappingURL=" in source)
         if "\0" in source:
             line = source.count("\n", 0, source.index("\0")) + 1
             self._unparsable(

@@ -14,7 +14,6 @@ from functools import partial
 from typing import Any, NoReturn
 
 import msgspec
-import multiprocess
 
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.forking import (
@@ -42,7 +41,6 @@ _ORPHAN_CHECK_SECONDS = 1.0
 # Two for each worker. No more, because on an old kernel a worker closes them one by one.
 _OPEN_FILES = 8192
 
-_Process = multiprocess.get_context("fork").Process
 _decode_order = msgspec.json.Decoder(Order).decode
 
 
@@ -55,6 +53,8 @@ def main(time_zone: str) -> None:
     os.environ.clear()
     os.environ["TZ"] = time_zone
     time.tzset()
+    # multiprocess does without it, as nothing here is pickled, and it is a quarter of the start.
+    sys.modules["dill"] = None  # type: ignore[assignment]
     ForkServer(socket.socket(fileno=sys.stdin.fileno()), partial(serve, Engine())).run()
     # Nothing is left to save, and the supervisor is waiting: skip the interpreter's teardown.
     os._exit(0)
@@ -110,7 +110,7 @@ class ForkServer:
                 self._workers[pid].kill()
 
     def _fork(self, connection: int, heap_mb: int) -> None:
-        worker = _Process(target=self._become_worker, args=(connection, heap_mb))
+        worker = _process(self._become_worker, connection, heap_mb)
         try:
             _start(worker)
         except OSError as error:
@@ -153,6 +153,12 @@ class ForkServer:
             os._exit(status)
 
 
+def _process(target: Callable[..., NoReturn], *args: int) -> Any:
+    import multiprocess
+
+    return multiprocess.get_context("fork").Process(target=target, args=args)
+
+
 def _probe_confinement() -> Confinement:
     """Confine a child that does nothing else: only trying shows what a container allows."""
     ours, theirs = socket.socketpair()
@@ -163,7 +169,7 @@ def _probe_confinement() -> Confinement:
 
     with ours:
         with theirs:
-            probe = _Process(target=confine_and_tell)
+            probe = _process(confine_and_tell)
             probe.start()
         answer = ours.recv(PACKET_BYTES)
     probe.join()

@@ -6,6 +6,7 @@ This side waits on the socket and the clock. The guest SDK decides what the open
 import select
 import socket
 import time
+from collections import deque
 
 import msgspec
 import quickjs
@@ -19,9 +20,11 @@ from hookrun.protocol.messages import (
     Abort,
     Chunk,
     Exit,
+    Found,
     GuestFailure,
     HostMessage,
     Load,
+    Lookup,
     Reply,
     RunHook,
 )
@@ -54,6 +57,16 @@ class _Inbox:
         self._frames = FrameDecoder(lambda body: (_decode(body), body), _FRAME_BYTES)
         self._readable = select.poll()
         self._readable.register(connection, select.POLLIN)
+        # What came while the guest was waiting for a lookup.
+        self._held: deque[Received] = deque()
+
+    def found(self) -> bytes:
+        """The answer to a `Lookup`. Other messages keep their order, and wait."""
+        held, self._held = self._held, deque()
+        while not isinstance(message := (received := self.next())[0], Found):
+            held.append(received)
+        self._held = held
+        return bytes(message.value)
 
     def next(self) -> Received:
         while (received := self._buffered()) is None:
@@ -71,6 +84,8 @@ class _Inbox:
         return received
 
     def _buffered(self) -> Received | None:
+        if self._held:
+            return self._held.popleft()
         return next(iter(self._frames), None) if self._frames.buffered else None
 
     def _read(self) -> None:
@@ -86,6 +101,8 @@ class _Session:
         self._connection = connection
         self._inbox = _Inbox(connection)
         self._chunks = bytearray()
+        self._open_id = ""
+        engine.bridge.look_up = self._look_up
         self._out_of_memory = GuestFailure(
             cause="out_of_memory",
             message=f"the plugin ran out of memory: its heap is {heap_mb} MiB (`requestedHeapMB`)",
@@ -105,6 +122,10 @@ class _Session:
             self._connection.sendall(encode_frame(refusal))
             entry, _ = self._next_entry()
 
+    def _look_up(self, table: str, key: str) -> bytes:
+        self._connection.sendall(encode_frame(Lookup(self._open_id, table, key)))
+        return self._inbox.found()
+
     def _next_entry(self) -> Received:
         self._chunks.clear()
         # Anything else crossed its entry's `Exit` on the wire.
@@ -114,7 +135,7 @@ class _Session:
 
     def _run_entry(self, entry: HostMessage, body: bytes) -> bool:
         """True once the entry has exited, and False if the heap ran out first."""
-        engine = self._engine
+        engine, self._open_id = self._engine, entry.invocation_id
         if isinstance(entry, Load):
             engine.open(_encode(replace(entry, source="")))
             engine.evaluate(entry.source, entry.imports)

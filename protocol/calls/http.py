@@ -1,6 +1,7 @@
-"""`http.request`, which the guest's `http.get` and `http.post` also send.
+"""`http.request`, which the guest's `http.get` and `http.post` also send, and its `fetch`.
 
-    http.request    HttpRequest + body, if any -> HttpResponse + body
+    http.request    HttpRequest + body, if any  -> HttpResponse + body
+    http.fetch      FetchRequest + body, if any -> FetchResponse + body, still compressed
 
 The guest SDK has already turned every form of body into bytes, and added the content type of a
 JSON one. Unless `response_type` is "none", the reply has an attachment, even an empty one, with
@@ -8,7 +9,7 @@ JSON one. Unless `response_type` is "none", the reply has an attachment, even an
 `CancelCall`.
 """
 
-from typing import Any, Final, Literal
+from typing import Any, ClassVar, Final, Literal
 
 from msgspec import UNSET
 
@@ -50,6 +51,8 @@ class HttpRequest(Dto, frozen=True, kw_only=True):
     # Anything but UNSET is refused with `plugin.http.guest_proxy_not_allowed`.
     proxy: Any = UNSET
 
+    max_redirects: ClassVar[int] = MAX_REDIRECTS
+
     def __post_init__(self) -> None:
         check_text("url", self.url, limits.URL_BYTES)
         check_text("method", self.method, limits.ID_BYTES)
@@ -69,6 +72,14 @@ class HttpRequest(Dto, frozen=True, kw_only=True):
         return int(min(self.max_body_bytes, limits.ATTACHMENT_BYTES))
 
 
+class FetchRequest(HttpRequest, frozen=True, kw_only=True):
+    """It follows the Fetch standard, in its redirects and in its Latin-1 headers."""
+
+    response_type: Literal["bytes"] = "bytes"
+
+    max_redirects: ClassVar[int] = 20
+
+
 class ResponseHeader(Dto, frozen=True):
     name: str
     value: str
@@ -80,3 +91,9 @@ class HttpResponse(Dto, frozen=True, kw_only=True):
     headers: list[ResponseHeader]
     final_url: str
     redirected: bool
+
+
+class FetchResponse(HttpResponse, frozen=True, kw_only=True):
+    status_text: str
+    # The most that the body may expand to.
+    body_limit: int

@@ -34,7 +34,8 @@ class AdapterRoute:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
                 assert isinstance(response.stream, httpx.AsyncByteStream)
                 headers = header_text(response.headers.raw)
-                yield Incoming(response.status_code, headers, _one_per_turn(response.stream))
+                body, reason = _one_per_turn(response.stream), response.reason_phrase.encode()
+                yield Incoming(response.status_code, headers, body, reason)
         except (httpx.HTTPError, OSError) as error:
             raise network_failure(hop, error) from error
 

@@ -7,18 +7,23 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, Protocol
 
-from hookrun.protocol.calls.http import MAX_REDIRECTS, HttpRequest, HttpResponse, ResponseHeader
+from hookrun.protocol.calls.http import (
+    FetchRequest,
+    FetchResponse,
+    HttpRequest,
+    HttpResponse,
+    ResponseHeader,
+)
 from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock
-from hookrun.supervisor.net.cookies import Jar
-from hookrun.supervisor.net.hops import first_hop, next_hop, with_cookies
+from hookrun.supervisor.net.hops import as_the_standard_says, first_hop, next_hop, with_cookies
 from hookrun.supervisor.net.policy import NetworkPolicy
-from hookrun.supervisor.net.route import Hop, Incoming, Route
+from hookrun.supervisor.net.route import Hop, Incoming, Location, Route, header_bytes
 from hookrun.supervisor.tools.threads import in_thread
 
 if TYPE_CHECKING:
@@ -27,11 +32,17 @@ if TYPE_CHECKING:
 CONNECTIONS: Final = 16
 
 
+class CookieJar(Protocol):
+    def header_for(self, location: Location) -> str: ...
+
+    async def remember(self, location: Location, set_cookies: list[str]) -> None: ...
+
+
 @dataclass(frozen=True)
 class Caller:
     share: Share
     may_reach: Callable[[Target], bool]
-    jar: Jar
+    jar: CookieJar | None
     # A larger body is not worth reading. Whether a smaller one fits, only the worker can tell.
     heap_bytes: int
 
@@ -80,7 +91,7 @@ class Fetcher:
         self._route: Route | None = None
         self._opening = asyncio.Lock()
 
-    def new_share(self) -> Share:
+    def new_share(self, _owner: object) -> Share:
         return Share(self._policy.settings.max_buffered_bytes)
 
     async def fetch(
@@ -114,35 +125,36 @@ class Fetcher:
     ) -> tuple[HttpResponse, bytes]:
         route = self._route or await self._open_route()
         jar = caller.jar if request.cookies == "jar" else None
-        for redirects in range(MAX_REDIRECTS + 1):
+        for redirects in range(request.max_redirects + 1):
             sent = with_cookies(hop, jar.header_for(hop.location)) if jar else hop
             async with route.send(sent) as incoming:
                 if jar:
                     await jar.remember(hop.location, incoming.values("set-cookie"))
                 if incoming.moved_to is None or request.redirect == "manual":
-                    response = HttpResponse(
-                        status=incoming.status,
-                        headers=[
-                            ResponseHeader(name, well_formed(it)) for name, it in incoming.headers
-                        ],
-                        final_url=hop.location.href,
-                        redirected=redirects > 0,
-                    )
+                    limit = self._body_limit(caller, request)
+                    response = _response(request, hop, incoming, redirects > 0, limit[0])
                     if request.response_type == "none":
                         return response, b""
-                    limit = self._body_limit(caller, request)
                     return response, await _read(hop, incoming, limit, hold)
             if request.redirect == "error":
                 moved = f'{hop.location.authority} redirected, and `redirect` is "error"'
                 raise HookError(HttpCode.REDIRECT_NOT_ALLOWED, moved)
             hop = next_hop(hop, incoming.moved_to)
+            if isinstance(request, FetchRequest):
+                hop = as_the_standard_says(hop, incoming.status)
             _check_permission(caller, hop)
-        raise HookError(HttpCode.TOO_MANY_REDIRECTS, f"redirected more than {MAX_REDIRECTS} times")
+        endless = f"redirected more than {request.max_redirects} times"
+        raise HookError(HttpCode.TOO_MANY_REDIRECTS, endless)
 
     def _body_limit(self, caller: Caller, request: HttpRequest) -> tuple[int, str]:
         """The tightest limit, and what to do about it."""
+        asked = (
+            "`fetch` reads"
+            if isinstance(request, FetchRequest)
+            else "`maxBodyBytes` allows; raise it"
+        )
         return min(
-            (request.body_limit, "`maxBodyBytes` allows; raise it"),
+            (request.body_limit, asked),
             (caller.heap_bytes, "the plugin's heap can take; raise `requestedHeapMB`"),
             (self._policy.settings.max_buffered_bytes, "`network.max_buffered_bytes` allows"),
         )
@@ -162,6 +174,26 @@ class Fetcher:
 
         preload()
         return SocketRoute(self._policy)
+
+
+def _response(
+    request: HttpRequest, hop: Hop, incoming: Incoming, redirected: bool, limit: int
+) -> HttpResponse:
+    status, url = incoming.status, hop.location.href
+    if not isinstance(request, FetchRequest):
+        headers = [ResponseHeader(name, well_formed(it)) for name, it in incoming.headers]
+        return HttpResponse(status=status, headers=headers, final_url=url, redirected=redirected)
+    return FetchResponse(
+        status=status,
+        status_text=incoming.reason.decode("latin-1"),
+        headers=[
+            ResponseHeader(name, header_bytes(it).decode("latin-1"))
+            for name, it in incoming.headers
+        ],
+        final_url=url,
+        redirected=redirected,
+        body_limit=limit,
+    )
 
 
 def _check_permission(caller: Caller, hop: Hop) -> None:

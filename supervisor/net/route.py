@@ -94,6 +94,8 @@ class Incoming:
     # Names are lower-case.
     headers: list[tuple[str, str]]
     body: AsyncIterable[bytes]
+    # The words after the status.
+    reason: bytes = b""
 
     def values(self, name: str) -> list[str]:
         return [value for key, value in self.headers if key == name]
@@ -109,9 +111,13 @@ def header_text(headers: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
     named = [(name.decode().lower(), value) for name, value in headers]
     # A redirect leads to its exact bytes, in whatever encoding the server names its files.
     return [
-        (name, quote(value, punctuation) if name == "location" else value.decode(errors=_KEEP))
+        (name, quote(value, punctuation) if name == "location" else header_text_of(value))
         for name, value in named
     ]
+
+
+def header_text_of(value: bytes) -> str:
+    return value.decode(errors=_KEEP)
 
 
 def header_bytes(value: str) -> bytes:

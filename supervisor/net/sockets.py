@@ -123,7 +123,8 @@ class SocketRoute:
                 received = header_text(got.headers)
                 chunked = any(name == "transfer-encoding" for name, _ in received)
                 pieces = connection.stream.body(got.aiter_stream(), chunked=chunked)
-                yield Incoming(got.status, received, _coded(hop, pieces))
+                reason = got.extensions.get("reason_phrase", b"")
+                yield Incoming(got.status, received, _coded(hop, pieces), reason)
             reusable = bool(connection.pool.connections) and len(self._idle) < IDLE_CONNECTIONS
         except _FAILURES as error:
             raise network_failure(hop, error) from None

@@ -10,7 +10,7 @@ from msgspec import Raw
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.messages import Abort, AppInfo, Exit, Log, WorkerMessage
+from hookrun.protocol.messages import Abort, AppInfo, Exit, Found, Log, Lookup, WorkerMessage
 from hookrun.supervisor.clock import Clock, Timer
 from hookrun.supervisor.runtime.calls import EntryCalls, Violation
 from hookrun.supervisor.runtime.capability import CapabilityTable
@@ -18,6 +18,7 @@ from hookrun.supervisor.runtime.deadline import Deadline, LostTime
 from hookrun.supervisor.runtime.failures import guest_error, timeout_error
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation, invocation_ids
+from hookrun.supervisor.runtime.lookups import Lookups
 from hookrun.supervisor.settings.runtime import WorkerSettings
 from hookrun.supervisor.tools.waking import Alarm
 from hookrun.supervisor.workers.factory import WorkerFactory
@@ -25,6 +26,8 @@ from hookrun.supervisor.workers.worker import Death, Worker
 
 # Real seconds for which a dead worker's capability calls may go on ending.
 _LAST_CALLS_SECONDS = 2.0
+# So many of a worker's lookups are not charged to its deadlines: the first ones read files.
+_FREE_LOOKUPS = 16
 
 
 @dataclass(kw_only=True)
@@ -62,6 +65,8 @@ class Vm:
         self._calls: EntryCalls | None = None
         self._exit: Exit | None = None
         self._grace: Timer | None = None
+        self._lookup: asyncio.Task[None] | None = None
+        self._free_lookups = _FREE_LOOKUPS
         self._watchdog = Alarm(services.clock, self._check_deadline)
         # Capability calls at work, those still ending after their entry included.
         self._at_work: set[asyncio.Future[Any]] = set()
@@ -108,17 +113,19 @@ class Vm:
         try:
             if invocation is None or self._exit or message.invocation_id != invocation.id:
                 raise Violation("spoke for an invocation that is not running")
+            if self._lookup:
+                raise Violation("did not wait for what it had looked up")
             if isinstance(message, Exit):
                 self._exited(message)
             elif isinstance(message, Log):
                 self._log(invocation, message)
+            elif isinstance(message, Lookup):
+                self._lookup = asyncio.create_task(self._look_up(invocation, message))
             else:
                 self._calls = self._calls or self._open_calls(invocation)
                 self._calls.receive(message)
         except Violation as violation:
-            self._fail(
-                HookCode.PROTOCOL_VIOLATION, f"the worker broke the protocol: it {violation}"
-            )
+            self._violated(violation)
 
     def on_death(self, death: Death) -> None:
         if death.host_fault:
@@ -127,6 +134,26 @@ class Vm:
             self._fail(HookCode.PROTOCOL_VIOLATION, death.description)
         else:
             self._fail(HookCode.WORKER_CRASHED, death.description)
+
+    def _violated(self, violation: Violation) -> None:
+        self._fail(HookCode.PROTOCOL_VIOLATION, f"the worker broke the protocol: it {violation}")
+
+    async def _look_up(self, invocation: Invocation, lookup: Lookup) -> None:
+        lookups = self.instance.part(Lookups)
+        await lookups.wait_for_turn(self._services.clock)
+        self._free_lookups -= 1
+        credit = invocation.long_operation() if self._free_lookups >= 0 else None
+        try:
+            found = await lookups.answer(lookup)
+        except Violation as violation:
+            self._violated(violation)
+        except (HookError, ImportError, OSError) as error:
+            self._fail(RuntimeCode.WORKER_LOST, f"the host could not read its data: {error}")
+        else:
+            if credit:
+                credit()
+            self._lookup = None
+            self._worker.send(Found(invocation.id, Raw(found)))
 
     def _open_calls(self, invocation: Invocation) -> EntryCalls:
         table = self._services.capabilities
@@ -188,6 +215,8 @@ class Vm:
         if self.fault is None:
             self.fault = code, reason
             self._watchdog.cancel()
+            if self._lookup:
+                self._lookup.cancel()
             if self.invocation:
                 self._settle()
             self._changed()

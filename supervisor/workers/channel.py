@@ -14,7 +14,7 @@ import msgspec
 
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.limits import KIB, MESSAGE_BYTES, MIB
-from hookrun.protocol.messages import Abort, Chunk, HostMessage, Load, Reply, WorkerMessage
+from hookrun.protocol.messages import Abort, Chunk, Found, HostMessage, Load, Reply, WorkerMessage
 from hookrun.protocol.pacing import RateLimiter
 
 LOAD_BYTES: Final = 32 * MIB
@@ -67,7 +67,7 @@ class WorkerChannel(asyncio.BufferedProtocol):
         item = message if isinstance(message, Chunk) else encode_frame(message, limit)
         if not self._open or self._transport.is_closing():
             return
-        if not isinstance(message, (Reply, Chunk, Abort)):
+        if not isinstance(message, (Reply, Chunk, Abort, Found)):
             self._messages.grant(MESSAGES.per_entry)
             self._bytes.grant(BYTES.per_entry)
         if not self._congested:

@@ -22,7 +22,7 @@ def test_an_entrys_own_timers_fire_inside_it_in_order(guest):
         return seen;
     """)
     left = guest.exit()
-    assert (parsed(left.output), left.timer_due) == (["early undefined", "late"], None)
+    assert (parsed(left.output), left.timer_due) == (["early x", "late"], None)
     assert guest.said == ["uncaught in a timer: oops"]
 
 

@@ -101,17 +101,7 @@ async def test_workers_forked_from_one_engine_draw_different_numbers():
 
 
 def test_nothing_of_node_or_the_browser_leaks_in(guest):
-    absent = [
-        "fetch",
-        "process",
-        "require",
-        "Buffer",
-        "std",
-        "os",
-        "WebAssembly",
-        "crypto",
-        "performance",
-    ]
+    absent = ["process", "require", "Buffer", "std", "os", "WebAssembly", "window", "document"]
     assert guest.begin(f"return {absent}.filter((name) => name in globalThis)").output() == []
 
 

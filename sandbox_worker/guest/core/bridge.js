@@ -46,6 +46,14 @@ export function ask(service, ...args) {
   return JSON.parse(allocated(hostAsk(service, flat(`[${args.map(toJson).join()}]`))));
 }
 
+/**
+ * Ask the supervisor for data that a worker cannot read, and wait for it. Null if there is none.
+ * Nothing else of the plugin's runs meanwhile.
+ */
+export function lookUp(table, key) {
+  return ask("lookup", table, key);
+}
+
 /** Read part of the reply that is being delivered: "reply", "text" or "base64". */
 export function take(part, offset = 0) {
   return allocated(hostTake(part, offset));

@@ -92,6 +92,9 @@ globalThis.sdk = {
     const kind = ENTRIES[message.kind];
     kind.start(new Entry(message, kind), message);
   },
+  describeBundle(lastLine, hasSourceMap) {
+    Object.assign(plugin, { lastLine, hasSourceMap });
+  },
   evaluating(evaluation, importsJson) {
     openEntry.run(
       () => evaluation,

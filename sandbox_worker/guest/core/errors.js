@@ -1,6 +1,6 @@
 // Errors that the SDK raises, and how it describes those that the plugin raises.
 
-import { SETTINGS } from "./bridge.js";
+import { lookUp } from "./bridge.js";
 import { plugin } from "./plugin.js";
 
 export const ABORTED = "plugin.hook.aborted";
@@ -10,7 +10,13 @@ export const OUTPUT_INVALID = "plugin.hook.output_invalid";
 // In UTF-16 units, each of which takes at most three of the bytes that the supervisor counts.
 const MESSAGE_UNITS = 4096;
 const CODE_UNITS = { ascii: 64, other: 42 };
-const POSITION = /<input>:(\d+)(:\d+)?/;
+const POSITION = /<input>:(\d+)(?::(\d+))?/;
+const POSITIONS = /<input>:(\d+)(?::(\d+))?/g;
+// How many the supervisor is asked to place at once, and how many of its answers are kept.
+const MAPPED_FRAMES = 64;
+const KNOWN_PLACES = 1024;
+
+const originalPlaces = new Map();
 
 /** Pass `error` to reuse a stack trace taken earlier. */
 export function coded(code, message, error = new Error()) {
@@ -24,21 +30,40 @@ export function isOutOfMemory(thrown) {
   return thrown === null || (thrown instanceof InternalError && thrown.message === "out of memory");
 }
 
-/** A stack trace without the SDK's frames, and with the bundle's name in the rest. */
+/** A stack trace without the SDK's frames, and with the plugin's own files named in the rest. */
 export function pluginStack(stack) {
-  return stack
-    .split("\n")
-    .filter((frame) => Number(POSITION.exec(frame)?.[1]) <= SETTINGS.sdkFirstLine)
-    .map((frame) => frame.replace("<input>", () => plugin.filename))
-    .join("\n");
+  const frames = stack.split("\n").filter((frame) => Number(POSITION.exec(frame)?.[1]) <= plugin.lastLine);
+  return withPlaces(frames.join("\n"));
+}
+
+/** Any text, with each stack frame in it as `pluginStack` would give it. */
+export function withPluginFrames(text) {
+  if (!text.includes("<input>:")) return text;
+  const lines = text.split("\n").filter((line) => !(Number(POSITION.exec(line)?.[1]) > plugin.lastLine));
+  return withPlaces(lines.join("\n"));
+}
+
+function withPlaces(text) {
+  if (plugin.hasSourceMap) findOriginalPlaces(text);
+  return text.replace(POSITIONS, (at) => originalPlaces.get(at) ?? plugin.filename + at.slice("<input>".length));
+}
+
+function findOriginalPlaces(text) {
+  if (originalPlaces.size > KNOWN_PLACES) originalPlaces.clear();
+  const unknown = [...text.matchAll(POSITIONS)].filter(([at]) => !originalPlaces.has(at)).slice(0, MAPPED_FRAMES);
+  if (unknown.length === 0) return;
+  const places = lookUp("places", unknown.map(([, line, column = 1]) => `${line}:${column}`).join());
+  unknown.forEach(([at], index) => originalPlaces.set(at, places?.[index] ?? null));
 }
 
 /** The failure of an entry whose handler threw this, which may be any value at all. */
 export function describeThrown(thrown) {
   try {
-    const { name, message, code, stack, retryAfterMs } = Object(thrown);
+    const { name, message, code, stack, cause, retryAfterMs } = Object(thrown);
     const kind = typeof name === "string" && name !== "Error" ? `${name}: ` : "";
-    const text = typeof message === "string" ? kind + message : showValue(thrown);
+    // Libraries know a failed `fetch` by its exact words, so the reason is in its cause.
+    const reason = message === "fetch failed" && typeof cause?.message === "string" ? `: ${cause.message}` : "";
+    const text = typeof message === "string" ? kind + message + reason : showValue(thrown);
     const failure = describeFailure(text, typeof stack === "string" ? stack : "", code);
     if (typeof retryAfterMs === "number" && retryAfterMs > 0) {
       failure.retryAfterMs = Math.min(Math.ceil(retryAfterMs), Number.MAX_SAFE_INTEGER);

@@ -3,13 +3,14 @@
 
 export const { Array, ArrayBuffer, Error, InternalError, Map, Number, Object, Promise } = globalThis;
 export const { RangeError, Set, String, Symbol, TypeError, Uint8Array, Uint32Array } = globalThis;
+export const { BigInt, Date, DOMException, Iterator, Reflect, WeakMap } = globalThis;
 export const { encodeURIComponent, queueMicrotask } = globalThis;
 
 const { parse, stringify } = globalThis.JSON;
 export const JSON = { parse, stringify };
 
-const { ceil, max, min } = globalThis.Math;
-export const Math = { ceil, max, min };
+const { abs, ceil, floor, max, min, round, trunc } = globalThis.Math;
+export const Math = { abs, ceil, floor, max, min, round, trunc };
 
 // Monotonic milliseconds, which a plugin's fake `Date` cannot move.
 export const now = globalThis.performance.now.bind(globalThis.performance);

@@ -2,6 +2,9 @@
 
 export const plugin = {
   filename: "",
+  // No code of the plugin's is on a later line, and all of the SDK's is.
+  lastLine: 0,
+  hasSourceMap: false,
   app: {},
   locale: { language: "", dir: "ltr", messages: {} },
   available: [],

@@ -1,10 +1,8 @@
 // `AbortController` and `AbortSignal`. A hook's `ctx.signal` is one of these.
 
+import { defineInterface, INTERNAL, toInteger, toSequence } from "../core/idl.js";
 import { addDeadline } from "../core/timers.js";
-import { guarded } from "../sdk/log.js";
-
-const { DOMException } = globalThis;
-const INTERNAL = Symbol("internal");
+import { Event, EventTarget, fireEvent } from "./events.js";
 
 /** Abort once: `onabort` first, then the listeners in order. */
 export let abortSignal;
@@ -13,21 +11,29 @@ export function createSignal() {
   return new AbortSignal(INTERNAL);
 }
 
-export class AbortSignal {
+export function requireSignal(signal) {
+  if (!(signal instanceof AbortSignal)) throw new TypeError("`signal` must be an AbortSignal");
+  return signal;
+}
+
+export class AbortSignal extends EventTarget {
   #aborted = false;
   #reason;
-  #listeners = null;
+  // The signals that `any` made of this one, or if it is such a signal, those it was made of.
+  #dependents = null;
+  #sources = null;
   onabort = null;
 
   constructor(key) {
     if (key !== INTERNAL) throw new TypeError("make an AbortSignal with an AbortController");
+    super();
   }
 
   static {
     abortSignal = (signal, reason) => signal.#abort(reason);
   }
 
-  static abort(reason) {
+  static abort(reason = undefined) {
     const signal = createSignal();
     signal.#abort(reason);
     return signal;
@@ -36,16 +42,17 @@ export class AbortSignal {
   static timeout(milliseconds) {
     const signal = createSignal();
     const expire = () => signal.#abort(new DOMException("the operation timed out", "TimeoutError"));
-    addDeadline(expire, milliseconds);
+    addDeadline(expire, milliseconds === Infinity ? milliseconds : toInteger(milliseconds, "the timeout"));
     return signal;
   }
 
   static any(signals) {
+    const given = toSequence(signals, "the signals", requireSignal);
+    const aborted = given.find((signal) => signal.#aborted);
+    if (aborted) return AbortSignal.abort(aborted.#reason);
     const combined = createSignal();
-    for (const signal of signals) {
-      if (signal.aborted) combined.#abort(signal.reason);
-      else signal.addEventListener("abort", () => combined.#abort(signal.reason));
-    }
+    combined.#sources = given.flatMap((signal) => signal.#sources ?? [signal]);
+    for (const source of combined.#sources) (source.#dependents ??= new Set()).add(combined);
     return combined;
   }
 
@@ -61,26 +68,19 @@ export class AbortSignal {
     if (this.#aborted) throw this.#reason;
   }
 
-  addEventListener(type, listener) {
-    if (type === "abort" && listener && !this.#aborted) (this.#listeners ??= new Set()).add(listener);
-  }
-
-  removeEventListener(type, listener) {
-    if (type === "abort") this.#listeners?.delete(listener);
-  }
-
-  #abort(reason = new DOMException("the operation was aborted", "AbortError")) {
+  #abort(reason = new DOMException("This operation was aborted", "AbortError")) {
     if (this.#aborted) return;
-    this.#aborted = true;
-    this.#reason = reason;
-    const event = Object.defineProperty({ type: "abort" }, "target", { value: this });
-    const notifyListener = (listener) =>
-      guarded("an abort listener", () =>
-        typeof listener === "function" ? listener.call(this, event) : listener.handleEvent(event),
-      );
-    if (typeof this.onabort === "function") notifyListener(this.onabort);
-    for (const listener of this.#listeners ?? []) notifyListener(listener);
-    this.#listeners = null;
+    const signals = [this, ...(this.#dependents ?? [])];
+    for (const signal of signals) {
+      signal.#aborted = true;
+      signal.#reason = reason;
+      for (const source of signal.#sources ?? []) source.#dependents.delete(signal);
+    }
+    for (const signal of signals) {
+      // On Motrix the event is a plain `{type}`, which a plugin may copy or log.
+      const event = Object.defineProperty(new Event("abort"), "type", { value: "abort", enumerable: true });
+      fireEvent(signal, event, signal.onabort);
+    }
   }
 }
 
@@ -91,7 +91,10 @@ export class AbortController {
     return this.#signal;
   }
 
-  abort(reason) {
+  abort(reason = undefined) {
     abortSignal(this.#signal, reason);
   }
 }
+
+defineInterface(AbortSignal);
+defineInterface(AbortController);

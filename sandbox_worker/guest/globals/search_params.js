@@ -1,11 +1,8 @@
 import { ask } from "../core/bridge.js";
+import { defineInterface, definePairIteration, isObject, toPairs, wellFormed } from "../core/idl.js";
 
 /** The `searchParams` of a URL, with what that URL needs to keep the two in step. */
 export let linkParams;
-
-function wellFormed(value) {
-  return `${value}`.toWellFormed();
-}
 
 function parseQuery(query) {
   const text = query.startsWith("?") ? query.slice(1) : query;
@@ -18,22 +15,16 @@ function formEncode(text) {
   );
 }
 
-function toPair(pair) {
-  const items = typeof pair === "string" ? [] : [...pair];
-  if (items.length !== 2) throw new TypeError("each search parameter must be a [name, value] pair");
-  return items.map(wellFormed);
-}
-
 export class URLSearchParams {
   #pairs;
   #edited = false;
 
   constructor(init = "") {
-    if (typeof init !== "object" || init === null) this.#pairs = parseQuery(`${init ?? ""}`);
-    else this.#pairs = (Symbol.iterator in init ? [...init] : Object.entries(init)).map(toPair);
+    this.#pairs = isObject(init) ? toPairs(init, "the search parameters", wellFormed) : parseQuery(`${init ?? ""}`);
   }
 
   static {
+    definePairIteration(URLSearchParams, (params) => params.#pairs);
     linkParams = (search) => {
       const params = new URLSearchParams(search);
       return {
@@ -90,26 +81,6 @@ export class URLSearchParams {
     this.#edited = true;
   }
 
-  forEach(callback, thisArg) {
-    for (const [name, value] of this) callback.call(thisArg, value, name, this);
-  }
-
-  *entries() {
-    for (let index = 0; index < this.#pairs.length; index++) yield [...this.#pairs[index]];
-  }
-
-  *keys() {
-    for (const [name] of this) yield name;
-  }
-
-  *values() {
-    for (const [, value] of this) yield value;
-  }
-
-  [Symbol.iterator]() {
-    return this.entries();
-  }
-
   toString() {
     return this.#pairs.map((pair) => pair.map(formEncode).join("=")).join("&");
   }
@@ -120,3 +91,5 @@ function pairMatcher(name, value) {
   const wantedValue = value === undefined ? undefined : wellFormed(value);
   return (pair) => pair[0] === wantedName && (wantedValue === undefined || pair[1] === wantedValue);
 }
+
+defineInterface(URLSearchParams);

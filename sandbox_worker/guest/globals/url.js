@@ -1,6 +1,7 @@
 // `URL`, parsed by the same library that the supervisor uses, so the two never disagree.
 
 import { ask } from "../core/bridge.js";
+import { defineInterface } from "../core/idl.js";
 import { linkParams } from "./search_params.js";
 
 const SETTABLE_FIELDS = "protocol username password host hostname port pathname search hash".split(" ");
@@ -87,3 +88,5 @@ export class URL {
     this.#params?.reload(ask("url.get", href, "search"));
   }
 }
+
+defineInterface(URL);

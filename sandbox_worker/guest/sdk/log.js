@@ -2,7 +2,7 @@
 
 import { send, toJson } from "../core/bridge.js";
 import { openEntry } from "../core/entry.js";
-import { describeThrown, isOutOfMemory, pluginStack } from "../core/errors.js";
+import { describeThrown, isOutOfMemory, pluginStack, withPluginFrames } from "../core/errors.js";
 import { URL } from "../globals/url.js";
 
 // More than the supervisor keeps, so that it masks before it cuts, and marks the cut.
@@ -14,6 +14,10 @@ const LOG_BUDGET = 192 * 1024;
 // What any value is charged, so that the budget also bounds a huge structure of tiny values.
 const LOG_VALUE_COST = 8;
 const CUT = "[truncated]";
+
+function shortened(text) {
+  return withPluginFrames(text.slice(0, LOG_STRING)).slice(0, LOG_STRING);
+}
 
 /** Copies one record's values into bounded JSON. */
 class LogCopier {
@@ -65,7 +69,7 @@ class LogCopier {
 
   #text(text) {
     this.#budget -= Math.min(text.length, LOG_STRING);
-    return text.slice(0, LOG_STRING);
+    return shortened(text);
   }
 }
 
@@ -97,7 +101,7 @@ export function messageAndFields(values) {
 function logger(level) {
   return (message, fields) => {
     if (isStructure(message)) [message, fields] = messageAndFields(fields ? [message, fields] : [message]);
-    let members = `,"level":"${level}","message":${toJson(logText(message).slice(0, LOG_STRING))}`;
+    let members = `,"level":"${level}","message":${toJson(shortened(logText(message)))}`;
     const json = fields === undefined || fields === null ? undefined : logJson(fields);
     if (json !== undefined) members += `,"fields":${json[0] === "{" ? json : `{"value":${json}}`}`;
     send("Log", openEntry, members);
