@@ -97,6 +97,8 @@ class HookCode(Code):
     PROTOCOL_VIOLATION = "plugin.hook.concurrent_protocol_violation", PLUGIN
     CIRCUIT_OPEN = "host.circuit_open", PLUGIN
     NOT_RUN = "host.hook_not_run", CALLER
+    REJECTED = "plugin.hook.rejected", VERDICT
+    UNDECLARED = "plugin.hook.undeclared", PLUGIN, LASTING
 
 
 class RuntimeCode(Code):
@@ -115,6 +117,19 @@ class RuntimeCode(Code):
     QUEUE_TIMEOUT = "host.queue_timeout", HOST
     WORKER_LOST = "host.worker_lost", HOST
     UNCONFINED = "host.confinement_unavailable", HOST, LASTING
+
+
+class FunctionCode(Code):
+    """A guest's call to one of the application's functions."""
+
+    UNKNOWN = "plugin.function.unknown", PLUGIN, LASTING
+    FAILED = "plugin.function.failed", PLUGIN
+
+
+class TenantCode(Code):
+    BUDGET_SPENT = "host.tenant.budget_spent", HOST
+    TOO_MANY_PLUGINS = "host.tenant.too_many_plugins", CALLER
+    DEFAULT_ONLY = "host.tenant.default_only", CALLER
 
 
 class CommandCode(Code):
@@ -314,6 +329,7 @@ class Reason(StrEnum):
     UNINSTALLED = "uninstalled"
     QUARANTINED = "quarantined"
     PERMISSION_REVOKED = "permission_revoked"
+    UNCONFIGURED = "unconfigured"
     IDENTITY_MISSING = "identity_missing"
     MALFORMED = "malformed"
     QUEUE_CAPACITY = "queue_capacity"

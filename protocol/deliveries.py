@@ -1,6 +1,6 @@
 """Occurrences and deliveries, as the public API returns them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.dto import PostHook
@@ -24,7 +24,7 @@ class Occurrence(Record, frozen=True, kw_only=True):
 
 
 class Delivery(Record, frozen=True, kw_only=True):
-    """One post-hook call or queued command, owed to one version of one plugin."""
+    """One event, post-hook call or queued command, owed to one plugin."""
 
     id: str
     plugin_id: str
@@ -32,7 +32,7 @@ class Delivery(Record, frozen=True, kw_only=True):
     hook: DeliveryHook
     status: DeliveryStatus
     attempts: int
-    # A post-hook has these two,
+    # A post-hook has these two, an event the second and perhaps a key,
     task_id: str | None
     occurrence_id: str | None
     # and a queued command these.
@@ -46,6 +46,19 @@ class Delivery(Record, frozen=True, kw_only=True):
     finished_at: int | None
     # The delivery that took this dead letter to a newer version of the plugin.
     replayed_as: str | None
+    # The application's event, while this is a dead letter.
+    payload: Any = None
+
+
+class Emitted(Record, frozen=True, kw_only=True):
+    """An event that is on disk, with a delivery for each subscriber."""
+
+    id: str
+    deliveries: list[str]
+    # The plugins for which the queue had no room. Each has a dead letter, which can be replayed.
+    full: list[str]
+    # Its key had been used before, so nothing was stored, and this describes the earlier event.
+    repeated: bool = False
 
 
 class Drained(Record, frozen=True, kw_only=True):

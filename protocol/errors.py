@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
-from hookrun.protocol.codes import CODES, Fault, HostCode, StorageCode
+from hookrun.protocol.codes import CODES, Fault, HookCode, HostCode, StorageCode
 from hookrun.protocol.text import well_formed_json
 
 
@@ -78,6 +78,19 @@ class HookError(Exception):
             "retryable": self.retryable,
             "details": self.details,
         }
+
+
+class Rejected(HookError):
+    """A plugin called `reject(reason)`. It worked, and said no."""
+
+    @property
+    def reason(self) -> str:
+        return self.message
+
+
+def rebuilt_error(fields: Mapping[str, Any]) -> HookError:
+    """The error that `to_dict` gave these fields for."""
+    return (Rejected if fields["code"] == HookCode.REJECTED else HookError)(**fields)
 
 
 _EXHAUSTED = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EAGAIN}

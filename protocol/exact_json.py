@@ -23,12 +23,15 @@ _LONG: Final = b"0" * len(str(SAFE_INTEGER))
 _LONG_NUMBER: Final = b"," + _LONG
 
 
-def exact_json(field: str, value: Any) -> bytes:
-    """Raises ValueError, which names the place of a number as `field.key[0]`."""
+def exact_json(field: str, value: Any, *, safe: bool = False) -> bytes:
+    """Raises ValueError, which names the place of a number as `field.key[0]`.
+
+    `safe` refuses every integer past 2**53 - 1: in a typed answer, one may be rounded already.
+    """
     try:
         encoded = _encode(value)
         if _may_change(value, encoded):
-            _check_numbers(field, msgspec.to_builtins(value))
+            _check_numbers(field, msgspec.to_builtins(value), safe)
     except (TypeError, UnicodeError, RecursionError) as error:
         raise ValueError(f"`{field}` cannot be JSON: {error}") from None
     return encoded
@@ -46,21 +49,19 @@ def _may_change(value: Any, encoded: bytes) -> bool:
     return packed.find(b"\xcb\x7f") >= 0 or packed.find(b"\xcb\xff") >= 0
 
 
-def _check_numbers(place: str, value: Any) -> None:
+def _check_numbers(place: str, value: Any, safe: bool) -> None:
     if isinstance(value, dict):
         for key, item in value.items():
-            _check_numbers(member(place, str(key)), item)
+            _check_numbers(member(place, str(key)), item, safe)
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            _check_numbers(f"{place}[{index}]", item)
+            _check_numbers(f"{place}[{index}]", item, safe)
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"`{place}` is {value}, which JSON cannot hold")
-    elif isinstance(value, int) and _is_rounded(value):
+    elif isinstance(value, int) and abs(value) > SAFE_INTEGER and (safe or _is_rounded(value)):
         raise ValueError(f"`{place}` is an integer that JavaScript would round; pass it as text")
 
 
 def _is_rounded(number: int) -> bool:
     # Both languages write a double with the fewest digits that tell it from its neighbours.
-    return abs(number) > SAFE_INTEGER and (
-        abs(number) > sys.float_info.max or Decimal(repr(float(number))) != number
-    )
+    return abs(number) > sys.float_info.max or Decimal(repr(float(number))) != number

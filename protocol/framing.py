@@ -33,7 +33,7 @@ class FrameDecoder(Generic[T]):
 
     def __init__(self, decode: Callable[[bytes], T], max_size: int = limits.MESSAGE_BYTES) -> None:
         self._decode = decode
-        self._max_size = max_size
+        self.max_size = max_size
         self._buffer = bytearray()
         self._failure: str | None = None
 
@@ -52,8 +52,8 @@ class FrameDecoder(Generic[T]):
         buffer = self._buffer
         while len(buffer) >= _LENGTH.size:
             (size,) = _LENGTH.unpack_from(buffer)
-            if size > self._max_size:
-                raise self._fail(f"a frame of {size} bytes is over the limit of {self._max_size}")
+            if size > self.max_size:
+                raise self._fail(f"a frame of {size} bytes is over the limit of {self.max_size}")
             end = _LENGTH.size + size
             if len(buffer) < end:
                 return

@@ -12,12 +12,13 @@ from ada_url import normalize_url
 ALL_URLS: Final = "<all_urls>"
 
 _SCHEMES: Final = {"http": ("http",), "https": ("https",), "*": ("http", "https")}
+_USUAL_PORTS: Final = {"http": 80, "https": 443}
 _PATTERN = re.compile(
     r"(?P<scheme>\*|https?)://"
     r"(?:\*|(?P<subdomains>\*\.)?(?P<name>[^\s/\\?#@:*%\[\]]+)|(?P<ipv6>\[[0-9A-Fa-f:.]+\]))"
-    r"(?P<path>/[^\s#]*)"
+    r"(?::(?P<port>[0-9]{1,5}))?(?P<path>/[^\s#]*)"
 )
-_SERIALIZED = re.compile(r"(https?)://(\[[^\]]*\]|[^:/]*)(?::[0-9]+)?([^?#]*)(\?[^#]+)?")
+_SERIALIZED = re.compile(r"(https?)://(\[[^\]]*\]|[^:/]*)(?::([0-9]+))?([^?#]*)(\?[^#]+)?")
 # Looked for before parsing, which drops an empty user name and is quadratic in a Unicode host.
 _USERINFO_OR_LONG_HOST = re.compile(r"[^:]*+:[/\\\t\n\r]*+(?:[^/\\?#@]*+@|[^/\\?#]{512})")
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
@@ -25,12 +26,13 @@ _IPV4 = re.compile(r"[0-9]+(?:\.[0-9]+){3}")
 
 
 class Target(NamedTuple):
-    """The parts of an HTTP URL that a permission can speak of. The port is not one of them."""
+    """The parts of an HTTP URL that a permission can speak of."""
 
     scheme: str
     host: str
     # With the query.
     path: str
+    port: int
 
     @classmethod
     def parse(cls, url: str) -> "Target | None":
@@ -43,8 +45,9 @@ class Target(NamedTuple):
             return None
         if parts is None:
             return None
-        scheme, host, path, query = parts.groups("")
-        return cls(scheme, host.removesuffix("."), _upper_escapes(path + query))
+        scheme, host, port, path, query = parts.groups("")
+        number = int(port) if port else _USUAL_PORTS[scheme]
+        return cls(scheme, host.removesuffix("."), _upper_escapes(path + query), number)
 
 
 class HostPattern(NamedTuple):
@@ -54,6 +57,8 @@ class HostPattern(NamedTuple):
     subdomains: bool
     # The literal pieces of the path, between its stars.
     pieces: tuple[str, ...]
+    # None for any port.
+    port: int | None
 
     @classmethod
     def parse(cls, pattern: str) -> "HostPattern | None":
@@ -70,12 +75,14 @@ class HostPattern(NamedTuple):
             if _IPV4.fullmatch(host) and host != written.removesuffix("."):
                 return None
         pieces = tuple(_upper_escapes(parts["path"]).split("*"))
-        return cls(_SCHEMES[parts["scheme"]], host, bool(parts["subdomains"]), pieces)
+        port = int(parts["port"]) if parts["port"] else None
+        return cls(_SCHEMES[parts["scheme"]], host, bool(parts["subdomains"]), pieces, port)
 
     def matches(self, target: Target) -> bool:
-        scheme, host, path = target
+        scheme, host, path, port = target
         return (
             scheme in self.schemes
+            and self.port in (None, port)
             and (
                 self.host is None
                 or host == self.host
@@ -102,6 +109,14 @@ class HostMatcher:
                 if pattern.matches(target):
                     return True
         return False
+
+
+def as_pattern(host: str) -> str:
+    """The pattern for a short form: `example.com`, `*.example.com` or `https://example.com:8443`."""
+    scheme, _, rest = host.partition("://") if "://" in host else ("*", "", host)
+    if host == ALL_URLS or "/" in rest.removesuffix("/"):
+        return host if host == ALL_URLS else f"{scheme}://{rest}"
+    return f"{scheme}://{rest.removesuffix('/')}/*"
 
 
 def is_broad(pattern: str) -> bool:

@@ -6,6 +6,9 @@ KIB: Final = 1024
 MIB: Final = 1024 * KIB
 
 MESSAGE_BYTES: Final = 2 * MIB
+# An application's value: by default, and the most that a hook may allow.
+VALUE_BYTES: Final = 2 * MIB
+LARGEST_VALUE_BYTES: Final = 16 * MIB
 STRING_BYTES: Final = 64 * KIB
 PATH_BYTES: Final = 32 * KIB
 ID_BYTES: Final = 128

@@ -18,6 +18,8 @@ from hookrun.protocol.dto import (
 
 NULL = Raw(b"null")
 LogLevel = Literal["trace", "debug", "info", "warn", "error", "fatal"]
+Name = Annotated[str, Meta(max_length=limits.ID_BYTES)]
+Priority = Annotated[int, Meta(ge=-limits.SAFE_INTEGER, le=limits.SAFE_INTEGER)]
 CallNumber = Annotated[int, Meta(ge=0, le=limits.SAFE_INTEGER)]
 
 
@@ -49,6 +51,16 @@ class Locale(Dto, frozen=True, kw_only=True):
     messages: dict[str, str]
 
 
+class Identity(Dto, frozen=True):
+    plugin: str
+    tenant: str | None
+
+
+class Attempt(Dto, frozen=True):
+    id: str
+    attempt: int
+
+
 class Load(Message, frozen=True, kw_only=True):
     """Evaluate the bundle. The exit's output is `Loaded`."""
 
@@ -64,6 +76,12 @@ class Load(Message, frozen=True, kw_only=True):
     versions: dict[str, str] = {}
     # `Loaded.imports` from an earlier load of the same bundle.
     imports: list[int] | None = None
+    # Set for a plugin that is written for the "hookrun" module.
+    identity: Identity | None = None
+    # The whole heap, in place of the worker's usual one.
+    heap_mb: int | None = None
+    # Another worker of the plugin runs the timers that are made at its top level.
+    extra: bool = False
 
 
 class RunHook(Message, frozen=True):
@@ -78,6 +96,11 @@ class RunHook(Message, frozen=True):
     is_event: bool = False
     # For a delivery that holds less than its plugin: the namespaces that it may use.
     available: list[str] | None = None
+    # The rest is for an application's own: the largest that a value may be, the delivery of an
+    # event, and the plugin's settings if the worker has not been given these yet.
+    max_bytes: int = 0
+    delivery: Attempt | None = None
+    config: dict[str, Any] | None = None
 
 
 class RunCommand(Message, frozen=True):
@@ -124,7 +147,7 @@ class Chunk(Message, frozen=True):
 
 class Call(Message, frozen=True):
     call: CallNumber
-    method: Annotated[str, Meta(max_length=limits.ID_BYTES)]
+    method: Name
     args: Raw
     data: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)] | None = None
 
@@ -171,6 +194,7 @@ class Log(Message, frozen=True):
 class GuestFailure(Dto, frozen=True, kw_only=True):
     cause: Literal[
         "threw",
+        "rejected",
         "unparsable",
         "out_of_memory",
         "output_too_large",
@@ -200,12 +224,20 @@ class Exit(Message, frozen=True):
 
 
 class Loaded(Dto, frozen=True, kw_only=True):
-    hooks: list[Annotated[str, Meta(max_length=limits.ID_BYTES)]]
+    hooks: list[Name]
     has_activate_handler: bool
     # Offsets in the source of the SDK's real import specifiers.
     imports: list[int]
+    # What it passed to `on`, with the priorities, and to `commands.register`.
+    subscriptions: Annotated[dict[Name, Priority], Meta(max_length=256)] = {}
+    commands: Annotated[list[Name], Meta(max_length=64)] = []
 
 
 Entry = Load | RunHook | RunCommand | RunLifecycle | RunTimers | ConfigChanged | LocaleChanged
 HostMessage = Entry | Abort | Chunk | Reply | Found
 WorkerMessage = Exit | Call | CancelCall | Chunk | Log | Lookup
+
+
+def frame_limit(entry: HostMessage) -> int:
+    """The largest that the entry may be, and any message of the worker's inside it."""
+    return limits.MESSAGE_BYTES + (entry.max_bytes if isinstance(entry, RunHook) else 0)

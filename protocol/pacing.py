@@ -1,4 +1,4 @@
-"""How often something may be tried: a rate limiter, a back-off and a breaker.
+"""How often something may be tried: a rate limiter, a back-off, a breaker and a fair share.
 
 They are told the time, in any one unit, so the same rules serve in memory and in the database.
 """
@@ -63,3 +63,12 @@ class Breaker(NamedTuple):
         if self.paused_until is None and len(recent) < rule.threshold:
             return Breaker(recent)
         return Breaker(paused_until=now + rule.pause)
+
+
+def within_share(held: int, free: int, total: int) -> bool:
+    """Whether a named tenant that holds so many of some workers may have one more.
+
+    It is sure of a quarter. It gets more only while another quarter stays free, since nothing can
+    be taken back from a call that is running.
+    """
+    return held < max(1, total // 4) or free > total // 4

@@ -47,10 +47,13 @@ class Package(Record, frozen=True, kw_only=True):
     broad_hosts: list[str]
     heap_mb: int
     engine_range: str
+    # The application's hooks and events that it handles, with their priorities. Loading the bundle
+    # finds them, so a review has none.
+    subscriptions: dict[str, int] = {}
 
     def describe(self, permission: str) -> str:
         """What the permission lets it do, for the person who is asked to approve it."""
-        return PERMISSIONS.get(permission, "unlocks nothing")
+        return PERMISSIONS.get(permission, "call the application's functions that need it, if any")
 
 
 class Plugin(Package, frozen=True, kw_only=True):

@@ -18,6 +18,8 @@ class WorkerStatus(Record, frozen=True, kw_only=True):
     # The hook, or other kind of entry, that is running now.
     running: str | None
     queued: int
+    # None for the default tenant.
+    tenant: str | None = None
 
 
 class HomeStatus(Record, frozen=True, kw_only=True):

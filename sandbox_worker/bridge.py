@@ -27,6 +27,7 @@ class Bridge:
     # Set by the session: the fork server builds the bridge before there is a socket.
     write: Callable[[bytes], object]
     look_up: Callable[[str, str], bytes]
+    max_size = limits.MESSAGE_BYTES
     # The `Reply` being delivered, as JSON, and its attachment.
     reply: bytes = b""
     attachment: bytes | bytearray = b""
@@ -50,7 +51,11 @@ class Bridge:
         try:
             body = message.encode()
             checked = _check(body)
-            framed = frame(body) if attachment is False else _frames_with(checked, attachment)
+            framed = (
+                frame(body, self.max_size)
+                if attachment is False
+                else _frames_with(checked, attachment)
+            )
         except (ValueError, msgspec.DecodeError) as error:
             return str(error)
         except RecursionError:

@@ -11,14 +11,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 SDK_SPECIFIER = "motrix:plugin-api"
+OWN_SPECIFIER = "hookrun"
 MODULE_NAME = "<input>"
 
-_QUOTED = len(SDK_SPECIFIER) + 2
-# As wide as what it replaces, so that columns in stack traces stay true.
-_REPLACEMENT = f'"{MODULE_NAME}"'.ljust(_QUOTED)
+_SPECIFIER = re.compile(rf"""(?P<quote>["'])(?:{SDK_SPECIFIER}|{OWN_SPECIFIER})(?P=quote)""")
 _CANDIDATE = re.compile(
     r"(?:from|import|(?<![\w$.])import[ \t]*\(|\*/|[\r\n])[ \t]*"
-    rf"(?P<specifier>\"{SDK_SPECIFIER}\"|'{SDK_SPECIFIER}')"
+    rf"(?P<specifier>{_SPECIFIER.pattern})"
 )
 # A comment in code. Its line break, backtick or end closes anything else, just before an `@`.
 _ONLY_IN_CODE = "/*\n@`@*/"
@@ -57,7 +56,7 @@ def find_imports(source: str, parses: Callable[[str], bool]) -> list[int]:
     }
 
     def all_real(offsets: Sequence[int]) -> bool:
-        return parses(_replace(source, offsets, lambda at: _REPLACEMENT + suffixes[at]))
+        return parses(_replace(source, offsets, suffixes.__getitem__))
 
     def real(offsets: list[int]) -> list[int]:
         return offsets if all_real(offsets) else without_decoys(offsets)
@@ -74,13 +73,19 @@ def find_imports(source: str, parses: Callable[[str], bool]) -> list[int]:
 
 
 def redirect_imports(source: str, offsets: Sequence[int]) -> str:
-    return _replace(source, offsets, lambda _: _REPLACEMENT)
+    return _replace(source, offsets, lambda _: "")
 
 
-def _replace(source: str, offsets: Sequence[int], replacement: Callable[[int], str]) -> str:
+def _replace(source: str, offsets: Sequence[int], suffix: Callable[[int], str]) -> str:
     pieces: list[str] = []
     kept_from = 0
     for offset in offsets:
-        pieces += source[kept_from:offset], replacement(offset)
-        kept_from = offset + _QUOTED
+        if found := _SPECIFIER.match(source, offset):
+            # As wide as what it replaces, so that columns in stack traces stay true.
+            pieces += (
+                source[kept_from:offset],
+                f'"{MODULE_NAME}"'.ljust(len(found[0])),
+                suffix(offset),
+            )
+            kept_from = found.end()
     return "".join([*pieces, source[kept_from:]])

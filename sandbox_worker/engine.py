@@ -11,7 +11,6 @@ from hookrun.protocol.calls.crypto import RANDOM_BYTES
 from hookrun.sandbox_worker.bridge import Bridge
 from hookrun.sandbox_worker.bundle import (
     MODULE_NAME,
-    SDK_SPECIFIER,
     find_imports,
     link_sdk,
     redirect_imports,
@@ -72,8 +71,8 @@ class Engine:
         self._tracker = track_rejections(context)
         context.eval("delete globalThis.sdk")
 
-    def limit(self, heap_mb: int) -> None:
-        self._heap_bytes = heap_mb * limits.MIB + HEAP_HEADROOM
+    def limit(self, heap_mb: int, headroom: int = HEAP_HEADROOM) -> None:
+        self._heap_bytes = heap_mb * limits.MIB + headroom
         self._context.set_memory_limit(self._heap_bytes)
         self._context.set_max_stack_size(_STACK_BYTES)
 
@@ -90,7 +89,7 @@ class Engine:
         self._reply(float(call), None if attachment is None else len(attachment))
         bridge.reply = bridge.attachment = b""
 
-    def evaluate(self, source: str, imports: list[int] | None) -> None:
+    def evaluate(self, source: str, imports: list[int] | None, specifier: str) -> None:
         """Run the bundle inside the open `Load`."""
         source = source.removeprefix("\ufeff")
         lines = min(max(source.count("\n") + 1, _LEAST_LINES), _SDK_FIRST_LINE)
@@ -112,8 +111,8 @@ class Engine:
                 raise
             message, _, stack = str(error).partition("\n")
             if "could not load module" in message:
-                message += f": only {SDK_SPECIFIER} can be imported, so bundle everything else"
-            self._unparsable(message.replace(MODULE_NAME, SDK_SPECIFIER), stack)
+                message += f": only {specifier} can be imported, so bundle everything else"
+            self._unparsable(message.replace(MODULE_NAME, specifier), stack)
         else:
             self._evaluating(evaluation, msgspec.json.encode(imports).decode())
 

@@ -27,7 +27,9 @@ from hookrun.protocol.messages import (
     Lookup,
     Reply,
     RunHook,
+    frame_limit,
 )
+from hookrun.sandbox_worker.bundle import OWN_SPECIFIER, SDK_SPECIFIER
 from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
 _FRAME_BYTES = 32 * limits.MIB
@@ -136,9 +138,14 @@ class _Session:
     def _run_entry(self, entry: HostMessage, body: bytes) -> bool:
         """True once the entry has exited, and False if the heap ran out first."""
         engine, self._open_id = self._engine, entry.invocation_id
+        engine.bridge.max_size = frame_limit(entry)
         if isinstance(entry, Load):
+            if entry.heap_mb:
+                engine.limit(entry.heap_mb, headroom=0)
             engine.open(_encode(replace(entry, source="")))
-            engine.evaluate(entry.source, entry.imports)
+            engine.evaluate(
+                entry.source, entry.imports, OWN_SPECIFIER if entry.identity else SDK_SPECIFIER
+            )
         else:
             if isinstance(entry, RunHook):
                 check_metadata(entry.metadata)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hookrun.protocol.errors import HookError as HookError
+    from hookrun.protocol.errors import Rejected as Rejected
     from hookrun.protocol.text import printable as printable
     from hookrun.supervisor.api.backups import restore as restore
     from hookrun.supervisor.api.blocking import BlockingSupervisor as BlockingSupervisor
@@ -17,9 +18,17 @@ if TYPE_CHECKING:
     from hookrun.supervisor.api.client import connect as connect
     from hookrun.supervisor.api.connect_or_own import ClientOrOwner as ClientOrOwner
     from hookrun.supervisor.api.connect_or_own import connect_or_own as connect_or_own
+    from hookrun.supervisor.api.operations.tenants import Tenant as Tenant
     from hookrun.supervisor.api.reader import read_home as read_home
     from hookrun.supervisor.api.results import *  # noqa: F403
     from hookrun.supervisor.api.supervisor import Supervisor as Supervisor
+    from hookrun.supervisor.app.declarations import App as App
+    from hookrun.supervisor.app.declarations import Event as Event
+    from hookrun.supervisor.app.declarations import Hook as Hook
+    from hookrun.supervisor.app.functions import Call as Call
+    from hookrun.supervisor.app.functions import GuestError as GuestError
+    from hookrun.supervisor.app.runs import Result as Result
+    from hookrun.supervisor.app.script import Script as Script
     from hookrun.supervisor.downloads.downloader import download as download
     from hookrun.supervisor.downloads.ingest.dropping import drop_report as drop_report
     from hookrun.supervisor.logs.credentials import mask_text as mask_text
@@ -40,6 +49,15 @@ else:
         "mask_text": "supervisor.logs.credentials",
         "printable": "protocol.text",
         "HookError": "protocol.errors",
+        "App": "supervisor.app.declarations",
+        "Hook": "supervisor.app.declarations",
+        "Event": "supervisor.app.declarations",
+        "Call": "supervisor.app.functions",
+        "GuestError": "supervisor.app.functions",
+        "Result": "supervisor.app.runs",
+        "Script": "supervisor.app.script",
+        "Tenant": "supervisor.api.operations.tenants",
+        "Rejected": "protocol.errors",
     }
 
     def __getattr__(name: str) -> Any:

@@ -15,10 +15,15 @@ from msgspec import Struct
 
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.journal.store.delivery_quotas import trim_receipts
+from hookrun.journal.store.delivery_quotas import (
+    exhausted_event_quota,
+    exhausted_quota,
+    trim_receipts,
+)
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import DeliveryHook
+from hookrun.protocol.keys import tenant_of
 
 # With `finished_at`, what turns an active row into a receipt.
 COMPACTED: Final = (
@@ -30,7 +35,7 @@ COMPACTED: Final = (
 class Recipient(Struct, frozen=True, kw_only=True):
     """A plugin as it stood when a delivery was made out to it."""
 
-    plugin_id: str
+    key: str
     version: str
     digest: str
     generation: int
@@ -38,48 +43,64 @@ class Recipient(Struct, frozen=True, kw_only=True):
     permissions: frozenset[str]
 
 
-def delivery_id(occurrence_id: str, hook: DeliveryHook, recipient: Recipient) -> str:
-    """The same for the same executable, whenever it is worked out. It sorts as occurrences do."""
-    parts = (occurrence_id, hook, recipient.plugin_id, recipient.version, recipient.digest)
+def delivery_id(
+    occurrence_id: str, hook: DeliveryHook, recipient: Recipient, *, emitted: bool = False
+) -> str:
+    """The same whenever it is worked out, and it sorts as occurrences do.
+
+    An application's event keeps it through an upgrade. Anything else is owed to one executable.
+    """
+    executable = () if emitted else (recipient.version, recipient.digest)
+    parts = (occurrence_id, hook, recipient.key, *executable)
     position = occurrence_id.partition("-")[0]
     return f"{position}-{hashlib.sha256(chr(0).join(parts).encode()).hexdigest()[:16]}"
 
 
-def insert_delivery(
-    db: Database,
-    id: str,
-    occurrence: int,
-    hook: DeliveryHook,
-    recipient: Recipient,
-    payload: bytes,
-    now_ms: int,
-) -> None:
-    db.execute(
-        """INSERT INTO deliveries (
-               id, occurrence, hook, plugin_id, version, digest, created_generation, required,
-               permissions, status, admitted_at, next_attempt_at, kept_bytes, payload)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?)""",
-        [
-            id,
-            occurrence,
-            hook,
-            recipient.plugin_id,
-            recipient.version,
-            recipient.digest,
-            recipient.generation,
-            " ".join(sorted(recipient.required)),
-            " ".join(sorted(recipient.permissions)),
-            now_ms,
-            now_ms,
-            kept_bytes(hook, payload),
-            payload,
-        ],
-    )
+class NewDelivery(Struct, frozen=True, kw_only=True):
+    id: str
+    occurrence: int
+    hook: DeliveryHook
+    recipient: Recipient
+    # What a post-hook or a command is given. An event is read from its occurrence.
+    payload: bytes
+    emitted: bool = False
+    delay_ms: int = 0
 
+    @property
+    def stored_payload(self) -> bytes:
+        return b"" if self.emitted else self.payload
 
-def kept_bytes(hook: DeliveryHook, payload: bytes) -> int:
-    """A command's arguments are also kept for replay, and count toward the hard cap."""
-    return len(payload) if hook == "command" else 0
+    @property
+    def kept_bytes(self) -> int:
+        """What its occurrence keeps for it alone."""
+        return len(self.payload) if self.emitted or self.hook == "command" else 0
+
+    def exhausted_quota(
+        self, db: Database, policy: DeliveryPolicy, *, replay: bool = False
+    ) -> str | None:
+        """The setting that it would exceed, if any."""
+        if self.emitted:
+            return exhausted_event_quota(db, policy, self.recipient.key, self.kept_bytes)
+        # A dead letter's arguments have been counted all along.
+        kept = 0 if replay else self.kept_bytes
+        return exhausted_quota(db, policy, self.recipient.key, len(self.payload), kept)
+
+    def insert(self, db: Database, now_ms: int) -> None:
+        recipient, due = self.recipient, now_ms + self.delay_ms
+        db.execute(
+            """INSERT INTO deliveries (
+                   id, occurrence, tenant, hook, emitted, plugin_id, version, digest,
+                   created_generation, required, permissions, status, delay_ms, admitted_at,
+                   next_attempt_at, kept_bytes, payload)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)""",
+            [
+                *(self.id, self.occurrence, tenant_of(recipient.key), self.hook, self.emitted),
+                *(recipient.key, recipient.version, recipient.digest, recipient.generation),
+                " ".join(sorted(recipient.required)),
+                " ".join(sorted(recipient.permissions)),
+                *(self.delay_ms, due, due, self.kept_bytes, self.stored_payload),
+            ],
+        )
 
 
 def next_outcome(db: Database) -> int:
@@ -99,22 +120,23 @@ def make_dead_letters(
     matching = f"finished_at IS NULL AND {where}"
     if not db.execute(f"SELECT 1 FROM deliveries WHERE {matching}", dict(values)).fetchone():
         return 0
-    ended: int = db.execute(
+    tenants = db.execute(
         f"""UPDATE deliveries SET status = 'dead_letter', reason = :reason, finished_at = :now,
-            {COMPACTED} WHERE {matching}""",
+            {COMPACTED} WHERE {matching} RETURNING tenant""",
         {**values, "reason": reason, "now": now_ms, "outcome": next_outcome(db)},
-    ).rowcount
-    trim_receipts(db, policy)
-    return ended
+    ).fetchall()
+    for (tenant,) in set(tenants):
+        trim_receipts(db, policy, tenant)
+    return len(tenants)
 
 
 class RetireDeliveries(Struct, frozen=True):
     """End a plugin's unfinished deliveries, inside the write that changes its policy.
 
-    Those made out to the executable `keep`, a version and a digest, are spared.
+    With `keep`, the version and digest of an upgrade, an application's events go to that version.
     """
 
-    plugin_id: str
+    key: str
     now_ms: int
     reason: Reason
     keep: tuple[str, str] | None = None
@@ -122,12 +144,14 @@ class RetireDeliveries(Struct, frozen=True):
 
     def apply(self, db: Database) -> int:
         version, digest = self.keep or (None, None)
-        reset_breaker(db, self.plugin_id)
-        return make_dead_letters(
-            db,
-            "plugin_id = :plugin AND (version, digest) IS NOT (:version, :digest)",
-            {"plugin": self.plugin_id, "version": version, "digest": digest},
-            Reason(self.reason),
-            self.now_ms,
-            self.policy,
-        )
+        values = {"key": self.key, "version": version, "digest": digest}
+        # Named status by status, so that each uses its index and no other tenant's row is read.
+        others = """seq IN (
+            SELECT seq FROM deliveries WHERE plugin_id = :key AND status = 'pending'
+            UNION ALL SELECT seq FROM deliveries WHERE plugin_id = :key AND lease IS NOT NULL)
+            AND (version, digest) IS NOT (:version, :digest)"""
+        reset_breaker(db, self.key)
+        if self.keep:
+            moved = f"UPDATE deliveries SET version = :version, digest = :digest WHERE {others}"
+            db.execute(f"{moved} AND emitted", values)
+        return make_dead_letters(db, others, values, Reason(self.reason), self.now_ms, self.policy)

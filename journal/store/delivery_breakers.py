@@ -7,9 +7,9 @@ from hookrun.journal.writer.operation import Database
 from hookrun.protocol.pacing import Breaker, BreakerRule
 
 
-def record_failure(db: Database, plugin_id: str, now_ms: int, policy: DeliveryPolicy) -> None:
+def record_failure(db: Database, key: str, now_ms: int, policy: DeliveryPolicy) -> None:
     row = db.execute(
-        "SELECT failures, paused_until FROM delivery_breakers WHERE plugin_id = ?", [plugin_id]
+        "SELECT failures, paused_until FROM delivery_breakers WHERE plugin_id = ?", [key]
     ).fetchone()
     before = Breaker(tuple(json.loads(row[0])), row[1]) if row else Breaker()
     rule = BreakerRule(
@@ -18,17 +18,17 @@ def record_failure(db: Database, plugin_id: str, now_ms: int, policy: DeliveryPo
     after = before.after_failure(now_ms, rule)
     db.execute(
         "REPLACE INTO delivery_breakers VALUES (?, ?, ?)",
-        [plugin_id, json.dumps(after.failures), after.paused_until],
+        [key, json.dumps(after.failures), after.paused_until],
     )
 
 
-def record_success(db: Database, plugin_id: str) -> None:
+def record_success(db: Database, key: str) -> None:
     """A probe that succeeds closes the breaker. A closed one keeps counting its failures."""
     db.execute(
         "DELETE FROM delivery_breakers WHERE plugin_id = ? AND paused_until IS NOT NULL",
-        [plugin_id],
+        [key],
     )
 
 
-def reset_breaker(db: Database, plugin_id: str) -> None:
-    db.execute("DELETE FROM delivery_breakers WHERE plugin_id = ?", [plugin_id])
+def reset_breaker(db: Database, key: str) -> None:
+    db.execute("DELETE FROM delivery_breakers WHERE plugin_id = ?", [key])

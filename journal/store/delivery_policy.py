@@ -1,4 +1,8 @@
-"""The `delivery` table of the settings. Durations are seconds; quotas can only be lowered."""
+"""The `delivery` table of the settings. Durations are seconds.
+
+Each tenant has every quota to itself. Those of an application's events can be raised, and the rest
+only lowered.
+"""
 
 from typing import Annotated, Final
 
@@ -41,6 +45,9 @@ class DeliveryPolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     plugin_receipt_bytes: Annotated[int, Meta(ge=MIB, le=4 * MIB)] = 4 * MIB
     receipt_rows: Annotated[int, Meta(ge=4_000, le=40_000)] = 40_000
     receipt_bytes: Annotated[int, Meta(ge=4 * MIB, le=40 * MIB)] = 40 * MIB
+
+    event_rows: Annotated[int, Meta(ge=1, le=100_000_000)] = 100_000
+    event_bytes: Annotated[int, Meta(ge=MIB, le=1024 * 1024 * MIB)] = 512 * MIB
 
     budget_bytes: Annotated[int, Meta(ge=2 * MIB, le=1024 * MIB)] = 1024 * MIB
     core_reserve_bytes: Annotated[int, Meta(ge=128 * MIB)] = 128 * MIB

@@ -6,10 +6,10 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from hookrun.journal.store.deliveries import Recipient, delivery_id, insert_delivery, kept_bytes
+from hookrun.journal.store.deliveries import NewDelivery, Recipient, delivery_id
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.journal.store.delivery_quotas import add_to_totals, exhausted_quota
+from hookrun.journal.store.delivery_quotas import add_to_totals
 from hookrun.journal.store.delivery_reports import JOINED, DeliveryFilter, require_delivery
 from hookrun.journal.store.pages import conditions
 from hookrun.journal.writer.operation import Database
@@ -17,12 +17,14 @@ from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import id_of
 
 ADVICE: Final = {
     Reason.UNINSTALLED: "it is not installed; install it first",
     Reason.DISABLED: "it is disabled; enable it first",
     Reason.QUARANTINED: "it is quarantined; release it first",
     Reason.PERMISSION_REVOKED: "a permission that it requires is revoked; grant it first",
+    Reason.UNCONFIGURED: "a setting that it requires is unset; set it first",
     Reason.SUPERSEDED: "another version is installed now; replay with --upgrade to use it",
     Reason.IDENTITY_MISSING: "the version installed now does not handle this event or command",
     Reason.MALFORMED: "the stored occurrence cannot be turned into a valid event",
@@ -33,7 +35,8 @@ ADVICE: Final = {
 class DeadLetter(NamedTuple):
     id: str
     hook: DeliveryHook
-    plugin_id: str
+    emitted: bool
+    key: str
     occurrence: int
     occurrence_id: str
     occurred_at: int
@@ -41,20 +44,21 @@ class DeadLetter(NamedTuple):
 
 
 _LETTERS: Final = f"""
-    SELECT d.id, hook, plugin_id, o.seq, o.id, occurred_at, command_id FROM {JOINED}
+    SELECT d.id, hook, emitted, plugin_id, o.seq, o.id, occurred_at, command_id FROM {JOINED}
     WHERE status = 'dead_letter' AND replayed_as IS NULL"""
 
 
 class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
     """The same executable gets the same row back: its id, its bytes and its permissions.
 
-    With `upgrade`, another version gets a new delivery, and the dead letter points to it.
+    With `upgrade`, another version gets a new delivery, and the dead letter points to it. An
+    application's event keeps its row whatever the version.
     """
 
     ids: tuple[str, ...] | None
     wanted: DeliveryFilter
     upgrade: bool
-    # For each installed plugin, who would receive its deliveries, or why nobody can.
+    # By the key of each installed plugin, who would receive its deliveries, or why nobody can.
     plugins: Mapping[str, Recipient | Reason]
     # From its occurrence's body, a letter's payload, or why its plugin cannot take it now.
     rebuild: Callable[[DeadLetter, bytes, DeliveryEnvelope], bytes | Reason]
@@ -67,7 +71,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
         for letter in self._letters(db):
             result = self._replay(db, letter)
             if isinstance(result, Reason):
-                skipped[letter.plugin_id, result].append(letter.id)
+                skipped[id_of(letter.key), result].append(letter.id)
             else:
                 pending.append(result)
         return Replayed(
@@ -85,7 +89,7 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
             return [DeadLetter(*row) for row in rows]
         rows = []
         for id in sorted(set(self.ids)):
-            named = require_delivery(db, id)
+            named = require_delivery(db, self.wanted.tenant, id)
             if named.status != "dead_letter" or named.replayed_as:
                 state = f"was replayed as {named.replayed_as}" if named.replayed_as else None
                 raise HookError(
@@ -97,40 +101,51 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
         return [DeadLetter(*row) for row in rows]
 
     def _replay(self, db: Database, letter: DeadLetter) -> str | Reason:
-        plugin = self.plugins.get(letter.plugin_id, Reason.UNINSTALLED)
+        plugin = self.plugins.get(letter.key, Reason.UNINSTALLED)
         if isinstance(plugin, Reason):
             return plugin
-        id = delivery_id(letter.occurrence_id, letter.hook, plugin)
+        id = delivery_id(letter.occurrence_id, letter.hook, plugin, emitted=letter.emitted)
         if id != letter.id and not self.upgrade:
             return Reason.SUPERSEDED
         payload = self._payload(db, letter, id)
         if isinstance(payload, Reason):
             return payload
-        if exhausted_quota(db, self.policy, letter.plugin_id, len(payload)):
+        again = NewDelivery(
+            id=id,
+            occurrence=letter.occurrence,
+            hook=letter.hook,
+            recipient=plugin,
+            payload=payload,
+            emitted=letter.emitted,
+        )
+        if again.exhausted_quota(db, self.policy, replay=True):
             return Reason.QUEUE_CAPACITY
         db.execute(
             "UPDATE deliveries SET replayed_as = ?, kept_bytes = 0 WHERE id = ?", [id, letter.id]
         )
         # After a downgrade, too, the executable has a row of its own already.
         if earlier := db.execute("SELECT attempts FROM deliveries WHERE id = ?", [id]).fetchone():
-            add_to_totals(db, letter.plugin_id, 0, 0, attempts=earlier[0])
+            add_to_totals(db, letter.key, 0, 0, attempts=earlier[0])
             db.execute(
-                """UPDATE deliveries SET status = 'pending', attempts = 0, admitted_at = :now,
-                       next_attempt_at = :now, payload = :payload, kept_bytes = :kept,
-                       reason = NULL, finished_at = NULL, outcome = NULL, replayed_as = NULL,
-                       error_code = NULL, error_message = NULL
+                """UPDATE deliveries SET status = 'pending', attempts = 0, delay_ms = 0,
+                       admitted_at = :now, next_attempt_at = :now, version = :version,
+                       digest = :digest, payload = :payload, kept_bytes = :kept, reason = NULL,
+                       finished_at = NULL, outcome = NULL, replayed_as = NULL, error_code = NULL,
+                       error_message = NULL
                    WHERE id = :id""",
                 {
                     "id": id,
                     "now": self.now_ms,
-                    "payload": payload,
-                    "kept": kept_bytes(letter.hook, payload),
+                    "version": plugin.version,
+                    "digest": plugin.digest,
+                    "payload": again.stored_payload,
+                    "kept": again.kept_bytes,
                 },
             )
         else:
-            insert_delivery(db, id, letter.occurrence, letter.hook, plugin, payload, self.now_ms)
+            again.insert(db, self.now_ms)
         # A replay says that the cause is mended, so it does not sit out the pause.
-        reset_breaker(db, letter.plugin_id)
+        reset_breaker(db, letter.key)
         return id
 
     def _payload(self, db: Database, letter: DeadLetter, id: str) -> bytes | Reason:

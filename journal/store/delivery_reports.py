@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, Final
 
+import msgspec
 from msgspec import Struct
 
+from hookrun.journal.store.delivery_quotas import UNFINISHED
 from hookrun.journal.store.occurrences import position_of
-from hookrun.journal.store.pages import Filters, Pager
+from hookrun.journal.store.pages import Filters, Pager, conditions
 from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import CODES, Fault, PostCode, Reason
@@ -19,12 +21,14 @@ from hookrun.protocol.deliveries import (
     PluginDeliveries,
 )
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, plugin_key
 from hookrun.protocol.tasks import Notice
 
 _COLUMNS: Final = {
     "id": "d.id",
     "plugin_version": "version",
-    "occurrence_id": "iif(task_id IS NULL, NULL, o.id)",
+    "occurrence_id": "iif(command_id IS NULL, o.id, NULL)",
+    "payload": "iif(pool = 'dead_events', body, NULL)",
     "created_at": "occurred_at",
     **{
         name: name
@@ -39,8 +43,9 @@ JOINED: Final = "deliveries AS d JOIN occurrences AS o ON o.seq = d.occurrence"
 
 
 class DeliveryFilter(Struct, frozen=True, kw_only=True):
-    """The times bound when the task ended or the command was queued: `since` <= t < `until`."""
+    """The times bound when it occurred: `since` <= t < `until`."""
 
+    tenant: str = DEFAULT_TENANT
     plugin_id: str | None = None
     task_id: str | None = None
     status: DeliveryStatus | None = None
@@ -50,16 +55,25 @@ class DeliveryFilter(Struct, frozen=True, kw_only=True):
     until: int | None = None
 
     def filters(self) -> Filters:
-        tests = {"since": "occurred_at >= ?", "until": "occurred_at < ?"}
-        fields = self.__struct_fields__
-        return {tests.get(name, f"{name} = ?"): getattr(self, name) for name in fields}
+        plugin = None if self.plugin_id is None else plugin_key(self.tenant, self.plugin_id)
+        return {
+            # A task has few deliveries, so its index is the one to use.
+            "+d.tenant = ?" if self.task_id else "d.tenant = ?": self.tenant,
+            "plugin_id = ?": plugin,
+            **{
+                f"{name} = ?": getattr(self, name)
+                for name in ("task_id", "status", "hook", "reason")
+            },
+            "occurred_at >= ?": self.since,
+            "occurred_at < ?": self.until,
+        }
 
 
 def list_deliveries(
     db: Database, wanted: DeliveryFilter | None = None, *, after: str | None = None, limit: int = -1
 ) -> list[Delivery]:
     pager = Pager(f"SELECT {_FIELDS} FROM {JOINED}", "d.id", _place)
-    rows = pager.page(db, wanted.filters() if wanted else {}, after, limit)
+    rows = pager.page(db, (wanted or DeliveryFilter()).filters(), after, limit)
     return [_delivery(row) for row in rows]
 
 
@@ -68,8 +82,9 @@ def _place(_: Database, id: str) -> str:
     return id
 
 
-def require_delivery(db: Database, id: str) -> Delivery:
-    if row := db.execute(f"SELECT {_FIELDS} FROM {JOINED} WHERE d.id = ?", [id]).fetchone():
+def require_delivery(db: Database, tenant: str, id: str) -> Delivery:
+    query = f"SELECT {_FIELDS} FROM {JOINED} WHERE d.tenant = ? AND d.id = ?"
+    if row := db.execute(query, [tenant, id]).fetchone():
         return _delivery(row)
     message = f"There is no delivery {id!r}. `hookctl deliveries list` shows the ids."
     raise HookError(PostCode.UNKNOWN_DELIVERY, message)
@@ -80,18 +95,20 @@ def latest_outcome(db: Database) -> int:
     return int(db.execute("SELECT latest FROM delivery_outcomes").fetchone()[0])
 
 
-def outcomes_after(db: Database, after: int, about: int) -> tuple[int, list[Delivery]]:
+def outcomes_after(db: Database, tenant: str, after: int, about: int) -> tuple[int, list[Delivery]]:
     """The next deliveries to have had an outcome, in commit order, and the number to go on from.
 
     Rows that share a number are never split between pages, so there may be more than `about`.
     """
+    latest = latest_outcome(db)
     rows = db.execute(
-        f"""SELECT outcome, {_FIELDS} FROM {JOINED} WHERE outcome IN (
-                SELECT outcome FROM deliveries WHERE outcome > ? ORDER BY outcome LIMIT ?)
+        f"""SELECT outcome, {_FIELDS} FROM {JOINED} WHERE +d.tenant = :tenant AND outcome IN (
+                SELECT outcome FROM deliveries WHERE +tenant = :tenant AND outcome > :after
+                ORDER BY outcome LIMIT :about)
             ORDER BY outcome, d.seq""",
-        [after, about],
+        {"tenant": tenant, "after": after, "about": about},
     ).fetchall()
-    return rows[-1][0] if rows else after, [_delivery(row[1:]) for row in rows]
+    return rows[-1][0] if rows else latest, [_delivery(row[1:]) for row in rows]
 
 
 @stored_rows()
@@ -99,6 +116,8 @@ def _delivery(row: Sequence[Any]) -> Delivery:
     fields = dict(zip(_COLUMNS, row, strict=True))
     code, message = fields.pop("error_code"), fields.pop("error_message")
     reason = fields["reason"] = fields["reason"] and Reason(fields["reason"])
+    fields["plugin_id"] = id_of(fields["plugin_id"])
+    fields["payload"] = fields["payload"] and msgspec.json.decode(fields["payload"])
     category = None
     if reason:
         worn_out = reason in (Reason.ATTEMPTS_EXHAUSTED, Reason.EXPIRED)
@@ -111,15 +130,17 @@ def _delivery(row: Sequence[Any]) -> Delivery:
 
 
 @stored_rows()
-def backlog(db: Database) -> tuple[int, int | None]:
-    """How many deliveries are unfinished, and when the next may be attempted."""
+def backlog(db: Database, tenant: str | None) -> tuple[int, int | None]:
+    """How many of a tenant's deliveries, or of all, are unfinished, and when the next is due."""
+    whose, values = conditions({"tenant = ?": tenant})
     count, due = db.execute(
-        """SELECT total(row_count), min(max(
-               (SELECT min(next_attempt_at) FROM deliveries
-                WHERE plugin_id = ledger.plugin_id AND status = 'pending'),
-               coalesce((SELECT paused_until FROM delivery_breakers
-                         WHERE plugin_id = ledger.plugin_id), 0)))
-           FROM delivery_ledger AS ledger WHERE active"""
+        f"""SELECT total(row_count), min(max(
+                (SELECT min(next_attempt_at) FROM deliveries
+                 WHERE plugin_id = ledger.plugin_id AND status = 'pending'),
+                coalesce((SELECT paused_until FROM delivery_breakers
+                          WHERE plugin_id = ledger.plugin_id), 0)))
+            FROM delivery_ledger AS ledger WHERE {whose} AND {UNFINISHED} AND row_count > 0""",
+        values,
     ).fetchone()
     return int(count), due
 
@@ -134,37 +155,41 @@ _COUNTS: Final = {
         "delivered": "status = 'delivered'",
         "dead_lettered": "status = 'dead_letter'",
         "attempts": "attempts",
-        "active_bytes": "active * bytes",
+        "active_bytes": "active * (bytes + emitted * kept_bytes)",
     },
     "delivery_totals": {name: name for name in ("delivered", "dead_lettered", "attempts")},
     "delivery_tombstones": {"rejected": "count"},
 }
 _NAMES: Final = (*_COUNTS["deliveries"], "rejected")
+_OWN: Final = "plugin_id BETWEEN :tenant AND :last"
 _TALLY: Final = " UNION ALL ".join(
     f"SELECT plugin_id, {', '.join(f'sum({sums.get(name, 0)})' for name in _NAMES)} "
-    f"FROM {table} GROUP BY plugin_id"
+    f"FROM {table} WHERE {'tenant = :tenant' if table == 'deliveries' else _OWN} GROUP BY plugin_id"
     for table, sums in _COUNTS.items()
 )
 
 
 @stored_rows()
-def summarize(db: Database) -> DeliverySummary:
+def summarize(db: Database, tenant: str = DEFAULT_TENANT) -> DeliverySummary:
+    own = {"tenant": tenant, "last": key_range(tenant)[1]}
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()
-    for plugin_id, *sums in db.execute(_TALLY).fetchall():
-        for tally in (counts[plugin_id], overall):
+    for key, *sums in db.execute(_TALLY, own).fetchall():
+        for tally in (counts[key], overall):
             tally.update(dict(zip(_NAMES, sums, strict=True)))
-    paused = dict(db.execute("SELECT plugin_id, paused_until FROM delivery_breakers").fetchall())
+    paused = dict(
+        db.execute(f"SELECT plugin_id, paused_until FROM delivery_breakers WHERE {_OWN}", own)
+    )
     plugins = [
-        PluginDeliveries(plugin_id=plugin_id, paused_until=paused.get(plugin_id), **tally)
-        for plugin_id, tally in sorted(counts.items())
+        PluginDeliveries(plugin_id=id_of(key), paused_until=paused.get(key), **tally)
+        for key, tally in sorted(counts.items())
     ]
     (oldest,) = db.execute(
-        "SELECT min(admitted_at) FROM deliveries WHERE finished_at IS NULL"
+        "SELECT min(admitted_at) FROM deliveries WHERE tenant = ? AND finished_at IS NULL", [tenant]
     ).fetchone()
     return DeliverySummary(
         oldest_pending_at=oldest,
-        next_attempt_at=backlog(db)[1],
+        next_attempt_at=backlog(db, tenant)[1],
         plugins=[plugin for plugin in plugins if plugin.plugin_id],
         warnings=[warning for plugin in plugins for warning in _warnings(plugin)],
         **overall,

@@ -10,6 +10,7 @@ from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.invocations import InvocationRecord, Outcome
+from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, plugin_key
 
 INVOCATIONS_KEPT: Final = 100_000
 
@@ -68,16 +69,25 @@ def any_running(db: Database) -> bool:
 def list_invocations(
     db: Database,
     *,
+    tenant: str = DEFAULT_TENANT,
     plugin_id: str | None = None,
     task_id: str | None = None,
     outcome: Outcome | None = None,
     after: str | None = None,
     limit: int,
 ) -> list[InvocationRecord]:
-    filters = {"plugin_id = ?": plugin_id, "task_id = ?": task_id, "outcome = ?": outcome}
+    first, last = key_range(tenant)
+    filters = {
+        "plugin_id >= ?": first,
+        "plugin_id <= ?": last,
+        "plugin_id = ?": None if plugin_id is None else plugin_key(tenant, plugin_id),
+        "task_id = ?": task_id,
+        "outcome = ?": outcome,
+    }
     pager = Pager(f"SELECT {', '.join(_COLUMNS)} FROM invocations", "seq", _place)
     rows = pager.page(db, filters, after, limit)
-    return [InvocationRecord(**dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+    records = [InvocationRecord(**dict(zip(_COLUMNS, row, strict=True))) for row in rows]
+    return [msgspec.structs.replace(each, plugin_id=id_of(each.plugin_id)) for each in records]
 
 
 def _place(db: Database, id: str) -> int | None:
@@ -99,13 +109,13 @@ class CallFigures(NamedTuple):
 
 
 def invocation_figures(db: Database, since_ms: int) -> list[CallFigures]:
-    """Rows are in order of time, so this reads back only as far as `since_ms`."""
+    """The default tenant's. Rows are in order of time, so this reads no older one."""
     rows = db.execute(
         """SELECT plugin_id, entry, outcome, count(*), avg(queue_ms), avg(activation_ms),
                   avg(run_ms), avg(duration_ms), max(duration_ms)
            FROM invocations WHERE seq > coalesce(
                (SELECT seq FROM invocations WHERE started_at < ? ORDER BY seq DESC LIMIT 1), 0)
-           GROUP BY plugin_id, entry, outcome""",
-        [since_ms],
+           AND plugin_id BETWEEN ? AND ? GROUP BY plugin_id, entry, outcome""",
+        [since_ms, *key_range(DEFAULT_TENANT)],
     )
     return [CallFigures(*row) for row in rows]

@@ -1,4 +1,4 @@
-"""Occurrences: the durable record that a task ended, or that a command was queued."""
+"""Occurrences: the durable record that a task ended, a command was queued or an event emitted."""
 
 import os
 import re
@@ -38,12 +38,18 @@ def insert_occurrence(db: Database, **columns: Any) -> tuple[int, str]:
     return seq, f"{seq:010}-{nonce}"
 
 
+def forget_unheard(db: Database, seq: int) -> None:
+    """Of an event that has no subscriber, only the key is worth keeping."""
+    db.execute("DELETE FROM occurrences WHERE seq = ? AND key IS NULL", [seq])
+    db.execute("UPDATE occurrences SET body = NULL WHERE seq = ?", [seq])
+
+
 @stored_rows()
 def list_occurrences(
     db: Database, *, task_id: str | None = None, after: str | None = None, limit: int = -1
 ) -> list[Occurrence]:
     select = "SELECT id, task_id, kind, file_path, error, occurred_at FROM occurrences"
-    filters = {"kind != 'command'": True, "task_id = ?": task_id}
+    filters = {"+task_id IS NOT NULL": True, "task_id = ?": task_id}
     rows = Pager(select, "seq", lambda _, id: position_of(id)).page(db, filters, after, limit)
     return [
         Occurrence(
@@ -58,25 +64,31 @@ def list_occurrences(
     ]
 
 
+ENDINGS: Final = "task_id IS NOT NULL"
+# These outlive their receipts, so that a late repeat of the key is still known.
+KEYED_EVENTS: Final = "event IS NOT NULL AND key IS NOT NULL"
+
+
 class PruneOccurrences(Struct, frozen=True):
     """An occurrence stays for as long as a delivery or a receipt refers to it."""
 
+    which: str
     period: Period
     limit: int
 
     def apply(self, db: Database) -> int:
         return db.execute(
-            """DELETE FROM occurrences WHERE seq IN (
-                   SELECT seq FROM occurrences AS old
-                   WHERE task_id IS NOT NULL AND occurred_at BETWEEN ? AND ?
-                   AND NOT EXISTS (SELECT 1 FROM deliveries WHERE occurrence = old.seq) LIMIT ?)""",
+            f"""DELETE FROM occurrences WHERE seq IN (
+                    SELECT seq FROM occurrences AS old
+                    WHERE {self.which} AND occurred_at BETWEEN ? AND ?
+                    AND NOT EXISTS (SELECT 1 FROM deliveries WHERE occurrence = old.seq)
+                    LIMIT ?)""",
             [*self.period, self.limit],
         ).rowcount
 
 
-def oldest_occurrence(db: Database, since_ms: int) -> int | None:
+def oldest_occurrence(which: str, db: Database, since_ms: int) -> int | None:
     oldest: int | None = db.execute(
-        "SELECT min(occurred_at) FROM occurrences WHERE task_id IS NOT NULL AND occurred_at >= ?",
-        [since_ms],
+        f"SELECT min(occurred_at) FROM occurrences WHERE {which} AND occurred_at >= ?", [since_ms]
     ).fetchone()[0]
     return oldest

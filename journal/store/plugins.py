@@ -12,6 +12,7 @@ from sqlite_utils import Database
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.installations import (
     DeleteInstallation,
+    ForgetLeftovers,
     Moved,
     MoveInstallation,
     PackageLock,
@@ -22,6 +23,7 @@ from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import ErasePluginMetadata
 from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, tenant_of
 
 _COLUMNS = "id, lock, granted, generation, enabled, quarantine_reason, installed_at, updated_at"
 
@@ -42,25 +44,31 @@ class PluginRow(Struct, frozen=True):
     updated_at: int
 
 
-def plugin_ids(
-    db: Database, *, enabled: bool | None = None, after: str = "", limit: int = -1
+def plugin_keys(
+    db: Database,
+    tenant: str = DEFAULT_TENANT,
+    *,
+    enabled: bool | None = None,
+    after: str = "",
+    limit: int = -1,
 ) -> list[str]:
-    rows = Pager("SELECT id FROM plugins", "id").page(db, {"enabled = ?": enabled}, after, limit)
-    return [plugin_id for (plugin_id,) in rows]
+    filters = {"id <= ?": key_range(tenant)[1], "enabled = ?": enabled}
+    rows = Pager("SELECT id FROM plugins", "id").page(db, filters, tenant + after, limit)
+    return [key for (key,) in rows]
 
 
-def is_known(db: Database, plugin_id: str) -> bool:
+def is_known(db: Database, key: str) -> bool:
     """Whether there is anything to uninstall. Reads nothing that could be damaged."""
     (found,) = db.execute(
         "SELECT :id IN (SELECT id FROM plugins UNION SELECT plugin_id FROM installations"
         " UNION SELECT plugin_id FROM plugin_removals)",
-        {"id": plugin_id},
+        {"id": key},
     ).fetchone()
     return bool(found)
 
 
-def get_plugin(db: Database, plugin_id: str) -> PluginRow | None:
-    row = db.execute(f"SELECT {_COLUMNS} FROM plugins WHERE id = ?", [plugin_id]).fetchone()
+def get_plugin(db: Database, key: str) -> PluginRow | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM plugins WHERE id = ?", [key]).fetchone()
     if row is None:
         return None
     _, encoded, granted, generation, enabled, reason, installed_at, updated_at = row
@@ -68,24 +76,25 @@ def get_plugin(db: Database, plugin_id: str) -> PluginRow | None:
         lock = PackageLock.decode(encoded)
         policy = Policy(msgspec.json.decode(granted, type=frozenset[str]), bool(enabled), reason)
     except msgspec.DecodeError as error:
-        raise damaged(plugin_id, str(error)) from None
-    if lock.plugin_id != plugin_id:
-        raise damaged(plugin_id, "it holds another plugin's lock")
+        raise damaged(key, str(error)) from None
+    if lock.key != key:
+        raise damaged(key, "it holds another plugin's lock")
     if not _agrees_with_its_installation(db, lock):
-        raise damaged(plugin_id, "it is not what was installed")
+        raise damaged(key, "it is not what was installed")
     return PluginRow(lock, policy, generation, installed_at, updated_at)
 
 
 def _agrees_with_its_installation(db: Database, lock: PackageLock) -> bool:
-    latest = latest_installation(db, lock.plugin_id)
+    latest = latest_installation(db, lock.key)
     if latest and (latest.id, latest.state) == (lock.installation_id, "active"):
         with suppress(msgspec.DecodeError):
-            code = attrgetter("version", "digest", "bundle_digest", "manifest")
+            code = attrgetter("version", "digest", "bundle_digest", "manifest", "subscriptions")
             return bool(code(lock) == code(PackageLock.decode(latest.lock)))
     return True
 
 
-def damaged(plugin_id: str, fault: str) -> HookError:
+def damaged(key: str, fault: str) -> HookError:
+    plugin_id = id_of(key)
     return HookError(
         StorageCode.CORRUPT,
         f"Its record is damaged ({fault}). Run `hookctl plugins uninstall {plugin_id}`, then"
@@ -94,9 +103,16 @@ def damaged(plugin_id: str, fault: str) -> HookError:
     )
 
 
-def pending_removals(db: Database) -> list[str]:
-    rows = db.execute("SELECT plugin_id FROM plugin_removals").fetchall()
-    return [plugin_id for (plugin_id,) in rows]
+def is_being_removed(db: Database, key: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM plugin_removals WHERE plugin_id = ?", [key]).fetchone())
+
+
+def _leave_package(db: Database, key: str) -> None:
+    db.execute(
+        """INSERT OR IGNORE INTO plugin_leftovers
+           SELECT id, package FROM plugins WHERE id = ? AND package IS NOT NULL""",
+        [key],
+    )
 
 
 class ActivatePlugin(Struct, frozen=True):
@@ -113,25 +129,29 @@ class ActivatePlugin(Struct, frozen=True):
         if moved != "applied":
             return moved
         lock = self.lock
-        before = get_plugin(db, lock.plugin_id)
+        before = get_plugin(db, lock.key)
         # What the operator decided while the install lay unfinished outranks its approval.
         approved = () if before and before.generation != lock.generation else lock.grants
         granted = self.declared & {*approved, *(before.policy.granted if before else ())}
+        _leave_package(db, lock.key)
         db.execute(
             """INSERT INTO plugins (
-                   id, version, bundle_digest, lock, generation, granted, installed_at, updated_at)
-               VALUES (:id, :version, :digest, :lock, :generation, :granted, :now, :now)
+                   id, version, bundle_digest, lock, generation, granted, installed_at, updated_at,
+                   package)
+               VALUES (:id, :version, :digest, :lock, :generation, :granted, :now, :now, :package)
                ON CONFLICT (id) DO UPDATE SET
                    version = :version, bundle_digest = :digest, lock = :lock,
-                   generation = :generation, granted = :granted, updated_at = :now""",
+                   generation = :generation, granted = :granted, updated_at = :now,
+                   package = :package""",
             {
-                "id": lock.plugin_id,
+                "id": lock.key,
                 "version": lock.version,
                 "digest": lock.bundle_digest,
                 "lock": lock.encode(),
                 "generation": _next_generation(db),
                 "granted": _encoded(granted),
                 "now": self.now_ms,
+                "package": lock.digest,
             },
         )
         self.superseded.apply(db)
@@ -139,7 +159,7 @@ class ActivatePlugin(Struct, frozen=True):
 
 
 class SetPolicy(Struct, frozen=True):
-    plugin_id: str
+    key: str
     policy: Policy
     retire: RetireDeliveries | None
     now_ms: int
@@ -155,7 +175,7 @@ class SetPolicy(Struct, frozen=True):
                 policy.quarantine_reason,
                 _next_generation(db),
                 self.now_ms,
-                self.plugin_id,
+                self.key,
             ],
         )
         if self.retire:
@@ -168,30 +188,31 @@ class RecordSignature(Struct, frozen=True):
     lock: PackageLock
 
     def apply(self, db: Database) -> None:
-        db.execute(
-            "UPDATE plugins SET lock = ? WHERE id = ?", [self.lock.encode(), self.lock.plugin_id]
-        )
+        db.execute("UPDATE plugins SET lock = ? WHERE id = ?", [self.lock.encode(), self.lock.key])
 
 
 class RemovePlugin(Struct, frozen=True):
     """Erase the plugin's rows, and record that its files must follow."""
 
-    plugin_id: str
+    key: str
     retire: RetireDeliveries
 
     def apply(self, db: Database) -> None:
         self.retire.apply(db)
-        ErasePluginMetadata(self.plugin_id).apply(db)
-        DeleteInstallation(self.plugin_id).apply(db)
-        db.execute("DELETE FROM plugins WHERE id = ?", [self.plugin_id])
-        db.execute("INSERT OR IGNORE INTO plugin_removals VALUES (?)", [self.plugin_id])
+        if not tenant_of(self.key):
+            ErasePluginMetadata(self.key).apply(db)
+        DeleteInstallation(self.key).apply(db)
+        _leave_package(db, self.key)
+        db.execute("DELETE FROM plugins WHERE id = ?", [self.key])
+        db.execute("INSERT OR IGNORE INTO plugin_removals VALUES (?)", [self.key])
 
 
 class FinishRemoval(Struct, frozen=True):
-    plugin_id: str
+    key: str
 
     def apply(self, db: Database) -> None:
-        db.execute("DELETE FROM plugin_removals WHERE plugin_id = ?", [self.plugin_id])
+        db.execute("DELETE FROM plugin_removals WHERE plugin_id = ?", [self.key])
+        ForgetLeftovers(self.key).apply(db)
 
 
 class Sealed(Struct, frozen=True):
@@ -200,31 +221,31 @@ class Sealed(Struct, frozen=True):
     ciphertext: str
 
 
-def stored_config(db: Database, plugin_id: str) -> dict[str, Any]:
+def stored_config(db: Database, key: str) -> dict[str, Any]:
     rows = db.execute(
-        "SELECT key, value, sealed FROM plugin_config WHERE plugin_id = ?", [plugin_id]
+        "SELECT key, value, sealed FROM plugin_config WHERE plugin_id = ?", [key]
     ).fetchall()
     return {
-        key: Sealed(value) if sealed else msgspec.json.decode(value) for key, value, sealed in rows
+        name: Sealed(text) if sealed else msgspec.json.decode(text) for name, text, sealed in rows
     }
 
 
 class SaveConfig(Struct, frozen=True):
-    plugin_id: str
+    key: str
     values: Mapping[str, Any]
     unset: Sequence[str] = ()
 
     def apply(self, db: Database) -> None:
-        for key in self.unset:
+        for name in self.unset:
             db.execute(
-                "DELETE FROM plugin_config WHERE plugin_id = ? AND key = ?", [self.plugin_id, key]
+                "DELETE FROM plugin_config WHERE plugin_id = ? AND key = ?", [self.key, name]
             )
-        for key, value in self.values.items():
+        for name, value in self.values.items():
             sealed = isinstance(value, Sealed)
             text = value.ciphertext if sealed else msgspec.json.encode(value).decode()
             db.execute(
                 "INSERT OR REPLACE INTO plugin_config VALUES (?, ?, ?, ?)",
-                [self.plugin_id, key, text, sealed],
+                [self.key, name, text, sealed],
             )
 
 

@@ -1,6 +1,7 @@
 """Forgetting what is old or too much, so that a home does not grow for ever."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Final, NamedTuple
 
 from msgspec import Struct
@@ -9,7 +10,12 @@ from hookrun.journal.store.clock_history import ClockHistory, Period
 from hookrun.journal.store.delivery_policy import DAY, DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import PruneReceipts, oldest_receipt
 from hookrun.journal.store.invocations import PruneInvocations
-from hookrun.journal.store.occurrences import PruneOccurrences, oldest_occurrence
+from hookrun.journal.store.occurrences import (
+    ENDINGS,
+    KEYED_EVENTS,
+    PruneOccurrences,
+    oldest_occurrence,
+)
 from hookrun.journal.writer.operation import Database, WriteOperation
 
 # Of finished tasks, and of their endings, however young they are.
@@ -75,9 +81,14 @@ _RULES: Final = (
     ),
     _Rule(
         "occurrence_retention",
-        PruneOccurrences,
-        oldest_occurrence,
+        partial(PruneOccurrences, ENDINGS),
+        partial(oldest_occurrence, ENDINGS),
         _OCCURRENCE_TIMES,
+    ),
+    _Rule(
+        "retention",
+        partial(PruneOccurrences, KEYED_EVENTS),
+        partial(oldest_occurrence, KEYED_EVENTS),
     ),
     _Rule("invocation_retention", PruneInvocations, _oldest_invocation),
 )

@@ -1,9 +1,10 @@
 """Reading the JSON files of a plugin, and naming places in them."""
 
+import difflib
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Final
 
 from hookrun.protocol.limits import MIB
@@ -81,3 +82,10 @@ def _edits(left: str, right: str) -> int:
         for column, other in enumerate(right):
             row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (letter != other)))
     return row[-1]
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """The end of a sentence which has said that `word` is unknown."""
+    if nearest := difflib.get_close_matches(word, known, n=1, cutoff=0.4):
+        return f"; did you mean `{nearest[0]}`?"
+    return f"; there are: {', '.join(sorted(known)[:20])}" if known else "; there are none"

@@ -1,10 +1,15 @@
 """A plugin's manifest, once its structure is known to be right."""
 
+from collections.abc import Mapping
 from typing import Any, Final, Literal, get_args
 
 from hookrun.protocol.records import Record
 
 MANIFEST_FILE: Final = "motrix-plugin.json"
+SHORT_MANIFEST_FILE: Final = "hookrun.json"
+ManifestFile = Literal["motrix-plugin.json", "hookrun.json"]
+# A package that holds both is the first kind.
+MANIFEST_FILES: Final[tuple[ManifestFile, ...]] = get_args(ManifestFile)
 
 Role = Literal["pre-resolve", "resolve", "enrich", "post-process", "audit"]
 # In the order that a chain runs them.
@@ -25,6 +30,8 @@ PERMISSIONS: Final = {
     "ffmpeg": "run ffmpeg",
 }
 GRANTABLE: Final = frozenset(PERMISSIONS)
+# No named tenant's plugin has these.
+DEFAULT_ONLY: Final = frozenset({"fs.task.read", "fs.task.write", "metadata", "notify", "ffmpeg"})
 RESERVED_PUBLISHERS: Final = frozenset(
     {"motrix", "verified", "official", "system", "hookrun", "app"}
 )
@@ -75,6 +82,15 @@ class Manifest(Record, frozen=True, kw_only=True):
     license: str | None = None
     icon: str | None = None
     keywords: tuple[str, ...] = ()
+    # The one that it was read from.
+    file: str = MANIFEST_FILE
+    # The application's hooks and events that it handles, each with its priority. Its trial load
+    # finds them.
+    subscriptions: dict[str, int] = {}
+
+    @property
+    def is_motrix(self) -> bool:
+        return self.file == MANIFEST_FILE
 
     @property
     def settings(self) -> dict[str, Schema]:
@@ -85,6 +101,11 @@ class Manifest(Record, frozen=True, kw_only=True):
     @property
     def defaults(self) -> dict[str, Any]:
         return {key: node["default"] for key, node in self.settings.items() if "default" in node}
+
+    def missing_settings(self, stored: Mapping[str, Any]) -> list[str]:
+        """Those that its schema requires, and that have neither a value nor a default."""
+        required = (self.config_schema or {}).get("required", ())
+        return [key for key in required if key not in stored and key not in self.defaults]
 
     @property
     def secret_keys(self) -> set[str]:

@@ -45,7 +45,7 @@ def engine_problems(draft: ManifestDraft, host_version: str) -> Iterator[Problem
 def policy_problems(draft: ManifestDraft, *, builtin: bool) -> Iterator[Problem]:
     """In the order that decides which code a manifest with several errors is refused under."""
     if not builtin:
-        yield from _reserved_publisher(draft)
+        yield from reserved_publisher(draft)
     yield from _command_namespace(draft)
     yield from _contribution_typos(draft)
     yield from _hooks_need_hosts(draft)
@@ -57,7 +57,7 @@ def policy_problems(draft: ManifestDraft, *, builtin: bool) -> Iterator[Problem]
     yield from _public_schemas(draft)
 
 
-def _reserved_publisher(draft: ManifestDraft) -> Iterator[Problem]:
+def reserved_publisher(draft: ManifestDraft) -> Iterator[Problem]:
     publisher = (draft.get("id") or "").partition(".")[0]
     if publisher in RESERVED_PUBLISHERS:
         yield invalid(

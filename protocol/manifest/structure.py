@@ -37,6 +37,13 @@ from hookrun.protocol.manifest.shapes import (
 PLUGIN_ID: Final = r"[a-z0-9][a-z0-9-]{0,38}\.[a-z0-9][a-z0-9-]{0,99}"
 PUBLIC_COMMANDS: Final = 32
 
+ID: Final = matching(PLUGIN_ID, "publisher.name: up to 39 and 100 of a-z 0-9 -, with one dot")
+# Every delivery and every record of a call repeats it, outside any quota.
+VERSION: Final = matching(
+    r"(?=.{1,128}\Z)\d+\.\d+\.\d+(-[\w.]+)?(\+[\w.]+)?",
+    "a version such as 1.2.0 or 1.2.0-beta.1, of at most 128 characters",
+)
+
 _COMMAND_ID = PLUGIN_ID + r"\.[A-Za-z0-9._-]{1,87}"
 _HOST_PATTERN = re.compile(
     r"(?:\*|https?)://(?:\*|(?:\*\.)?[A-Za-z0-9.-]+|(?P<ipv6>\[[0-9A-Fa-f:.]+\]))(?:/[^\s\ufeff]*)?"
@@ -108,13 +115,9 @@ CONTRIBUTIONS: Final = {
 MANIFEST: Final = object_of(
     required={
         "manifestVersion": integer(1, 1, "the number 1"),
-        "id": matching(PLUGIN_ID, "publisher.name: up to 39 and 100 of a-z 0-9 -, with one dot"),
+        "id": ID,
         "name": text(128, least=1),
-        # Every delivery and every record of a call repeats it, outside any quota.
-        "version": matching(
-            r"(?=.{1,128}\Z)\d+\.\d+\.\d+(-[\w.]+)?(\+[\w.]+)?",
-            "a version such as 1.2.0 or 1.2.0-beta.1, of at most 128 characters",
-        ),
+        "version": VERSION,
         "description": text(512),
         "categories": list_of(
             one_of("site-resolver", "post-action", "theme", "productivity", "integration"),

@@ -1,9 +1,10 @@
-// The module that plugins import as "motrix:plugin-api".
+// The module that plugins import as "motrix:plugin-api", or as "hookrun".
 
 import "./core/intrinsics.js";
 import "./core/dispatch.js";
 import "./globals/install.js";
 import { app } from "./sdk/app.js";
+import { api, on, reject } from "./sdk/application.js";
 import { commands } from "./sdk/commands.js";
 import { config } from "./sdk/config.js";
 import { crypto } from "./sdk/crypto.js";
@@ -21,6 +22,7 @@ import { storage } from "./sdk/storage.js";
 const fs = Object.freeze({ task: taskFile, storage: storageFiles });
 
 export {
+  api,
   app,
   commands,
   config,
@@ -33,5 +35,7 @@ export {
   lifecycle,
   log,
   notify,
+  on,
+  reject,
   storage,
 };

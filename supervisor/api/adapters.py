@@ -10,11 +10,14 @@ if TYPE_CHECKING:
 
     from hookrun.journal.effects.seam import Effects
     from hookrun.protocol.calls.notify import Notification
+    from hookrun.supervisor.app.declarations import App
     from hookrun.supervisor.clock import Clock
     from hookrun.supervisor.net.policy import Resolver
 
 
 class Adapters(TypedDict, total=False):
+    # The application's own hooks, events and functions.
+    app: App
     # Python functions that guests may call, by ids such as "app.orders.get".
     commands: Mapping[str, Callable[[Any], Any]]
     # Whether a URL may be downloaded, be it the user's or a plugin's.

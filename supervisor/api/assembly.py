@@ -8,20 +8,25 @@ import platform
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.finalize.finalizer import Finalizer
 from hookrun.journal.store.store import Store
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import Hook, PostHook
+from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.reloading import LiveSettings
+from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.capabilities.commands import Commands
-from hookrun.supervisor.capabilities.config import config_capabilities
+from hookrun.supervisor.capabilities.config import config_capabilities, effective_config
 from hookrun.supervisor.capabilities.crypto import crypto_capabilities
 from hookrun.supervisor.capabilities.execute import Execute
 from hookrun.supervisor.capabilities.fs_storage import StorageFiles
+from hookrun.supervisor.capabilities.functions import Functions
 from hookrun.supervisor.capabilities.http import http_capabilities
 from hookrun.supervisor.capabilities.notify import notify_capabilities
 from hookrun.supervisor.capabilities.patterns import Patterns
@@ -38,6 +43,7 @@ from hookrun.supervisor.downloads.media.program import FfmpegFinder
 from hookrun.supervisor.downloads.tasks.resolving import Resolving
 from hookrun.supervisor.downloads.tasks.service import TaskService
 from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.events.application import EmittedSpec
 from hookrun.supervisor.events.commands import CommandSpec
 from hookrun.supervisor.events.service import Events
 from hookrun.supervisor.files.service import Files
@@ -46,12 +52,14 @@ from hookrun.supervisor.hooks.chains import Chains
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.net.fetcher import Fetcher
 from hookrun.supervisor.net.policy import NetworkPolicy
+from hookrun.supervisor.plugins.registries import Registries
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.plugins.service import Packages
+from hookrun.supervisor.plugins.tenants import TenantService
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.deadline import LostTime
 from hookrun.supervisor.runtime.recorder import Recorder
-from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.runtime.registry import Wiring
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.runtime.vm import Services
 from hookrun.supervisor.settings.tree import Settings
@@ -66,6 +74,7 @@ Budget = Callable[[], float]
 class Core:
     """What an application, such as downloads, is built on."""
 
+    app: App
     home: Home
     settings: LiveSettings
     store: Store
@@ -74,14 +83,16 @@ class Core:
     services: Services
     logs: PluginLogs
     recorder: Recorder
-    registry: Registry
+    registries: Registries
     runtime: Runtime
     network: NetworkPolicy
     files: Files
     commands: Commands
     chains: Chains
     events: Events
+    functions: Functions
     packages: Packages
+    tenants: TenantService
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,8 @@ def build_core(
     adapters: Adapters,
 ) -> Core:
     settings, clock = live.current, adapters.get("clock") or SystemClock()
+    if not isinstance(app := adapters.get("app") or App(""), App):
+        raise HookError(HostCode.INVALID_ARGUMENT, "`app` must be an App")
     logs = PluginLogs(home.logs, settings.logs, clock)
     closing.push_async_callback(clean_up, logs.close)
     network = NetworkPolicy(settings.network, adapters.get("resolver"))
@@ -112,17 +125,24 @@ def build_core(
     closing.push_async_callback(recorder.flush)
     patterns = Patterns(services)
     closing.push_async_callback(patterns.close)
-    registry = Registry(settings.of_plugin, logs.open)
-    closing.push_async_callback(registry.close)
-    live.listeners.append(lambda fresh: registry.reconfigure(fresh.of_plugin))
-    runtime = Runtime(services, recorder)
+    runtime, wiring = (
+        Runtime(services, recorder),
+        Wiring(settings_of=live.of_plugin, open_log=logs.open),
+    )
+    repository = PluginRepository(home, store, wiring, runtime, clock, settings)
+    registries = repository.registries
+    closing.push_async_callback(registries.close)
+    live.listeners.append(lambda _: registries.reconfigure())
     timeouts = settings.timeouts
     closing.push_async_callback(runtime.close, timeouts.abort_grace + timeouts.deactivation)
 
     schemas, secrets = Schemas(patterns), Secrets(home.secret_key, effects)
-    commands, files = Commands(runtime, registry, schemas), Files(home, effects, settings.files)
+    services.on_cpu, services.config_of = recorder.note_cpu, partial(effective_config, secrets)
+    functions = Functions(app.functions)
+    commands, files = Commands(runtime, schemas), Files(home, effects, settings.files)
     for rows in (
-        Execute(commands, registry, adapters.get("commands") or {}, clock).rows(),
+        functions.rows(),
+        Execute(commands, adapters.get("commands") or {}, clock).rows(),
         StorageFiles(files).rows(),
         Storage(store).rows(),
         config_capabilities(secrets),
@@ -132,11 +152,13 @@ def build_core(
     ):
         services.capabilities.add(rows)
 
-    jitter = adapters.get("jitter")
-    events = Events(store, registry, CommandSpec(commands), settings.delivery, clock, jitter)
+    jitter, emitted = adapters.get("jitter"), EmittedSpec(runtime, app.events)
+    events = Events(
+        store, registries, CommandSpec(commands), emitted, settings.delivery, clock, jitter
+    )
     closing.push_async_callback(lambda: events.close(budget()))
     packages = Packages(
-        PluginRepository(home, store, registry, runtime, clock, settings),
+        repository,
         effects=effects,
         logs=logs,
         schemas=schemas,
@@ -147,6 +169,7 @@ def build_core(
     closing.push_async_callback(packages.close)
     closing.push_async_callback(live.close)
     return Core(
+        app=app,
         home=home,
         settings=live,
         store=store,
@@ -155,14 +178,16 @@ def build_core(
         services=services,
         logs=logs,
         recorder=recorder,
-        registry=registry,
+        registries=registries,
         runtime=runtime,
         network=network,
         files=files,
         commands=commands,
         chains=Chains(runtime, settings.workers, clock),
         events=events,
+        functions=functions,
         packages=packages,
+        tenants=TenantService(repository, packages, recorder),
     )
 
 
@@ -176,8 +201,10 @@ def build_downloads(
 
     source_policy = adapters.get("source_policy")
     tasks = TaskService(
-        states=TaskStates(store, core.events, core.registry, clock),
-        resolving=Resolving(core.chains, core.registry, core.network, clock, source_policy),
+        states=TaskStates(store, core.events, core.registries.default, clock),
+        resolving=Resolving(
+            core.chains, core.registries.default, core.network, clock, source_policy
+        ),
         chains=core.chains,
         finalizer=Finalizer(store, core.effects, settings.finalize, lambda: unix_ms(clock)),
         new_staging=lambda: StagedOutputs(files.staged_drafts, settings.files.staging_bytes),

@@ -11,9 +11,11 @@ from typing import Any, Self, TypeVar, Unpack
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.api.answering import BlockedCaller
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides
 from hookrun.supervisor.tools.threads import run_loop
@@ -108,6 +110,10 @@ class OwnerThread:
         while (item := self._run(step)) is not None:
             yield item
 
+    def run(self, run: Run) -> Any:
+        caller = BlockedCaller(run)
+        return self._run(lambda: self._owner.run(run, caller.ask), caller.serve_until)
+
     def _serve(self, started: Future[None]) -> None:
         try:
             run_loop(self._live(started))
@@ -132,12 +138,18 @@ class OwnerThread:
         # Calls submitted until now become tasks here, which `run_loop` then cancels.
         await asyncio.sleep(0)
 
-    def _run(self, build: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _run(
+        self,
+        build: Callable[[], Coroutine[Any, Any, T]],
+        meanwhile: Callable[[Future[T]], None] | None = None,
+    ) -> T:
         self._check_caller()
         with self._accepting:
             future = self._loop and asyncio.run_coroutine_threadsafe(build(), self._loop)
         if future:
             try:
+                if meanwhile:
+                    meanwhile(future)
                 with suppress(CancelledError):
                     return future.result()
             finally:

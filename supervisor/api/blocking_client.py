@@ -2,13 +2,15 @@
 
 import os
 import socket
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Awaitable, Generator, Iterator
+from contextlib import closing, suppress
 from typing import Any, Self
 
+from hookrun.protocol.runs import CheckAnswer
 from hookrun.supervisor.api import wire
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 
 
@@ -32,18 +34,30 @@ class BlockingSocket:
         self._home = home
 
     def call(self, declared: Declared, arguments: Arguments) -> Any:
-        with closing(self._replies(declared, arguments)) as replies:
+        with closing(self._replies(wire.request(declared, arguments))) as replies:
             return wire.value_of(declared, next(replies))
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
-        with closing(self._replies(declared, arguments)) as replies:
+        with closing(self._replies(wire.request(declared, arguments))) as replies:
             for reply in replies:
                 if "result" in reply:
                     return
                 yield wire.value_of(declared, reply)
 
-    def _replies(self, declared: Declared, arguments: Arguments) -> Generator[Any, None, None]:
-        request, frames, greeting = wire.request(declared, arguments), wire.decoder(), b""
+    def run(self, run: Run) -> Any:
+        with closing(self._replies(wire.run_request(run))) as replies:
+            reply = next(replies)
+            while question := wire.question_in(reply):
+                if isinstance(question, CheckAnswer):
+                    response = run.check(question)
+                else:
+                    response = run.function(question).run(_wait_for)
+                reply = replies.send(wire.response_to(reply, response))
+            return wire.result_of(run, reply)
+
+    def _replies(self, request: bytes) -> Generator[Any, bytes | None, None]:
+        """What is sent into it goes to the owner."""
+        frames, greeting = wire.decoder(), b""
         try:
             with socket.socket(socket.AF_UNIX) as owner:
                 owner.settimeout(wire.GREETING_SECONDS)
@@ -55,7 +69,17 @@ class BlockingSocket:
                     owner.sendall(request)
                     while data := owner.recv(wire.READ_BYTES):
                         frames.feed(data)
-                        yield from frames
+                        for reply in frames:
+                            if response := (yield reply):
+                                # The owner may have ended the run, and its result be on its way.
+                                with suppress(BrokenPipeError):
+                                    owner.sendall(response)
         except OSError as error:
             raise wire.unanswered(self._home, greeting, error) from error
         raise wire.unanswered(self._home, greeting, None)
+
+
+def _wait_for(awaitable: Awaitable[Any]) -> Any:
+    from hookrun.supervisor.tools.threads import wait_for
+
+    return wait_for(awaitable)

@@ -3,12 +3,15 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from typing import Any, Self
 
 from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.answering import AsyncCaller
 from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app.functions import CALLED_BY
+from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.tools.locks import KeyedLock
 
@@ -36,20 +39,33 @@ class _Socket:
 
     async def call(self, declared: Declared, arguments: Arguments) -> Any:
         async with (
-            self._turns.hold(asyncio.get_running_loop()),
-            aclosing(self._replies(declared, arguments)) as replies,
+            self._turn(),
+            aclosing(self._replies(wire.request(declared, arguments))) as replies,
         ):
             return wire.value_of(declared, await anext(replies))
 
     async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
-        async with aclosing(self._replies(declared, arguments)) as replies:
+        async with aclosing(self._replies(wire.request(declared, arguments))) as replies:
             async for reply in replies:
                 if "result" in reply:
                     return
                 yield wire.value_of(declared, reply)
 
-    async def _replies(self, declared: Declared, arguments: Arguments) -> AsyncGenerator[Any, None]:
-        request, frames = wire.request(declared, arguments), wire.decoder()
+    async def run(self, run: Run) -> Any:
+        caller = AsyncCaller(run)
+        async with self._turn(), aclosing(self._replies(wire.run_request(run))) as replies:
+            reply = await anext(replies)
+            while question := wire.question_in(reply):
+                reply = await replies.asend(wire.response_to(reply, await caller.ask(question)))
+            return wire.result_of(run, reply)
+
+    def _turn(self) -> AbstractAsyncContextManager[None]:
+        # A function's call must not wait for the run that is waiting for it.
+        return nullcontext() if CALLED_BY.get() else self._turns.hold(asyncio.get_running_loop())
+
+    async def _replies(self, request: bytes) -> AsyncGenerator[Any, bytes | None]:
+        """What is sent into it goes to the owner."""
+        frames = wire.decoder()
         writer, greeting = None, b""
         try:
             async with asyncio.timeout(wire.GREETING_SECONDS):
@@ -61,7 +77,8 @@ class _Socket:
                 while data := await reader.read(wire.READ_BYTES):
                     frames.feed(data)
                     for reply in frames:
-                        yield reply
+                        if response := (yield reply):
+                            writer.write(response)
         except (OSError, EOFError) as error:
             raise wire.unanswered(self._home, greeting, error) from error
         finally:

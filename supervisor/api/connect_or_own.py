@@ -13,8 +13,9 @@ from hookrun.journal import inbox
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient, BlockingSocket
-from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
+from hookrun.supervisor.api.operations.declare import Arguments, Channel, Declared, Report
 from hookrun.supervisor.api.purpose import Purpose
+from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 
 if TYPE_CHECKING:
@@ -83,11 +84,22 @@ class EitherChannel:
             return self._report(declared, arguments)
         # Progress can go undrawn. Any other callback is refused, since it may guard something.
         sendable = {name: value for name, value in arguments.items() if name != "progress"}
+        return self._reach(
+            lambda channel: channel.call(
+                declared, sendable if channel is self._socket else arguments
+            )
+        )
+
+    @shortages()
+    def run(self, run: Run) -> Any:
+        return self._reach(lambda channel: channel.run(run))
+
+    def _reach(self, ask: Callable[[Channel], Any]) -> Any:
         # When each process was first found to hold the lock in silence.
         silent_since: dict[object, float] = {}
         while self.owner is None:
             try:
-                return self._socket.call(declared, sendable)
+                return ask(self._socket)
             except HookError as error:
                 if error.code != HostCode.NOT_RUNNING:
                     raise
@@ -97,7 +109,7 @@ class EitherChannel:
                 elif self._try_to_own(silent_since):
                     continue
             time.sleep(_RETRY_SECONDS)
-        return self.owner.call(declared, arguments)
+        return ask(self.owner)
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Any:
         return (self.owner or self._socket).iterate(declared, arguments)

@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
-from contextlib import AsyncExitStack
-from typing import TypeVar
+from contextlib import AsyncExitStack, suppress
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
@@ -21,9 +19,8 @@ from hookrun.supervisor.api.reloading import LiveSettings
 from hookrun.supervisor.api.server import ControlServer
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides
+from hookrun.supervisor.tools.locks import to_the_end
 from hookrun.supervisor.tools.threads import clean_up, end_spare_threads, in_thread
-
-T = TypeVar("T")
 
 _logger = logging.getLogger("hookrun.startup")
 
@@ -52,7 +49,7 @@ class Coordinator:
     async def close(self) -> None:
         self._start_budget()
         with shortages():
-            await _to_the_end(self._started.aclose())
+            await to_the_end(self._started.aclose())
 
     async def _start(self, overrides: Overrides | None) -> None:
         home, purpose, closing = self._home, self._purpose, self._started
@@ -60,7 +57,7 @@ class Coordinator:
         settings = self._settings = await in_thread(LiveSettings, home.settings_file, overrides)
         effects = self._adapters.get("effects") or Effects()
         _logger.debug("open the database")
-        store = await _to_the_end(self._open(effects, settings.current.lock_timeout))
+        store = await to_the_end(self._open(effects, settings.current.lock_timeout))
         server = ControlServer(home)
         if self._listen:
             await server.bind()
@@ -78,6 +75,7 @@ class Coordinator:
             await in_thread(core.files.sweep)
             _logger.debug("discover plugins")
             await core.packages.discover()
+            await core.tenants.finish_removals()
         except HookError as error:
             # Of damage, only that to one plugin's record can be mended from here.
             if purpose is not Purpose.REPAIR or not (
@@ -96,9 +94,13 @@ class Coordinator:
             await core.events.start()
             downloads.ingest.start()
         if purpose is Purpose.SERVE:
-            core.registry.after_change.append(core.runtime.prestart)
-            for instance in core.registry.snapshot.instances.values():
+            core.registries.wiring.after_change.append(core.runtime.prestart)
+            for instance in core.registries.default.snapshot.instances.values():
                 core.runtime.prestart(instance)
+            if core.app.hooks:
+                # Starting the fork server would take up the whole timeout of the first call.
+                with suppress(HookError):
+                    await core.services.workers.confinement()
         if self._listen:
             server.start(self.dispatcher)
             closing.push_async_callback(self._stop_listening, server, core, downloads)
@@ -142,13 +144,3 @@ class Coordinator:
 
     def _budget(self) -> float:
         return max(0.0, self._out_of_time - time.monotonic())
-
-
-async def _to_the_end(step: Awaitable[T]) -> T:
-    """A cancelled caller still waits for `step`, which holds things that must be given back."""
-    task = asyncio.ensure_future(step)
-    try:
-        return await asyncio.shield(task)
-    finally:
-        if not task.done():
-            await asyncio.wait([task])

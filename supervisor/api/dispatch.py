@@ -1,19 +1,25 @@
 """Runs declared operations against a live host, whoever asked for them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar, TypeVarTuple
 
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
+from hookrun.protocol.runs import RunOutcome, RunRequest
 from hookrun.supervisor.api.assembly import Core, Downloads
-from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
+from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report, split_tenant
 from hookrun.supervisor.api.view import View
+from hookrun.supervisor.capabilities.functions import Ask
+from hookrun.supervisor.hooks.application import run_hook
 from hookrun.supervisor.runtime.invocation import CALLER
 from hookrun.supervisor.tools.threads import Threads
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 _REPORTS_AT_ONCE = 8
 _MENDING = {"plugins.recover", "plugins.abandon", "plugins.uninstall", "journal.recover"}
@@ -26,24 +32,43 @@ class Dispatcher:
         self.loop = asyncio.get_running_loop()
         # While it is set no plugin is loaded, so a task that ended would lose its deliveries.
         self.gate_shut: HookError | None = None
-        view = View(core.home, lambda: core.store.db, self)
-        self._namespace: Callable[[Any], object] = cache(lambda kind: kind(self, view))
+        self._view = View(core.home, lambda: core.store.db, self)
+        self._namespace: Callable[[Any, str | None], object] = lru_cache(maxsize=256)(
+            lambda kind, tenant: kind(None, self._view, tenant)
+        )
         # A report may wait for the loop, whose own blocking work must not wait for reports.
         self._reports = Threads(_REPORTS_AT_ONCE)
         self._running = 0
         self._drained: asyncio.Event | None = None
 
     async def call(self, declared: Declared, arguments: Arguments) -> Any:
+        return await self._admit(self._perform, declared, arguments)
+
+    async def run(self, request: RunRequest, ask: Ask) -> RunOutcome:
+        return await self._admit(self._run_hook, request, ask)
+
+    async def _perform(self, declared: Declared, arguments: Arguments) -> Any:
+        tenant, arguments = split_tenant(arguments)
+        namespace = self._namespace(declared.namespace, tenant)
+        if isinstance(declared, Report):
+            return await self._reports.run(declared.body, namespace, **arguments)
+        if self.gate_shut and declared.name not in _MENDING:
+            raise self.gate_shut
+        return await declared.body(namespace, **arguments)
+
+    async def _run_hook(self, request: RunRequest, ask: Ask) -> RunOutcome:
+        if self.gate_shut:
+            raise self.gate_shut
+        registry = await self.core.registries.whole(request.tenant)
+        return await run_hook(self.core.chains, registry, request, ask)
+
+    async def _admit(self, work: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+        self.core.functions.join_chain()
         if self._drained:
             self._refuse_new_work()
         self._running += 1
         try:
-            namespace = self._namespace(declared.namespace)
-            if isinstance(declared, Report):
-                return await self._reports.run(declared.body, namespace, **arguments)
-            if self.gate_shut and declared.name not in _MENDING:
-                raise self.gate_shut
-            return await declared.body(namespace, **arguments)
+            return await work(*args)
         except Exception:
             # Entered only now, so that a call that works pays nothing.
             with shortages(), storage_errors():
@@ -56,9 +81,10 @@ class Dispatcher:
     async def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
         if self._drained:
             self._refuse_new_work()
+        tenant, arguments = split_tenant(arguments)
         with shortages(), storage_errors():
             async with aclosing(
-                declared.body(self._namespace(declared.namespace), **arguments)
+                declared.body(self._namespace(declared.namespace, tenant), **arguments)
             ) as items:
                 async for item in items:
                     yield item

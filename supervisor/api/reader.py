@@ -10,7 +10,7 @@ from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient
-from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report
+from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report, split_tenant
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.home import Home
 
@@ -29,7 +29,12 @@ class Reader:
             self.iterate(declared, arguments)
         with shortages(), ExitStack() as opened, storage_errors():
             db = cache(lambda: opened.enter_context(closing(read_only(self._home.root))))
-            return declared.body(declared.namespace(self, View(self._home, db)), **arguments)
+            tenant, arguments = split_tenant(arguments)
+            namespace = declared.namespace(self, View(self._home, db), tenant)
+            return declared.body(namespace, **arguments)
 
     def iterate(self, declared: Declared, arguments: Arguments) -> NoReturn:
         raise HookError(HostCode.MISUSE, f"{declared.name} needs the home's owner")
+
+    def run(self, run: object) -> NoReturn:
+        raise HookError(HostCode.MISUSE, "run needs the home's owner")

@@ -8,6 +8,7 @@ from typing import Final
 from msgspec.structs import asdict, replace
 
 from hookrun.protocol.status import Reloaded
+from hookrun.supervisor.settings.runtime import PluginSettings
 from hookrun.supervisor.settings.tree import Overrides, Settings, load_settings
 from hookrun.supervisor.tools.locks import Turns
 from hookrun.supervisor.tools.threads import in_thread
@@ -25,6 +26,9 @@ class LiveSettings:
         self._file = file
         self._overrides = overrides
         self._turns = Turns()
+
+    def of_plugin(self, key: str) -> PluginSettings:
+        return self.current.of_plugin(key)
 
     async def reload(self) -> Reloaded:
         return await self._turns.take("settings", self._reload)

@@ -9,6 +9,7 @@ from hookrun.protocol.deliveries import (
     DeliveryStatus,
     DeliverySummary,
     Drained,
+    Emitted,
     Occurrence,
     Rejection,
     Replayed,
@@ -24,6 +25,7 @@ from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plug
 from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
 from hookrun.protocol.tasks import FinalizeMode, Notice, Request, Task
 from hookrun.protocol.tasks import Status as TaskStatus
+from hookrun.protocol.tenants import Limits, TenantInfo, Usage
 from hookrun.protocol.timeline import Step, Timeline
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "Diagnosis",
     "Downloader",
     "Drained",
+    "Emitted",
     "Explanation",
     "FinalizeMode",
     "HomeStatus",
@@ -44,6 +47,7 @@ __all__ = [
     "Installation",
     "InvocationRecord",
     "JournalEntry",
+    "Limits",
     "LogEntry",
     "LogLevel",
     "Notice",
@@ -65,6 +69,8 @@ __all__ = [
     "Task",
     "TaskStatus",
     "TaskType",
+    "TenantInfo",
     "Timeline",
+    "Usage",
     "VerboseMode",
 ]

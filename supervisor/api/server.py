@@ -5,18 +5,31 @@ import logging
 import os
 import socket
 import struct
-from contextlib import closing, suppress
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, closing, suppress
+from typing import Any, TypeVar
 
 import msgspec
 
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
+from hookrun.protocol.runs import Question, Response, RunRequest
+from hookrun.protocol.tenants import checked_name
 from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.answering import GONE
 from hookrun.supervisor.api.dispatch import Dispatcher
-from hookrun.supervisor.api.operations.declare import Arguments, Declared, Stream
+from hookrun.supervisor.api.operations.declare import (
+    TENANT,
+    Arguments,
+    Declared,
+    Stream,
+    split_tenant,
+)
+from hookrun.supervisor.app.functions import CALLED_BY
 from hookrun.supervisor.home import Home
+
+T = TypeVar("T")
 
 _REQUEST_SECONDS = 30
 _CROWDED_SECONDS = 0.05
@@ -29,6 +42,12 @@ _logger = logging.getLogger("hookrun.control")
 class _Request(msgspec.Struct, forbid_unknown_fields=True):
     operation: str
     arguments: dict[str, Any]
+    called_by: str | None = None
+
+
+class _Response(msgspec.Struct):
+    number: int
+    response: Response
 
 
 class ControlServer:
@@ -136,15 +155,23 @@ class ControlServer:
     ) -> None:
         writer.write(wire.GREETING)
         try:
-            async with asyncio.timeout(_REQUEST_SECONDS):
-                declared, arguments = await _read_request(reader)
-            self.ended_tasks |= declared.name in _ENDS_A_TASK
-            if isinstance(declared, Stream):
-                call.cancel()
-                result = await self._stream(declared, arguments, reader, writer)
-            else:
-                # Nothing watches the connection meanwhile: the request outlives its client.
-                result = await self._dispatcher.call(declared, arguments)
+            async with aclosing(_messages(reader)) as messages:
+                async with asyncio.timeout(_REQUEST_SECONDS):
+                    request = await _read_request(messages)
+                CALLED_BY.set(request.called_by)
+                if request.operation == wire.RUN:
+                    result = await self._run(
+                        _converted(request.arguments, RunRequest), messages, writer
+                    )
+                elif isinstance(declared := _declared(request), Stream):
+                    call.cancel()
+                    result = await self._stream(
+                        declared, _arguments(declared, request), reader, writer
+                    )
+                else:
+                    self.ended_tasks |= declared.name in _ENDS_A_TASK
+                    # Nothing watches the connection meanwhile: the request outlives its client.
+                    result = await self._dispatcher.call(declared, _arguments(declared, request))
             reply = wire.encode({"result": result})
         except HookError as error:
             reply = wire.encode({"error": error.to_dict()})
@@ -157,6 +184,45 @@ class ControlServer:
         await asyncio.gather(
             asyncio.wait_for(writer.wait_closed(), _REQUEST_SECONDS), return_exceptions=True
         )
+
+    async def _run(
+        self, request: RunRequest, messages: AsyncIterator[Any], writer: asyncio.StreamWriter
+    ) -> Any:
+        """Unlike an operation, a run ends when its client leaves."""
+        loop = asyncio.get_running_loop()
+        responses: list[asyncio.Future[Response]] = []
+
+        async def ask(question: Question) -> Response:
+            if listening.done():
+                return GONE
+            writer.write(wire.encode({"number": len(responses), "question": question}))
+            responses.append(loop.create_future())
+            return await responses[-1]
+
+        async def listen() -> None:
+            try:
+                async for message in messages:
+                    said = _converted(message, _Response)
+                    if not responses[said.number].done():
+                        responses[said.number].set_result(said.response)
+            finally:
+                for response in responses:
+                    if not response.done():
+                        response.set_result(GONE)
+
+        if request.tenant is not None:
+            checked_name(request.tenant)
+        listening = asyncio.create_task(listen())
+        running = asyncio.create_task(self._dispatcher.run(request, ask))
+        try:
+            await asyncio.wait([listening, running], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            listening.cancel()
+            running.cancel()
+            await asyncio.gather(listening, running, return_exceptions=True)
+        if running.cancelled():
+            raise HookError(HostCode.CONNECTION_LOST, "the client left during its run")
+        return running.result()
 
     async def _stream(
         self,
@@ -183,18 +249,38 @@ class ControlServer:
             raise ending
 
 
-async def _read_request(reader: asyncio.StreamReader) -> tuple[Declared, Arguments]:
+async def _messages(reader: asyncio.StreamReader) -> AsyncGenerator[Any, None]:
     frames = wire.decoder(wire.REQUEST_BYTES)
     try:
         while data := await reader.read(wire.READ_BYTES):
             frames.feed(data)
             for message in frames:
-                request = msgspec.convert(message, _Request)
-                declared = Declared.by_name.get(request.operation)
-                if declared is None:
-                    advice = f"the owner is older and lacks {request.operation}; restart it"
-                    raise HookError(HostCode.MISUSE, advice)
-                return declared, declared.signature.check((), request.arguments)
-    except (FrameError, OSError, msgspec.ValidationError) as error:
+                yield message
+    except (FrameError, OSError) as error:
         raise HookError(HostCode.INVALID_ARGUMENT, f"not a request: {error}") from None
+
+
+async def _read_request(messages: AsyncIterator[Any]) -> _Request:
+    async for message in messages:
+        return _converted(message, _Request)
     raise HookError(HostCode.CONNECTION_LOST, "the client left without a request")
+
+
+def _converted(message: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(message, kind)
+    except msgspec.ValidationError as error:
+        raise HookError(HostCode.INVALID_ARGUMENT, f"not a request: {error}") from None
+
+
+def _declared(request: _Request) -> Declared:
+    if declared := Declared.by_name.get(request.operation):
+        return declared
+    advice = f"the owner is older and lacks {request.operation}; restart it"
+    raise HookError(HostCode.MISUSE, advice)
+
+
+def _arguments(declared: Declared, request: _Request) -> Arguments:
+    tenant, arguments = split_tenant(request.arguments)
+    asker = {} if tenant is None else {TENANT: checked_name(tenant)}
+    return declared.signature.check((), arguments) | asker

@@ -9,11 +9,14 @@ from typing import Any, Self, Unpack
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.api.answering import AsyncCaller
 from hookrun.supervisor.api.coordinator import Coordinator
 from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app.runs import Result, Run
+from hookrun.supervisor.capabilities.functions import Ask
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides
 
@@ -101,6 +104,9 @@ class Owner:
 
     def iterate(self, declared: Declared, arguments: Arguments) -> AsyncIterator[Any]:
         return self._dispatcher().iterate(declared, arguments)
+
+    async def run(self, run: Run, ask: Ask | None = None) -> Result[Any]:
+        return run.result(await self._dispatcher().run(run.request, ask or AsyncCaller(run).ask))
 
     def check_process(self) -> None:
         if self._pid is not None and self._pid != os.getpid():

@@ -5,38 +5,34 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
+from hookrun.protocol.tenants import checked_name
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
-from hookrun.supervisor.api.operations.deliveries import Deliveries, Name
 from hookrun.supervisor.api.operations.inbox import Inbox
-from hookrun.supervisor.api.operations.invocations import Invocations
 from hookrun.supervisor.api.operations.journal import Journal
 from hookrun.supervisor.api.operations.lifecycle import Lifecycle
-from hookrun.supervisor.api.operations.logs import Logs
 from hookrun.supervisor.api.operations.occurrences import Occurrences
-from hookrun.supervisor.api.operations.plugins import Plugins
 from hookrun.supervisor.api.operations.signature import PathArg
 from hookrun.supervisor.api.operations.tasks import Tasks
+from hookrun.supervisor.api.operations.tenants import Tenant, TenantApi, Tenants
 
 if TYPE_CHECKING:
     from hookrun.supervisor.api.view import View
 
 
-class Api(Lifecycle[Mode]):
-    def __init__(self, channel: Channel, view: "View | None" = None) -> None:
-        super().__init__(channel, view)
-        self.plugins: Plugins[Mode] = Plugins(channel)
+class Api(Lifecycle[Mode], TenantApi[Mode]):
+    def __init__(
+        self, channel: Channel, view: "View | None" = None, tenant: str | None = None
+    ) -> None:
+        super().__init__(channel, view, tenant)
+        self.tenants: Tenants[Mode] = Tenants(channel)
         self.tasks: Tasks[Mode] = Tasks(channel)
         self.journal: Journal[Mode] = Journal(channel)
-        self.deliveries: Deliveries[Mode] = Deliveries(channel)
         self.occurrences: Occurrences[Mode] = Occurrences(channel)
         self.inbox: Inbox[Mode] = Inbox(channel)
-        self.invocations: Invocations[Mode] = Invocations(channel)
-        self.logs: Logs[Mode] = Logs(channel)
 
-    @operation
-    async def call(self, command_id: Name, args: Any = None) -> Any:
-        """Run a plugin's command, public or not, checking any schemas that it declares."""
-        return await self._core.commands.call(command_id, args)
+    def tenant(self, name: str) -> Tenant[Mode]:
+        """The API of one tenant. Its name is any text, and it exists once it stores anything."""
+        return Tenant(self._channel, None, checked_name(name))
 
     @report
     def status(self) -> HomeStatus:

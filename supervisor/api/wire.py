@@ -2,6 +2,7 @@
 
 The owner greets first, so a client knows that whatever it sends next has been accepted. Then come
 one request, any number of `item` frames if it asked for a stream, and one `result` or `error`.
+During a run the owner also sends numbered `question` frames, and the client a `response` to each.
 """
 
 import json
@@ -14,16 +15,21 @@ from typing import Any
 import msgspec
 
 from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.protocol.errors import HookError, exhaustion, rebuilt_error
 from hookrun.protocol.framing import FrameDecoder, frame
 from hookrun.protocol.limits import MIB
+from hookrun.protocol.runs import Question, Response, RunOutcome
 from hookrun.supervisor.api.operations.declare import Arguments, Declared
+from hookrun.supervisor.app.functions import CALLED_BY
+from hookrun.supervisor.app.runs import Result, Run
 from hookrun.supervisor.home import Home
 
 GREETING = b"hookrun/1\n"
 # In its place, and as long: the owner is starting or stopping, and accepts nothing.
 WAIT = b"hookrun/-\n"
 GREETING_SECONDS = 10
+# In place of the name of an operation.
+RUN = "run"
 READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
 _REPLY_BYTES = 2048 * MIB
@@ -59,17 +65,45 @@ def request(declared: Declared, arguments: Arguments) -> bytes:
         if arguments.get(name) is not None:
             problem = f"`{name}` is a callback, which cannot cross the control socket"
             raise HookError(HostCode.MISUSE, problem)
+    return _request(declared.name, arguments)
+
+
+def run_request(run: Run) -> bytes:
+    return _request(RUN, run.request)
+
+
+def question_in(reply: dict[str, Any]) -> Question | None:
+    asked: Question | None = msgspec.convert(reply.get("question"), Question | None)
+    return asked
+
+
+def response_to(reply: dict[str, Any], response: Response) -> bytes:
+    return encode({"number": reply["number"], "response": response})
+
+
+def result_of(run: Run, reply: dict[str, Any]) -> Result[Any]:
+    return run.result(_value(reply, RunOutcome))
+
+
+def _request(operation: str, arguments: object) -> bytes:
+    message = {"operation": operation, "arguments": arguments}
+    if invocation_id := CALLED_BY.get():
+        message["called_by"] = invocation_id
     try:
-        return encode({"operation": declared.name, "arguments": arguments}, REQUEST_BYTES)
+        return encode(message, REQUEST_BYTES)
     except (TypeError, ValueError, RecursionError) as error:
         raise HookError(HostCode.INVALID_ARGUMENT, f"cannot be sent: {error}") from None
 
 
 def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
+    return _value(reply, declared.signature.result)
+
+
+def _value(reply: dict[str, Any], kind: Any) -> Any:
     if "error" in reply:
-        raise HookError(**reply["error"])
+        raise rebuilt_error(reply["error"])
     (value,) = reply.values()
-    return msgspec.convert(value, declared.signature.result)
+    return msgspec.convert(value, kind)
 
 
 def unanswered(home: Home, greeting: bytes, error: Exception | None) -> HookError:

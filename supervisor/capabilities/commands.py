@@ -14,12 +14,11 @@ from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand
 from hookrun.supervisor.capabilities.schemas import Schemas
-from hookrun.supervisor.runtime.instance import Instance, PluginKey
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
 from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.runtime.runtime import Runtime
 
-NESTED_CALLS = 8
 # Deeper than any schema reaches, and far short of where a decoder gives up.
 _DEPTH = 64
 
@@ -60,16 +59,15 @@ def decoded(what: str, payload: Raw) -> Any:
 
 
 class Commands:
-    def __init__(self, runtime: Runtime, registry: Registry, schemas: Schemas) -> None:
+    def __init__(self, runtime: Runtime, schemas: Schemas) -> None:
         self._runtime = runtime
-        self._registry = registry
         self._schemas = schemas
 
-    async def call(self, command_id: str, args: Any) -> Any:
+    async def call(self, registry: Registry, command_id: str, args: Any) -> Any:
         """The host's own call, which may reach a command that is not public."""
         payload = NULL if args is None else encoded("arguments", args)
         plugin_id, parent = owner_of(command_id), CALLER.get()
-        callee: Instance | None = self._registry.require(plugin_id)
+        callee: Instance | None = registry.require(plugin_id)
         while callee and callee.plugin.runnable:
             try:
                 result = await self.run(callee, command_id, payload, parent=parent)
@@ -77,7 +75,7 @@ class Commands:
             except HookError as error:
                 if error.code != RuntimeCode.ADMISSION_CLOSED:
                     raise
-            callee = await self._registry.settled(plugin_id)
+            callee = await registry.settled(plugin_id)
         why = f"cannot run; `hookctl plugins show {plugin_id}` says why"
         raise HookError(CommandCode.NOT_AVAILABLE, why, plugin_id=plugin_id)
 
@@ -88,20 +86,19 @@ class Commands:
         args: Raw,
         *,
         parent: Invocation | None = None,
+        scope: object = None,
         ceiling: frozenset[str] | None = None,
     ) -> Raw:
         """One recorded entry, with its arguments and its result checked."""
-        subject = parent.subject if parent else None
+        subject = parent.subject if parent and parent.instance.tenant is callee.tenant else None
         # A caller's large values must not hold up the callee's other calls.
         asker = parent.instance if parent else callee
         with self._runtime.trace(callee, command_id, subject, parent) as trace:
             try:
                 trace.args_bytes = len(args)
-                if trace.parent:
-                    check_nesting(trace.parent, callee.key)
                 command = await self.vet(callee, command_id, args, asker)
                 entry = RunCommand(trace.id, command_id, args)
-                result = await self._runtime.run(trace, entry, ceiling=ceiling)
+                result = await self._runtime.run(trace, entry, scope=scope, ceiling=ceiling)
                 trace.result_bytes = len(result)
                 await self._check("result", result, command.result_schema, asker)
             except HookError as error:
@@ -132,11 +129,3 @@ class Commands:
         ):
             message = f"invalid {what}: {'; '.join(problems)}"
             raise HookError(_CODES[what][1], message, details={"problems": problems})
-
-
-def check_nesting(parent: Invocation, callee: PluginKey) -> None:
-    if callee in parent.chain:
-        path = " > ".join(key.plugin_id for key in (*parent.chain, callee))
-        raise HookError(RuntimeCode.REENTRANT_CALL, f"{path} would enter a plugin twice")
-    if len(parent.chain) > NESTED_CALLS:
-        raise HookError(CommandCode.CHAIN_TOO_DEEP, f"calls may nest {NESTED_CALLS} deep")

@@ -10,20 +10,20 @@ from msgspec import Raw
 from hookrun.protocol.calls.commands import ExecuteCommand
 from hookrun.protocol.codes import CommandCode, Fault, HookCode, HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import plugin_key
 from hookrun.protocol.pacing import Breaker, BreakerRule, RateLimiter
 from hookrun.supervisor.capabilities import commands
+from hookrun.supervisor.capabilities.functions import RunScope, application_threads
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.runtime.capability import Capability
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
-from hookrun.supervisor.runtime.registry import Registry
-from hookrun.supervisor.tools.threads import Threads
+from hookrun.supervisor.runtime.runtime import check_nesting
 
 AppCommand = Callable[[Any], Any]
 
 CALLS_PER_SECOND: Final = 10
 _MISTAKES: Final = BreakerRule(threshold=10, window=60, pause=300)
-_THREADS_PER_PLUGIN: Final = 8
 # Refusals are recorded at the rate of one more callee, so a loop of them cannot fill the disk.
 _REFUSALS: Final = "refusals"
 # Raised by a `host.call` in an application's command, these are the guest's doing too.
@@ -51,7 +51,6 @@ class _Calling:
             lambda: RateLimiter(CALLS_PER_SECOND, CALLS_PER_SECOND)
         )
         self.mistakes = Breaker()
-        self.threads = Threads(_THREADS_PER_PLUGIN)
 
     def note_mistake(self, now: float) -> None:
         if not self.mistakes.is_open(now):
@@ -62,7 +61,6 @@ class Execute:
     def __init__(
         self,
         plugins: commands.Commands,
-        registry: Registry,
         application: Mapping[str, AppCommand],
         clock: Clock,
     ) -> None:
@@ -71,7 +69,6 @@ class Execute:
                 problem = f"commands: {command_id!r} must be a function named like app.orders.get"
                 raise HookError(HostCode.INVALID_ARGUMENT, problem)
         self._plugins = plugins
-        self._registry = registry
         self._application = dict(application)
         self._clock = clock
 
@@ -81,7 +78,8 @@ class Execute:
     async def _execute(self, caller: Invocation, call: ExecuteCommand, _: bytes | None) -> Raw:
         try:
             if callee := self._admit(caller, call.id):
-                return await self._plugins.run(callee, call.id, call.args, parent=caller)
+                run = caller.scope if isinstance(caller.scope, RunScope) else None
+                return await self._plugins.run(callee, call.id, call.args, parent=caller, scope=run)
             return await self._call_application(caller, call)
         except HookError as error:
             if error.code == CommandCode.ARGS_INVALID:
@@ -90,7 +88,7 @@ class Execute:
 
     def _admit(self, caller: Invocation, command_id: str) -> Instance | None:
         """The callee, or None for the application."""
-        callee = self._registry.get(commands.owner_of(command_id))
+        callee = caller.instance.tenant.registry.get(commands.owner_of(command_id))
         try:
             self._gate(caller, command_id, callee)
         except HookError as refusal:
@@ -104,10 +102,11 @@ class Execute:
         if not _is_full(command_id):
             raise HookError(CommandCode.ACCESS_DENIED, "an id reads publisher.plugin.command")
         owner = commands.owner_of(command_id)
-        commands.check_nesting(caller, caller.instance.key._replace(plugin_id=owner))
+        tenant = caller.instance.tenant.prefix
+        check_nesting(caller, plugin_key(tenant, owner))
         if command_id not in caller.plugin.manifest.invokes_commands:
             raise HookError(CommandCode.ACCESS_DENIED, "list the command in `invokesCommands`")
-        if command_id in self._application:
+        if command_id in self._application and not tenant:
             return
         if not (callee and callee.plugin.runnable):
             raise HookError(CommandCode.NOT_AVAILABLE, f"{owner} is not installed and enabled")
@@ -127,7 +126,7 @@ class Execute:
         function, args = self._application[call.id], commands.decoded("arguments", call.args)
         CALLER.set(caller)
         try:
-            result = await caller.instance.part(_Calling).threads.call(function, args)
+            result = await caller.instance.part(application_threads).call(function, args)
         except Exception as error:
             if isinstance(error, HookError) and error.code in {*_OF_THE_CHAIN, HostCode.EXHAUSTED}:
                 raise

@@ -14,7 +14,7 @@ from hookrun.supervisor.runtime.invocation import Invocation
 
 def http_capabilities(fetcher: Fetcher, store: Store, clock: Clock) -> list[Capability[Any]]:
     def open_jar(invocation: Invocation) -> Jar:
-        return Jar(store, clock, invocation.plugin.id, invocation.claims)
+        return Jar(store, clock, invocation.instance.key, invocation.claims)
 
     async def request(
         invocation: Invocation, args: HttpRequest, body: bytes | None

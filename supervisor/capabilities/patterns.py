@@ -52,7 +52,7 @@ class Patterns:
 
 
 def _load(lane: Lane) -> int:
-    return len(lane.queue) + bool(lane.running)
+    return len(lane.queue) + len(lane.running)
 
 
 def _explained(error: HookError) -> HookError:
@@ -80,4 +80,4 @@ def _plugin() -> InstalledPlugin:
         activation_events=(),
     )
     digest = hashlib.sha256(bundle.read_bytes()).hexdigest()
-    return InstalledPlugin(manifest=manifest, digest=digest, directory=bundle.parent)
+    return InstalledPlugin(manifest=manifest, digest=digest, files=bundle.parent)

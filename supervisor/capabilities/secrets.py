@@ -14,6 +14,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.plugins import Sealed
 from hookrun.protocol.codes import ConfigCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import id_of
 
 KEY_BYTES: Final = 32
 NONCE_BYTES: Final = 12
@@ -38,16 +39,16 @@ class Secrets:
             # Now, or the first `reveal` would import it on the event loop.
             import_module("cryptography.hazmat.primitives.ciphers.aead")
 
-    def seal(self, plugin_id: str, name: str, value: Any) -> Sealed:
+    def seal(self, plugin_key: str, name: str, value: Any) -> Sealed:
         """Blocks."""
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         nonce = os.urandom(NONCE_BYTES)
         cipher = AESGCM(self._key_to_seal())
-        body = cipher.encrypt(nonce, msgspec.json.encode(value), _binding(plugin_id, name))
+        body = cipher.encrypt(nonce, msgspec.json.encode(value), _binding(plugin_key, name))
         return Sealed(base64.b64encode(nonce + body).decode())
 
-    def reveal(self, plugin_id: str, name: str, value: Any) -> Any:
+    def reveal(self, plugin_key: str, name: str, value: Any) -> Any:
         if not isinstance(value, Sealed):
             return value
         from cryptography.exceptions import InvalidTag
@@ -56,13 +57,13 @@ class Secrets:
         try:
             raw = base64.b64decode(value.ciphertext)
             nonce, body = raw[:NONCE_BYTES], raw[NONCE_BYTES:]
-            plain = AESGCM(self._key or b"").decrypt(nonce, body, _binding(plugin_id, name))
+            plain = AESGCM(self._key or b"").decrypt(nonce, body, _binding(plugin_key, name))
         except (ValueError, InvalidTag):
             raise HookError(
                 ConfigCode.SECRET_KEY_MISSING,
                 f"The secret setting `{name}` cannot be decrypted. Restore the home's"
                 f" {self._key_file.name} and restart, or set the value again.",
-                plugin_id=plugin_id,
+                plugin_id=id_of(plugin_key),
             ) from None
         return msgspec.json.decode(plain)
 
@@ -85,6 +86,6 @@ class Secrets:
         return HookError(ConfigCode.SECRET_KEY_MISSING, f"The secret key {self._key_file} {why}.")
 
 
-def _binding(plugin_id: str, name: str) -> bytes:
-    """Ciphertext copied to another plugin or setting does not decrypt."""
-    return f"{plugin_id}\0{name}".encode()
+def _binding(plugin_key: str, name: str) -> bytes:
+    """Ciphertext copied to another tenant, plugin or setting does not decrypt."""
+    return f"{plugin_key}\0{name}".encode()

@@ -69,7 +69,7 @@ class Storage:
     def _get(
         self, caller: Invocation, args: StorageKey, _: bytes | None
     ) -> Attached | Version | Awaitable[Attached | Version]:
-        plugin_id = caller.plugin.id
+        plugin_id = caller.instance.key
         if not caller.instance.part(_Order).unsettled:
             try:
                 version, value = stored_value(self._store.db, plugin_id, args.key, _INLINE_BYTES)
@@ -81,7 +81,7 @@ class Storage:
 
     async def _keys(self, caller: Invocation, args: KeyPrefix, _: bytes | None) -> Attached:
         def listing(db: Database) -> bytes:
-            return msgspec.json.encode(stored_keys(db, caller.plugin.id, args.prefix))
+            return msgspec.json.encode(stored_keys(db, caller.instance.key, args.prefix))
 
         return Attached(None, await self._read(caller, listing), "json")
 
@@ -89,11 +89,11 @@ class Storage:
         if not value:
             raise HookError(CapabilityCode.BAD_ARGS, "there is no value to store")
         expected = args.expected_version if isinstance(args, CompareAndSet) else None
-        write = SetValue(caller.plugin.id, args.key, value, expected)
+        write = SetValue(caller.instance.key, args.key, value, expected)
         return Version(await self._write(caller, write))
 
     async def _delete(self, caller: Invocation, args: StorageKey, _: bytes | None) -> None:
-        await self._write(caller, DeleteValue(caller.plugin.id, args.key))
+        await self._write(caller, DeleteValue(caller.instance.key, args.key))
 
     async def _read(self, caller: Invocation, query: Callable[[Database], T]) -> T:
         order = caller.instance.part(_Order)

@@ -1,11 +1,12 @@
 """One attempt at one delivery: may it run, with what, and what does its ending mean."""
 
 import logging
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Set
 from functools import partial
 
 from hookrun.journal.store.deliveries import Recipient
-from hookrun.journal.store.delivery_leases import LeasedDelivery, Settlement
+from hookrun.journal.store.delivery_claims import LeasedDelivery
+from hookrun.journal.store.delivery_leases import Settlement
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.protocol.codes import Fault, HostCode, Reason, RuntimeCode
 from hookrun.protocol.errors import HookError, exhaustion
@@ -18,15 +19,17 @@ from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
 _logger = logging.getLogger("hookrun.delivery")
 
 
-def recipient(plugin: InstalledPlugin) -> Recipient:
+def recipient(instance: Instance) -> Recipient:
+    plugin = instance.plugin
+    # A receipt keeps both for replay, so names that mean nothing are left out.
+    known = GRANTABLE if plugin.manifest.is_motrix else plugin.permissions
     return Recipient(
-        plugin_id=plugin.id,
+        key=instance.key,
         version=plugin.version,
         digest=plugin.digest,
         generation=plugin.generation,
-        # A receipt keeps both for replay, so they must not grow with the manifest.
-        required=GRANTABLE.intersection(plugin.manifest.permissions),
-        permissions=GRANTABLE & plugin.permissions,
+        required=known.intersection(plugin.manifest.permissions),
+        permissions=known & plugin.permissions,
     )
 
 
@@ -36,6 +39,8 @@ def obstacle(plugin: InstalledPlugin, required: Set[str] = frozenset()) -> Reaso
         return Reason.QUARANTINED
     if not plugin.enabled:
         return Reason.DISABLED
+    if not plugin.configured:
+        return Reason.UNCONFIGURED
     if not (plugin.runnable and required <= plugin.permissions):
         return Reason.PERMISSION_REVOKED
     return None
@@ -44,12 +49,12 @@ def obstacle(plugin: InstalledPlugin, required: Set[str] = frozenset()) -> Reaso
 class Attempts:
     def __init__(
         self,
-        specs: Mapping[str, EventSpec],
+        spec_of: Callable[[str, bool], EventSpec],
         policy: DeliveryPolicy,
         clock: Clock,
         jitter: Callable[[], float],
     ) -> None:
-        self._specs = specs
+        self._spec_of = spec_of
         self._policy = policy
         self._clock = clock
         self._jitter = jitter
@@ -57,14 +62,19 @@ class Attempts:
     def prepare(self, row: LeasedDelivery, instance: Instance) -> Send | Reason:
         """How to make the attempt, or why it can never be made."""
         plugin = instance.plugin
-        if (plugin.version, plugin.digest) != (row.version, row.digest):
+        if row.emitted:  # It is owed to whichever version is installed.
+            handles, required = row.hook in plugin.manifest.subscriptions, []
+        else:
+            handles = (plugin.version, plugin.digest) == (row.version, row.digest)
+            required = row.required.split()
+        if not handles:
             return Reason.IDENTITY_MISSING
-        if reason := obstacle(plugin, set(row.required.split())):
+        if reason := obstacle(plugin, set(required)):
             return reason
         # A later grant never widens what an earlier event may do.
         permissions = plugin.permissions.intersection(row.permissions.split())
         try:
-            return self._specs[row.hook].prepare(row, instance, permissions)
+            return self._spec_of(row.hook, row.emitted).prepare(row, instance, permissions)
         except (ValueError, RecursionError):
             return Reason.MALFORMED
 

@@ -22,6 +22,8 @@ class ClockWatch:
         self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
         self._saved = saved_clock_history(store.db)
         self._history = self._saved.history
+        # Since it was last reset. The last owner's clock may have been ahead too.
+        self.went_back = True
         self._looked_at: float | None = None
 
     def look(self) -> ClockHistory:
@@ -39,6 +41,7 @@ class ClockWatch:
             passed = min(uptime, now - before.last_reading)
         history = self._history = before.advanced(now, max(0, passed))
         self._looked_at = monotonic
+        self.went_back |= now < before.last_reading
         jumped = history.periods[:-1] != before.periods[:-1]
         if jumped or saved.boot != self._boot or now - saved.history.last_reading > _SAVE_EVERY:
             self._saved = SaveClockHistory(history, self._boot, uptime)

@@ -4,7 +4,8 @@ from functools import partial
 
 import msgspec
 
-from hookrun.journal.store.delivery_leases import LeasedDelivery
+from hookrun.journal.store.delivery_claims import LeasedDelivery
+from hookrun.journal.store.delivery_replay import DeadLetter
 from hookrun.protocol.codes import CommandCode
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
@@ -33,8 +34,8 @@ class CommandSpec(EventSpec):
         owners = self.concerned(snapshot, topic)
         return [o for o in owners if o.plugin.runnable and topic in o.plugin.manifest.commands]
 
-    def topic(self, body: bytes, command_id: str | None) -> str:
-        return command_id or ""
+    def topic(self, letter: DeadLetter, body: bytes) -> str:
+        return letter.command_id or ""
 
     def payload(self, body: bytes, delivery: DeliveryEnvelope) -> bytes:
         return body

@@ -6,12 +6,15 @@ or its news has lingered, and when something falls due; with nothing to do it ha
 """
 
 import asyncio
+import json
 import logging
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Final
 
-from hookrun.journal.store.delivery_leases import ClaimDue, ReclaimLeases, SettleLease
+from hookrun.journal.store.delivery_claims import ClaimDue, ReclaimLeases, due_queues
+from hookrun.journal.store.delivery_leases import SettleLease
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import RecountQuotas
 from hookrun.journal.store.delivery_reports import backlog
@@ -20,13 +23,14 @@ from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import CODES, HostCode, StorageCode
 from hookrun.protocol.deliveries import Drained
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import DEFAULT_TENANT
 from hookrun.protocol.pacing import Backoff
 from hookrun.supervisor.clock import Clock, Timer, unix_ms
 from hookrun.supervisor.events.attempt import Attempts
 from hookrun.supervisor.events.clock_watch import ClockWatch
 from hookrun.supervisor.events.turn import Turn
 from hookrun.supervisor.events.watching import Watchers
-from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.plugins.registries import Registries
 from hookrun.supervisor.tools.waking import WakeLoop
 
 # How long news waits for more to share its commit. Real time, like the writer's waits.
@@ -37,11 +41,23 @@ _RESPITE: Final = Backoff(first=5, longest=60)
 _logger = logging.getLogger("hookrun.delivery")
 
 
+class _Drain:
+    def __init__(self, tenant: str) -> None:
+        self.tenant = tenant
+        self.tally: Counter[str] = Counter()
+        self.quiet: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def covers(self, key: str) -> bool:
+        """The default tenant's is the whole home's."""
+        return key.startswith(self.tenant)
+
+
 class Scheduler:
     def __init__(
         self,
         store: Store,
-        registry: Registry,
+        registries: Registries,
+        events: Collection[str],
         attempts: Attempts,
         policy: DeliveryPolicy,
         clock: Clock,
@@ -49,7 +65,8 @@ class Scheduler:
         watchers: Watchers,
     ) -> None:
         self._store = store
-        self._registry = registry
+        self._registries = registries
+        self._events = events
         self._attempts = attempts
         self._policy = policy
         self._clock = clock
@@ -59,8 +76,7 @@ class Scheduler:
         # By plugin, how many turns running the host's trouble has ended, and when the last did.
         self._troubles: dict[str, tuple[int, float]] = {}
         self._last_served = ""
-        self._tally: Counter[str] = Counter()
-        self._drains: list[asyncio.Future[None]] = []
+        self._drains: list[_Drain] = []
         self._flushes: list[asyncio.Event] = []
         self._loop = WakeLoop("The delivery scheduler", clock, self._pass)
         self._started = False
@@ -83,26 +99,26 @@ class Scheduler:
         if self._started:
             self._loop.wake()
 
-    async def drain(self, timeout: float | None = None) -> Drained:
+    async def drain(self, timeout: float | None = None, tenant: str = DEFAULT_TENANT) -> Drained:
         """Return once nothing is due or running. The timeout is in seconds of real time."""
-        before = self._tally.copy()
-        await self.start()
-        if self._loop.closed:
-            raise _closed()
-        quiet = asyncio.get_running_loop().create_future()
-        self._drains.append(quiet)
-        self._troubles.clear()
-        self.wake()
+        self._drains.append(drain := _Drain(tenant))
         try:
-            await asyncio.wait_for(quiet, timeout)
+            await self.start()
+            if self._loop.closed:
+                raise _closed()
+            self._troubles = {
+                key: it for key, it in self._troubles.items() if not drain.covers(key)
+            }
+            self.wake()
+            await asyncio.wait_for(drain.quiet, timeout)
         except TimeoutError:
             message = f"Deliveries were still running after {timeout:g} s. None is lost."
             raise HookError(HostCode.TIMEOUT, message) from None
         finally:
-            self._drains.remove(quiet)
+            self._drains.remove(drain)
         with storage_errors():
-            remaining, next_attempt_at = backlog(self._store.db)
-        done = self._tally - before
+            remaining, next_attempt_at = backlog(self._store.db, tenant or None)
+        done = drain.tally
         return Drained(
             delivered=done["delivered"],
             failed=done["failed"],
@@ -111,9 +127,9 @@ class Scheduler:
             next_attempt_at=next_attempt_at,
         )
 
-    async def flush(self, plugin_id: str) -> None:
+    async def flush(self, key: str) -> None:
         """Record what the plugin has done, so that a policy change retires nothing it delivered."""
-        turn = self._turns.get(plugin_id)
+        turn = self._turns.get(key)
         if turn and turn.news and not self._loop.closed:
             self._flushes.append(flushed := asyncio.Event())
             self.wake()
@@ -148,6 +164,7 @@ class Scheduler:
 
     async def _pass(self) -> float | None:
         flushes, self._flushes = self._flushes, []
+        of_tenants = [drain for drain in self._drains if drain.tenant]
         all_news, self._lingered = self._lingered or self._troubled or bool(flushes), False
         # The writer is FIFO, so the claim sees the settlements sent just before it.
         settling = [
@@ -155,7 +172,7 @@ class Scheduler:
             for turn in self._turns.values()
             if turn.task.done() or (all_news and turn.news) or self._until_renewal(turn) <= 0
         ]
-        busy = {plugin_id for plugin_id, turn in self._turns.items() if not turn.task.done()}
+        busy = {key for key, turn in self._turns.items() if not turn.task.done()}
         results = await asyncio.gather(*settling, self._claim(busy), return_exceptions=True)
         for flushed in flushes:
             flushed.set()
@@ -170,6 +187,7 @@ class Scheduler:
         else:
             if self._troubled:
                 self.wake()
+            self._end_tenant_drains(of_tenants)
             delays = [(due - unix_ms(self._clock)) / 1000] if isinstance(due, int) else []
             delays += [self._until_renewal(turn) for turn in self._turns.values()]
         self._troubled = trouble is not None
@@ -179,23 +197,37 @@ class Scheduler:
                 self._end_drains(None)
         return min(delays, default=None)
 
+    def _end_tenant_drains(self, drains: list[_Drain]) -> None:
+        """They need not wait for the home to fall quiet, which it may never do."""
+        for drain in drains:
+            if not (drain.quiet.done() or any(map(drain.covers, self._turns))):
+                with storage_errors():
+                    due = due_queues(self._store.db, drain.tenant, unix_ms(self._clock))
+                if due <= self._troubles.keys():
+                    drain.quiet.set_result(None)
+
+    def _count(self, key: str, **outcomes: int) -> None:
+        for drain in self._drains:
+            if drain.covers(key):
+                drain.tally.update(outcomes)
+
     def _until_renewal(self, turn: Turn) -> float:
         return turn.renewed_at + self._policy.lease / 3 - self._clock.monotonic()
 
     async def _settle(self, turn: Turn) -> None:
-        plugin_id, ended, began = turn.lease.plugin_id, turn.task.done(), self._clock.monotonic()
+        key, ended, began = turn.lease.key, turn.task.done(), self._clock.monotonic()
         report = SettleLease(
             token=turn.lease.token,
-            plugin_id=plugin_id,
+            key=key,
             settlements=tuple(turn.news.values()),
             release=ended,
             now_ms=unix_ms(self._clock),
             policy=self._policy,
         )
         if ended:
-            earlier, _ = self._troubles.pop(plugin_id, (0, 0))
+            earlier, _ = self._troubles.pop(key, (0, 0))
             if turn.trouble:
-                self._troubles[plugin_id] = earlier + 1, began
+                self._troubles[key] = earlier + 1, began
         settled = await self._store.writer.write(report, [turn.cell.claim()])
         turn.renewed_at = began
         turn.stopping = not settled.held
@@ -203,15 +235,14 @@ class Scheduler:
             if turn.news[sent.seq] is sent:
                 del turn.news[sent.seq]
         for each in settled.recorded:
-            self._tally[each.status] += 1
-            self._tally["failed"] += each.failed
+            self._count(key, failed=int(each.failed), **{each.status: 1})
             if each.status == "dead_letter":
-                _logger.warning("A delivery to %s is now a dead letter: %s", plugin_id, each.reason)
+                _logger.warning("A delivery to %s is now a dead letter: %s", key, each.reason)
         self._watchers.announce()
         if ended:
             turn.cell.revoke_nowait()
-            if self._turns[plugin_id] is turn:
-                del self._turns[plugin_id]
+            if self._turns[key] is turn:
+                del self._turns[key]
             if turn.trouble and isinstance(CODES[turn.trouble.code], StorageCode):
                 raise turn.trouble
 
@@ -223,7 +254,7 @@ class Scheduler:
             busy = set(self._turns)
         history = self._watch.look()
         now = history.last_reading
-        instances = self._registry.snapshot.instances
+        went_back, self._watch.went_back = self._watch.went_back or self._troubled, False
         claimed = await self._store.writer.write(
             ClaimDue(
                 lanes=self._policy.workers - len(busy),
@@ -231,20 +262,19 @@ class Scheduler:
                 busy=frozenset(busy),
                 resting=self._resting(now),
                 now_ms=now,
+                events=json.dumps([*self._events]),
                 history=history,
+                clock_went_back=went_back,
                 policy=self._policy,
             )
         )
         for lease in claimed.leases:
-            instance = instances.get(lease.plugin_id)
-            turn = Turn(
-                lease, instance, self._registry, self._attempts, self._clock, self._progressed
-            )
+            turn = Turn(lease, self._registries, self._attempts, self._clock, self._progressed)
             turn.task.add_done_callback(lambda _: self.wake())
-            self._turns[lease.plugin_id] = turn
-            self._last_served = lease.plugin_id
+            self._turns[lease.key] = turn
+            self._last_served = lease.key
         if claimed.expired:
-            self._tally["dead_letter"] += claimed.expired
+            self._count(DEFAULT_TENANT, dead_letter=claimed.expired)
             self._watchers.announce()
         if claimed.next_due is not None and claimed.next_due <= now:
             self.wake()
@@ -272,7 +302,7 @@ class Scheduler:
             self._linger = None
 
     def _end_drains(self, error: BaseException | None) -> None:
-        for quiet in self._drains:
+        for quiet in (drain.quiet for drain in self._drains):
             if quiet.done():
                 continue
             if error:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
-from hookrun.journal.store.delivery_leases import LeasedDelivery
+from hookrun.journal.store.delivery_claims import LeasedDelivery
+from hookrun.journal.store.delivery_replay import DeadLetter
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.registry import Snapshot
@@ -28,7 +29,7 @@ class EventSpec(ABC):
     def subscribers(self, snapshot: Snapshot, topic: str) -> list[Instance]: ...
 
     @abstractmethod
-    def topic(self, body: bytes, command_id: str | None) -> str:
+    def topic(self, letter: DeadLetter, body: bytes) -> str:
         """That of a stored event."""
 
     @abstractmethod

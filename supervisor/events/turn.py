@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import Callable
 from typing import Final
 
-from hookrun.journal.store.delivery_leases import DeliveryLease, LeasedDelivery, Settlement
+from hookrun.journal.store.delivery_claims import DeliveryLease, LeasedDelivery
+from hookrun.journal.store.delivery_leases import Settlement
 from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.codes import Fault, Reason
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import id_of
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.attempt import Attempts
 from hookrun.supervisor.events.spec import Send
+from hookrun.supervisor.plugins.registries import Registries
 from hookrun.supervisor.runtime.instance import Instance
-from hookrun.supervisor.runtime.registry import Registry
 
 # A slow plugin hands back the rest of its rows after this long, so that others get a worker.
 _TURN_SECONDS: Final = 1.0
@@ -24,13 +26,11 @@ class Turn:
     def __init__(
         self,
         lease: DeliveryLease,
-        instance: Instance | None,
-        registry: Registry,
+        registries: Registries,
         attempts: Attempts,
         clock: Clock,
         progressed: Callable[[], None],
     ) -> None:
-        """`instance` is the registry's entry from before the lease was taken."""
         self.lease = lease
         self.cell = Cell("a delivery's lease")
         self.renewed_at = clock.monotonic()
@@ -39,18 +39,26 @@ class Turn:
         # The host's own trouble, if that ended the turn.
         self.trouble: HookError | None = None
         self.stopping = False
-        self._instance = instance
-        self._registry = registry
+        self._registries = registries
         self._attempts = attempts
         self._clock = clock
         self._progressed = progressed
         self.task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
-        ends, instance = self._clock.monotonic() + _TURN_SECONDS, self._instance
+        try:
+            registry = await self._registries.holding(self.lease.key)
+        except HookError as error:
+            self.trouble = error
+            return
+        plugin_id = id_of(self.lease.key)
+        instance = await registry.settled(plugin_id)
+        if instance and instance.plugin.generation > self.lease.generation:
+            return
+        ends = self._clock.monotonic() + _TURN_SECONDS
         for row in self.lease.deliveries:
             # After a policy change, the rows in hand may have become dead letters.
-            if self.stopping or self._registry.get(self.lease.plugin_id) is not instance:
+            if self.stopping or registry.get(plugin_id) is not instance:
                 break
             # An uninstall retires rows with its own reason. These were overlooked.
             send = self._attempts.prepare(row, instance) if instance else Reason.IDENTITY_MISSING
@@ -58,18 +66,18 @@ class Turn:
                 now = unix_ms(self._clock)
                 self._note(Settlement(row.seq, "dead_letter", row.attempts, now, reason=send))
             # A failure ends the turn, so that the breaker is asked before the next attempt.
-            elif not await self._attempt(row, send) or self._clock.monotonic() > ends:
+            elif not await self._attempt(row, instance, send) or self._clock.monotonic() > ends:
                 break
         # Keep the lease through a policy change: claiming the rows again would only be refused.
-        if self.trouble and await self._registry.settled(self.lease.plugin_id) is not instance:
+        if self.trouble and await registry.settled(plugin_id) is not instance:
             self.trouble = None
 
-    async def _attempt(self, row: LeasedDelivery, send: Send) -> bool:
-        assert self._instance
+    async def _attempt(self, row: LeasedDelivery, instance: Instance | None, send: Send) -> bool:
+        assert instance
         began = unix_ms(self._clock)
         self._note(Settlement(row.seq, "delivering", row.attempts + 1, began))
         try:
-            settlement, error = await self._attempts.make(row, self._instance, send)
+            settlement, error = await self._attempts.make(row, instance, send)
         except asyncio.CancelledError:
             self._note(Settlement(row.seq, "pending", row.attempts, began))
             raise

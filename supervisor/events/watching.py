@@ -39,10 +39,10 @@ class Watchers:
 
         return self._follow(after, read)
 
-    def outcomes(self, *, history: bool) -> AsyncIterator[Delivery]:
+    def outcomes(self, tenant: str, *, history: bool) -> AsyncIterator[Delivery]:
         with storage_errors():
             start = 0 if history else latest_outcome(self._store.db)
-        return self._follow(start, lambda seen: outcomes_after(self._store.db, seen, _PAGE))
+        return self._follow(start, lambda seen: outcomes_after(self._store.db, tenant, seen, _PAGE))
 
     async def _follow(
         self, place: Place, read: Callable[[Place], tuple[Place, list[T]]]

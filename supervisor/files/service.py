@@ -21,7 +21,7 @@ class Files:
         return instance.part(self._open)
 
     def _open(self, instance: Instance) -> PrivateFolder:
-        root = self._home.plugin_data / instance.id
+        root = self._home.plugin_data / instance.key
         return PrivateFolder(root, self._private_drafts, self._effects, self._quota)
 
     def sweep(self) -> None:

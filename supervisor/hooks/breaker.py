@@ -41,6 +41,8 @@ class HookBreakers:
         """An opening breaker also lets go of the calls that are queued for the hook."""
         cause = error.__cause__ or error
         counted = error.code == HookCode.CIRCUIT_OPEN or cause is self._last_cause.get(hook)
+        if "waited_ms" in error.details:
+            return  # It was not given its whole time.
         if error.fault is Fault.VERDICT:
             self.succeeded(hook)
         elif error.fault is Fault.PLUGIN and not counted:

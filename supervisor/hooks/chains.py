@@ -1,5 +1,6 @@
 """The one loop that runs a hook: each plugin in turn sees what the earlier ones left."""
 
+import asyncio
 from collections import deque
 from functools import partial
 from typing import Any
@@ -38,30 +39,48 @@ class Chains:
         self, registry: Registry, chain: Chain[Any], candidates: list[Instance]
     ) -> list[Notice]:
         """Returns a warning for each failure that the chain outlived."""
-        warnings = []
-        waiting = deque(candidates)
+        warnings: list[Notice] = []
+        waiting, turn = deque(candidates), partial(self._turn_of, registry, chain)
+        begun = chain.spec.side_by_side and len(waiting) > 1
+        tasks = {each: asyncio.create_task(turn(each)) for each in waiting} if begun else {}
         try:
-            while waiting:
+            while waiting and not chain.done:
                 instance = waiting.popleft()
-                error = await self._take_turn(chain, instance)
-                if error is None:
-                    continue
-                if error.code == RuntimeCode.ADMISSION_CLOSED:
-                    # It never ran. Whatever the policy change leaves takes its turn.
-                    successor = await registry.settled(instance.id)
-                    if successor and successor in chain.candidates(registry.snapshot):
-                        waiting.appendleft(successor)
-                    continue
-                instance.log.failure(chain.spec.name, error, chain.subject)
-                if _ends_chain(chain, instance, error):
-                    raise error
-                warnings.append(
-                    Notice(code=error.code, message=error.message, plugin_id=instance.id)
-                )
+                if warning := await (tasks[instance] if begun else turn(instance)):
+                    warnings.append(warning)
         finally:
             for instance in waiting:
                 chain.never_asked(instance)
+            if tasks:
+                for task in tasks.values():
+                    task.cancel()
+                await asyncio.gather(*tasks.values(), return_exceptions=True)
         return warnings
+
+    async def _turn_of(
+        self, registry: Registry, chain: Chain[Any], instance: Instance
+    ) -> Notice | None:
+        """Raises a failure that ends the chain."""
+        await chain.ready()
+        error, timeout = await self._take_turn(chain, instance), chain.spec.timeout
+        # It never ran. Whatever the policy change leaves takes its turn.
+        while error and error.code == RuntimeCode.ADMISSION_CLOSED:
+            try:
+                async with asyncio.timeout(None if isinstance(timeout, str) else timeout):
+                    successor = await registry.settled(instance.id)
+            except TimeoutError:
+                break
+            if not successor or successor not in chain.candidates(registry.snapshot):
+                return None
+            instance, error = successor, await self._take_turn(chain, successor)
+        if error is None:
+            return None
+        if error.code == HookCode.REJECTED:
+            raise error
+        instance.log.failure(chain.spec.name, error, chain.subject)
+        if _ends_chain(chain, instance, error):
+            raise error
+        return Notice(code=error.code, message=error.message, plugin_id=instance.id)
 
     async def _take_turn(self, chain: Chain[Any], instance: Instance) -> HookError | None:
         spec, breakers, failure = chain.spec, instance.part(self._breakers), None
@@ -69,7 +88,7 @@ class Chains:
         try:
             with trace:
                 breakers.check(spec.name)
-                await self._ask(chain, trace)
+                await self._ask(chain, trace, breakers)
             breakers.succeeded(spec.name)
         except HookError as error:
             threw = error.code == RuntimeCode.FAULT and not error.details.get("activating")
@@ -81,17 +100,25 @@ class Chains:
             chain.turn_ended(trace, failure)
         return failure
 
-    async def _ask(self, chain: Chain[Any], trace: Trace) -> None:
+    async def _ask(self, chain: Chain[Any], trace: Trace, breakers: HookBreakers) -> None:
         spec = chain.spec
         try:
             value, metadata = chain.input(trace)
-            message = RunHook(trace.id, spec.name, Raw(_encode(value)), metadata)
+            message = RunHook(
+                trace.id, spec.name, Raw(_encode(value)), metadata, max_bytes=spec.max_bytes
+            )
         except ValueError as error:
             problem = f"{spec.name} cannot be given its input: {error}"
             raise HookError(HookCode.INPUT_INVALID, problem) from None
-        output = await self._runtime.run(trace, message, timeout=spec.timeout, scope=chain.scope)
+        output = await self._runtime.run(
+            trace,
+            message,
+            timeout=spec.timeout,
+            scope=chain.scope,
+            on_overrun=partial(breakers.failed, spec.name),
+        )
         try:
-            large = len(output) > _INLINE_BYTES
+            large = len(output) > _INLINE_BYTES and spec.answer is not Raw
             answer = await in_thread(spec.decode, output) if large else spec.decode(output)
             await chain.accept(trace, answer)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -101,5 +128,6 @@ class Chains:
 
 def _ends_chain(chain: Chain[Any], instance: Instance, error: HookError) -> bool:
     if error.code == HookCode.CIRCUIT_OPEN:
-        return (instance.settings.on_failure or instance.plugin.on_failure) == "stop"
+        stops = (instance.settings.on_failure or instance.plugin.on_failure) == "stop"
+        return stops or chain.spec.never_skips
     return error.code == RuntimeCode.SHUTTING_DOWN or chain.spec.stops_chain(instance.plugin)

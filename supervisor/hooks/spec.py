@@ -20,12 +20,18 @@ Answer = TypeVar("Answer")
 class HookSpec(Generic[Answer]):
     name: str
     answer: type[Answer]
-    # The key under `timeouts` that bounds one plugin's turn.
-    timeout: str
+    # What bounds one plugin's turn: a key under `timeouts`, or seconds that include its wait.
+    timeout: str | float
     # Whether this plugin's failure ends the chain. If not, its answer is dropped with a warning.
     stops_chain: Callable[[InstalledPlugin], bool]
     # Whether this plugin throws in order to say no, and so has worked when it does.
     throws_verdicts: Callable[[InstalledPlugin], bool] = lambda _: False
+    # An open breaker ends the chain too, whatever the plugin's settings say.
+    never_skips: bool = False
+    # All plugins are asked at once.
+    side_by_side: bool = False
+    # As `RunHook` has it.
+    max_bytes: int = 0
 
     @cached_property
     def decode(self) -> Callable[[msgspec.Raw], Answer]:
@@ -39,10 +45,15 @@ class Chain(ABC, Generic[Answer]):
     # As an `Invocation` has them.
     subject: str | None = None
     scope: object = None
+    # It has its answer, and asks nobody else.
+    done = False
 
     @abstractmethod
     def candidates(self, snapshot: Snapshot) -> list[Instance]:
         """In the order that they run."""
+
+    async def ready(self) -> None:
+        """Awaited before each turn, and not charged to the plugin."""
 
     @abstractmethod
     def input(self, trace: Trace) -> tuple[object, dict[str, Any]]:

@@ -17,6 +17,7 @@ from typing import BinaryIO, Final
 
 import msgspec
 
+from hookrun.protocol.keys import tenant_of
 from hookrun.protocol.logs import LEVELS, LogEntry
 from hookrun.protocol.messages import LogLevel
 
@@ -83,12 +84,15 @@ class LogFiles:
             shutil.rmtree(self.folder)
 
     def _make_folder(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
 
 
 def logged_plugins(logs: Path) -> list[str]:
     try:
-        return sorted(entry.name for entry in os.scandir(logs) if entry.is_dir())
+        return sorted(
+            entry.name for entry in os.scandir(logs) if entry.is_dir() and not tenant_of(entry.name)
+        )
     except FileNotFoundError:
         return []
 

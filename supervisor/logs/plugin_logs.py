@@ -1,7 +1,7 @@
 """Taking log entries from the event loop, and writing them on a thread.
 
 The loop's share is one append to a queue. Decoding, masking and the disk all come later, so a
-caller must not change the fields it has handed over.
+caller must not change the fields it has handed over. A `plugin_id` here is a plugin's key.
 """
 
 import asyncio

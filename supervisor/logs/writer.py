@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import msgspec
 
+from hookrun.protocol.keys import id_of, tenant_of
 from hookrun.protocol.logs import LogEntry, LogSource
 from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.text import well_formed
@@ -38,7 +39,9 @@ class LogWriter:
         self._folder = folder
         self._max_bytes = max_bytes
         self._clock = clock
-        self._last_id: int | None = None
+        self._last_id = 0
+        # The tenants whose logs `_last_id` is known to be past.
+        self._seen: set[str] = set()
         # Entries that the disk refused, to be reported once it takes them again.
         self._unwritten: Counter[str] = Counter()
 
@@ -70,9 +73,9 @@ class LogWriter:
         raw = at in verbose
         message, fields = _scrubbed(pending, VERBOSE if raw else NORMAL)
         return LogEntry(
-            id=self._next_id(pending.time),
+            id=self._next_id(pending.time, tenant_of(pending.plugin_id)),
             time=at,
-            plugin_id=pending.plugin_id,
+            plugin_id=id_of(pending.plugin_id),
             source=pending.source,
             level=pending.level,
             message=message,
@@ -82,13 +85,13 @@ class LogWriter:
             raw=raw,
         )
 
-    def _next_id(self, at: float) -> int:
+    def _next_id(self, at: float, tenant: str) -> int:
         """Microseconds, pushed on where the clock stood still or was set back."""
-        if self._last_id is None:
-            self._last_id = 0
+        if tenant not in self._seen:
+            self._seen.add(tenant)
             with suppress(OSError):
-                for plugin_id in logged_plugins(self._folder):
-                    newest = next(LogFiles(self._folder, plugin_id).newest_first(), None)
+                for plugin_id in logged_plugins(self._folder / tenant):
+                    newest = next(LogFiles(self._folder / tenant, plugin_id).newest_first(), None)
                     self._last_id = max(self._last_id, newest.id if newest else 0)
         self._last_id = max(self._last_id + 1, int(at * 1_000_000))
         return self._last_id

@@ -29,6 +29,8 @@ from hookrun.supervisor.tools.threads import in_thread
 if TYPE_CHECKING:
     import httpx
 
+    from hookrun.supervisor.runtime.instance import Instance
+
 CONNECTIONS: Final = 16
 
 
@@ -50,10 +52,11 @@ class Caller:
 class Share:
     """What one plugin's requests in flight may hold of the host's sockets and memory."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, policy: NetworkPolicy) -> None:
+        self.policy = policy
         # Further requests wait their turn, within their own timeout.
         self.connections = asyncio.Semaphore(CONNECTIONS)
-        self._max_bytes = max_bytes
+        self._max_bytes = policy.settings.max_buffered_bytes
         self._held = 0
 
     @contextmanager
@@ -88,11 +91,13 @@ class Fetcher:
         self._policy = policy
         self._clock = clock
         self._transport = transport
-        self._route: Route | None = None
+        self._tenants_policy = policy.for_named_tenants()
+        # A connection that one policy allowed is never used under the other.
+        self._routes: dict[NetworkPolicy, Route] = {}
         self._opening = asyncio.Lock()
 
-    def new_share(self, _owner: object) -> Share:
-        return Share(self._policy.settings.max_buffered_bytes)
+    def new_share(self, instance: Instance) -> Share:
+        return Share(self._tenants_policy if instance.tenant.prefix else self._policy)
 
     async def fetch(
         self, caller: Caller, request: HttpRequest, body: bytes | None
@@ -117,13 +122,14 @@ class Fetcher:
             raise HookError(HttpCode.TIMEOUT, late) from None
 
     async def close(self) -> None:
-        if self._route:
-            await self._route.close()
+        for route in self._routes.values():
+            await route.close()
 
     async def _follow(
         self, caller: Caller, request: HttpRequest, hop: Hop, hold: Callable[[int], None]
     ) -> tuple[HttpResponse, bytes]:
-        route = self._route or await self._open_route()
+        policy = caller.share.policy
+        route = self._routes.get(policy) or await self._open_route(policy)
         jar = caller.jar if request.cookies == "jar" else None
         for redirects in range(request.max_redirects + 1):
             sent = with_cookies(hop, jar.header_for(hop.location)) if jar else hop
@@ -159,21 +165,22 @@ class Fetcher:
             (self._policy.settings.max_buffered_bytes, "`network.max_buffered_bytes` allows"),
         )
 
-    async def _open_route(self) -> Route:
+    async def _open_route(self, policy: NetworkPolicy) -> Route:
         async with self._opening:
-            self._route = self._route or await in_thread(self._build_route)
-            return self._route
+            if policy not in self._routes:
+                self._routes[policy] = await in_thread(self._build_route, policy)
+            return self._routes[policy]
 
-    def _build_route(self) -> Route:
+    def _build_route(self, policy: NetworkPolicy) -> Route:
         # Imported at the first request, and off the loop: most hosts never make one.
         if self._transport is not None:
             from hookrun.supervisor.net.adapter import AdapterRoute
 
-            return AdapterRoute(self._policy, self._transport)
+            return AdapterRoute(policy, self._transport)
         from hookrun.supervisor.net.sockets import SocketRoute, preload
 
         preload()
-        return SocketRoute(self._policy)
+        return SocketRoute(policy)
 
 
 def _response(

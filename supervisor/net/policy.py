@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Final, Literal
 
+from msgspec.structs import replace
+
 from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import Target
@@ -55,9 +57,15 @@ class NetworkPolicy:
         exceptions = [parse_exception(entry) for entry in settings.allow]
         self._names = [entry for entry in exceptions if isinstance(entry, str)]
         self._ranges = [entry for entry in exceptions if not isinstance(entry, str)]
+        self._given_resolver = resolver
         self._resolver = resolver or self._ask_the_system
         # A lookup cannot be cancelled, so stuck ones must hold up nothing else.
         self._lookups = Threads(_LOOKUP_THREADS)
+
+    def for_named_tenants(self) -> "NetworkPolicy":
+        """Never wider than this one."""
+        private = "deny" if self.restricts_output else self.settings.tenants_private
+        return NetworkPolicy(replace(self.settings, private=private), self._given_resolver)
 
     def permits(self, host: str, address: Address) -> bool:
         scope = scope_of(address)

@@ -5,17 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hookrun.journal.store.installations import PackageLock
-from hookrun.protocol.codes import InstallCode, ManifestCode
+from hookrun.protocol.codes import GrantCode, HookCode, InstallCode, ManifestCode, TenantCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.manifest.document import quoted, suggestion
 from hookrun.protocol.manifest.engines import parse_version
-from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest
+from hookrun.protocol.manifest.model import DEFAULT_ONLY, GRANTABLE, Manifest
 from hookrun.protocol.manifest.parse import load_manifest, parse_manifest
+from hookrun.protocol.messages import Loaded
+from hookrun.protocol.runs import Offer
 from hookrun.supervisor.plugins.archive import (
     BUNDLE,
     BUNDLE_BYTES,
     BUNDLED,
     Fetched,
     Files,
+    manifest_among,
     read_archive,
 )
 from hookrun.supervisor.plugins.builtins import MOTRIX_KEY, Builtin, load_builtins
@@ -33,13 +37,15 @@ class Candidate:
     builtin: Builtin | None
 
 
-def admit(fetched: Fetched, settings: PackageSettings) -> Candidate:
+def admit(fetched: Fetched, settings: PackageSettings, tenant: str) -> Candidate:
     files = read_archive(fetched.archive)
-    data = files[MANIFEST_FILE]
+    data = files[file := manifest_among(files)]
     entry = _builtin_entry(fetched, data, settings)
-    reserved = bool(entry) or fetched.origin == BUNDLED
-    manifest = parse_manifest(data, host_version=settings.motrix_version, builtin=reserved)
+    reserved = not tenant and (bool(entry) or fetched.origin == BUNDLED)
+    manifest = parse_manifest(data, file, host_version=settings.motrix_version, builtin=reserved)
     check_bundle(manifest, files, published=not fetched.from_folder)
+    if tenant:
+        _check_named_tenant(manifest, builtin=bool(entry))
     if fetched.announced not in (None, (manifest.id, manifest.version)):
         raise HookError(
             InstallCode.SOURCE_INVALID,
@@ -64,6 +70,8 @@ def admit(fetched: Fetched, settings: PackageSettings) -> Candidate:
         builtin=bool(entry),
         optional_hooks=entry.optional_hooks if entry else [],
         grants=[],
+        tenant=tenant,
+        manifest_file=file,
     )
     return Candidate(fetched.archive, files, manifest, lock, entry)
 
@@ -77,14 +85,47 @@ def check_bundle(manifest: Manifest, files: Files, *, published: bool) -> None:
         raise refuse(
             InstallCode.BUNDLE_MISSING, f"`main` names {main!r}, which is missing. Build it."
         )
-    if published and BUNDLE not in files:
+    if published and manifest.is_motrix and BUNDLE not in files:
         raise refuse(
             InstallCode.BUNDLE_MISSING, f"An archive must hold {BUNDLE}. Make that `main`."
         )
-    if max(len(files[main]), len(files.get(BUNDLE, b""))) > BUNDLE_BYTES:
+    if max(len(files[main]), len(files.get(BUNDLE, b""))) > (most := BUNDLE_BYTES[manifest.file]):
         raise refuse(
-            ManifestCode.TOO_LARGE, f"The bundle is larger than {BUNDLE_BYTES:,} bytes. Minify it."
+            ManifestCode.TOO_LARGE, f"The bundle is larger than {most:,} bytes. Minify it."
         )
+
+
+def check_offered(manifest: Manifest, loaded: Loaded, offer: Offer) -> None:
+    """Whether the application has all that the plugin, now loaded, turns out to ask for."""
+    if manifest.is_motrix:
+        return
+    known, permissions = offer.hooks | offer.events, GRANTABLE | offer.permissions
+    for name in loaded.subscriptions.keys() - known:
+        problem = (
+            f"It handles {quoted(name)}, which is not one of the application's hooks or events"
+        )
+        raise HookError(
+            HookCode.UNDECLARED,
+            problem + suggestion(name, known),
+            plugin_id=manifest.id,
+            details={"hook": name},
+        )
+    for name in set(manifest.permissions) - permissions:
+        raise HookError(
+            GrantCode.UNKNOWN_PERMISSION,
+            f"`permissions` names `{name}`, which does not exist{suggestion(name, permissions)}",
+            plugin_id=manifest.id,
+            details={"field": "permissions"},
+        )
+
+
+def _check_named_tenant(manifest: Manifest, *, builtin: bool) -> None:
+    asked = [f"the hook `{name}`" for name in manifest.hooks]
+    asked += [f"the permission `{name}`" for name in manifest.permissions if name in DEFAULT_ONLY]
+    if asked or builtin:
+        what = f"It asks for {asked[0]}, which" if asked else "It is a builtin, and so"
+        problem = f"{what} belongs to the default tenant alone."
+        raise HookError(TenantCode.DEFAULT_ONLY, problem, plugin_id=manifest.id)
 
 
 def check_succession(candidate: Candidate, installed: PackageLock | None) -> None:

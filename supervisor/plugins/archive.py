@@ -6,7 +6,7 @@ import stat
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -14,13 +14,19 @@ from typing import Final
 from hookrun.protocol.codes import InstallCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
-from hookrun.protocol.manifest.model import MANIFEST_FILE
+from hookrun.protocol.manifest.model import (
+    MANIFEST_FILE,
+    MANIFEST_FILES,
+    SHORT_MANIFEST_FILE,
+    ManifestFile,
+)
 
 BUNDLE: Final = "dist/plugin.js"
 
-ARCHIVE_BYTES: Final = 5 * MIB
-UNPACKED_BYTES: Final = 5 * MIB
-BUNDLE_BYTES: Final = MIB
+# By manifest: the most that a package may be, packed or not, and its bundle.
+PACKAGE_BYTES: Final = {MANIFEST_FILE: 5 * MIB, SHORT_MANIFEST_FILE: 32 * MIB}
+BUNDLE_BYTES: Final = {MANIFEST_FILE: MIB, SHORT_MANIFEST_FILE: 8 * MIB}
+ARCHIVE_BYTES: Final = max(PACKAGE_BYTES.values())
 ENTRIES: Final = 4096
 NAME_BYTES: Final = 255
 DEPTH: Final = 16
@@ -81,7 +87,7 @@ def read_archive(data: bytes) -> Files:
             for entry in entries:
                 # `tar -a -cf plugin.zip .` starts every name so.
                 entry.filename = entry.filename.removeprefix("./")
-            _check_entries(entries)
+            _check_entries(entries, len(data))
             return {
                 entry.filename: _inflate(archive, entry) for entry in entries if not _is_dir(entry)
             }
@@ -109,12 +115,14 @@ def _is_dir(entry: zipfile.ZipInfo) -> bool:
     return entry.filename.endswith("/")
 
 
-def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
-    _check_root([entry.filename for entry in entries])
+def _check_entries(entries: list[zipfile.ZipInfo], packed: int) -> None:
+    most = PACKAGE_BYTES[manifest_among([entry.filename for entry in entries])]
+    if packed > most:
+        raise too_large("The archive", most)
     if len(entries) > ENTRIES:
         raise _too_many()
-    if sum(entry.file_size for entry in entries) > UNPACKED_BYTES:
-        raise too_large("The unpacked archive", UNPACKED_BYTES)
+    if sum(entry.file_size for entry in entries) > most:
+        raise too_large("The unpacked archive", most)
     for entry in entries:
         name = entry.orig_filename
         check_name(name.removeprefix("./").removesuffix("/"))
@@ -130,15 +138,19 @@ def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
     _check_collisions(entry.filename for entry in entries)
 
 
-def _check_root(names: list[str]) -> None:
-    if MANIFEST_FILE in names:
-        return
-    nested = [name for name in names if name.replace("\\", "/").endswith(f"/{MANIFEST_FILE}")]
+def manifest_among(names: Collection[str]) -> ManifestFile:
+    """Which of the files in an archive is its manifest."""
+    for file in MANIFEST_FILES:
+        if file in names:
+            return file
+    nested = [
+        name for name in names if name.replace("\\", "/").rpartition("/")[2] in MANIFEST_FILES
+    ]
     found = f"It is at {min(nested, key=len)[:NAME_BYTES]!r}. Zip" if nested else "Zip"
     raise HookError(
         InstallCode.MANIFEST_NOT_AT_ROOT,
-        f"The archive has no {MANIFEST_FILE} at its top level. {found} what is inside the plugin's"
-        " folder rather than the folder itself, or run `hookctl pack` on it.",
+        f"The archive has no {' or '.join(MANIFEST_FILES)} at its top level. {found} what is inside"
+        " the plugin's folder rather than the folder itself, or run `hookctl pack` on it.",
     )
 
 

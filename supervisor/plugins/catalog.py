@@ -12,9 +12,10 @@ from msgspec.structs import asdict
 from hookrun.journal.store.installations import PackageLock
 from hookrun.journal.store.plugins import PluginRow, Sealed, damaged, get_plugin, stored_config
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import HostCode, ManifestCode
+from hookrun.protocol.codes import ConfigCode, HostCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import is_broad
+from hookrun.protocol.keys import id_of
 from hookrun.protocol.manifest.engines import parse_version, satisfies
 from hookrun.protocol.manifest.locales import (
     FALLBACK_LANGUAGE,
@@ -23,7 +24,6 @@ from hookrun.protocol.manifest.locales import (
     tags_to_read,
 )
 from hookrun.protocol.manifest.model import Manifest
-from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.plugins import Package, Plugin
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.home import Home
@@ -36,10 +36,22 @@ class Stored:
     directory: Path
     config: dict[str, Any]
 
+    @property
+    def key(self) -> str:
+        return self.row.lock.key
+
     def missing_settings(self) -> list[str]:
-        required = (self.manifest.config_schema or {}).get("required", ())
-        present = self.manifest.defaults | self.config
-        return [key for key in required if key not in present]
+        return self.manifest.missing_settings(self.config)
+
+    def problem(self, host_version: str) -> Notice | None:
+        if self.manifest.is_motrix:
+            return self.incompatibility(host_version)
+        if missing := self.missing_settings():
+            message = f"It does not run until these settings are set: {', '.join(missing)}."
+            return Notice(
+                code=ConfigCode.INCOMPLETE.value, message=message, plugin_id=self.manifest.id
+            )
+        return None
 
     def incompatibility(self, host_version: str) -> Notice | None:
         wanted = self.manifest.engines.motrix
@@ -52,28 +64,28 @@ class Stored:
         )
 
 
-def find(db: Database, home: Home, plugin_id: str) -> Stored | None:
-    if not plugin_id.isascii() or (row := get_plugin(db, plugin_id)) is None:
+def find(db: Database, home: Home, key: str) -> Stored | None:
+    if not key.isascii() or (row := get_plugin(db, key)) is None:
         return None
     try:
-        manifest = load_manifest(row.lock.manifest.encode())
-        config = stored_config(db, plugin_id)
+        manifest = row.lock.read_manifest()
+        config = stored_config(db, key)
     except HookError as error:
-        raise damaged(plugin_id, error.message) from None
+        raise damaged(key, error.message) from None
     except DecodeError:
-        raise damaged(plugin_id, "a setting is not JSON") from None
-    return Stored(row, manifest, home.packages / plugin_id / row.lock.digest, config)
+        raise damaged(key, "a setting is not JSON") from None
+    return Stored(row, manifest, home.packages / manifest.id / row.lock.digest, config)
 
 
-def require(db: Database, home: Home, plugin_id: str) -> Stored:
-    if stored := find(db, home, plugin_id):
+def require(db: Database, home: Home, key: str) -> Stored:
+    if stored := find(db, home, key):
         return stored
-    raise unknown_plugin(plugin_id)
+    raise unknown_plugin(key)
 
 
-def unknown_plugin(plugin_id: str) -> HookError:
+def unknown_plugin(key: str) -> HookError:
     advice = "It is not installed. `hookctl plugins list` shows what is."
-    return HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=plugin_id)
+    return HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=id_of(key))
 
 
 def locale_file(manifest: Manifest, language: str = FALLBACK_LANGUAGE) -> str | None:
@@ -111,6 +123,7 @@ def describe_package(lock: PackageLock, manifest: Manifest) -> Package:
         broad_hosts=list(filter(is_broad, manifest.host_permissions)),
         heap_mb=manifest.requested_heap_mb,
         engine_range=manifest.engines.motrix,
+        subscriptions=manifest.subscriptions,
     )
 
 
@@ -129,7 +142,7 @@ def describe(stored: Stored, host_version: str, language: str) -> Plugin:
         enabled=row.policy.enabled,
         quarantined=row.policy.quarantine_reason is not None,
         quarantine_reason=row.policy.quarantine_reason,
-        problem=stored.incompatibility(host_version),
+        problem=stored.problem(host_version),
         granted=sorted(row.policy.granted),
         config_schema=manifest.config_schema,
         config={key: value for key, value in config.items() if key not in secrets},

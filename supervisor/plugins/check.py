@@ -27,7 +27,13 @@ from hookrun.protocol.manifest.parse import load_manifest, manifest_problems
 from hookrun.protocol.manifest.schemas import nodes
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.plugins.admission import check_bundle
-from hookrun.supervisor.plugins.archive import BUNDLE, Files, read_archive, write_archive
+from hookrun.supervisor.plugins.archive import (
+    BUNDLE,
+    Files,
+    manifest_among,
+    read_archive,
+    write_archive,
+)
 from hookrun.supervisor.plugins.builtins import load_builtins
 from hookrun.supervisor.plugins.catalog import locale_file
 from hookrun.supervisor.plugins.folder import read_folder, read_manifest
@@ -86,20 +92,24 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
     found, version = Findings(), settings.motrix_version
     try:
         files = None if os.path.isdir(path) else read_archive(read_local(path, version).archive)
-        data = files[MANIFEST_FILE] if files else read_manifest(path)
+        data, file = (files[name := manifest_among(files)], name) if files else read_manifest(path)
         try:
-            found.manifest = load_manifest(data)
+            found.manifest = load_manifest(data, file)
         except HookError:
-            found.manifest, found.stand_in = _stand_in(data), True
+            found.manifest, found.stand_in = (
+                _stand_in(data) if file == MANIFEST_FILE else None,
+                True,
+            )
         if files and found.manifest:
             builtin = builtin or found.manifest.id in load_builtins(settings.builtin_lock)
-        found.problems += manifest_problems(data, host_version=version, builtin=builtin)
+        found.problems += manifest_problems(data, file, host_version=version, builtin=builtin)
         if manifest := found.manifest:
             published, files = bool(files), files or read_folder(path, data, manifest)
             found.problems += _locale_problems(manifest, files, published=published)
             check_bundle(manifest, files, published=published)
             found.files = files
-            found.problems += _portability_problems(manifest, files)
+            if manifest.is_motrix:
+                found.problems += _portability_problems(manifest, files)
             if not published:
                 read_archive(write_archive(files))
     except HookError as error:
@@ -109,7 +119,7 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
 
 async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator[Problem]:
     """Patterns are JavaScript's, so only a worker can say whether they compile."""
-    roots = [(manifest.config_schema, _SETTINGS)]
+    roots = [(manifest.config_schema, settings := _SETTINGS if manifest.is_motrix else "config")]
     for index, command in enumerate(manifest.commands.values()):
         at = f"contributes.commands[{index}]"
         roots += [
@@ -127,7 +137,7 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
         if "default" in node and not node.get("secret"):
             with suppress(HookError):
                 for fault in await schemas.problems(node, node["default"]):
-                    at = member(f"{_SETTINGS}.properties", key) + ".default"
+                    at = member(f"{settings}.properties", key) + ".default"
                     yield _warning(ConfigCode.INVALID, at, f"does not fit its own schema: {fault}")
 
 

@@ -21,7 +21,7 @@ from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.logs.secret_values import without_secrets
 from hookrun.supervisor.plugins.repository import PluginRepository
-from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.tools.threads import in_thread
 
 # A change carries the old values and the new ones to the worker in one message.
@@ -43,52 +43,54 @@ class Configuration:
         self._repository = repository
         self._schemas = schemas
         self._secrets = secrets
-        repository.registry.on_config.append(self._mask_secrets)
+        repository.registries.wiring.on_config.append(self._mask_secrets)
 
     async def configure(
-        self, plugin_id: str, values: Mapping[str, Any], unset: Collection[str], call: Call
+        self, plugin_key: str, values: Mapping[str, Any], unset: Collection[str], call: Call
     ) -> Plugin:
-        repository = self._repository
+        repository, keys = self._repository, [*values, *unset]
 
         async def change() -> Plugin:
-            instance = repository.registry.require(plugin_id)
-            before = instance.plugin
+            instance = await repository.instance(plugin_key)
             await self._check(instance, values, unset)
             await _ask_plugin(instance, values, call)
-            sealed = await in_thread(self._seal, before, values)
-            kept = {key: value for key, value in before.config.items() if key not in unset}
+            sealed = await in_thread(self._seal, instance, values)
+            kept = {key: it for key, it in instance.plugin.config.items() if key not in unset}
             if len(msgspec.json.encode(kept | sealed)) > CONFIG_BYTES:
-                raise _invalid(plugin_id, [f"all settings together exceed {CONFIG_BYTES:,} bytes"])
+                raise _invalid(
+                    instance.id, [f"all settings together exceed {CONFIG_BYTES:,} bytes"]
+                )
+            before = {key: self._readable(instance, key) for key in keys}
             try:
-                await self._save(SaveConfig(plugin_id, sealed, list(unset)))
+                await self._save(instance, SaveConfig(plugin_key, sealed, list(unset)))
             finally:
-                instance = repository.registry.require(plugin_id)
-                changes = self._changes(before, instance.plugin, [*values, *unset])
-                repository.runtime.config_changed(instance, changes)
-            return await repository.describe(plugin_id)
+                instance = await repository.instance(plugin_key)
+                repository.runtime.config_changed(instance, self._changes(before, instance))
+            return await repository.describe(plugin_key)
 
-        return await repository.turns.take(plugin_id, change)
+        return await repository.turns.take(plugin_key, change)
 
-    async def seal_exposed(self, plugin: InstalledPlugin) -> None:
+    async def seal_exposed(self, instance: Instance) -> None:
         """An upgrade can make a secret of a setting that is stored in the clear."""
+        plugin = instance.plugin
         exposed = {
             key: plugin.config[key]
             for key in plugin.manifest.secret_keys
             if key in plugin.config and not isinstance(plugin.config[key], Sealed)
         }
         if exposed:
-            sealed = await in_thread(self._seal, plugin, exposed)
-            await self._save(SaveConfig(plugin.id, sealed))
+            sealed = await in_thread(self._seal, instance, exposed)
+            await self._save(instance, SaveConfig(instance.key, sealed))
 
-    async def _save(self, write: SaveConfig) -> None:
-        store, registry = self._repository.store, self._repository.registry
+    async def _save(self, instance: Instance, write: SaveConfig) -> None:
+        store, registry = self._repository.store, instance.tenant.registry
         try:
             await store.writer.write(write)
         except HookError as error:
-            self._repository.reread_if_unsure(write.plugin_id, error)
+            self._repository.reread_if_unsure(write.key, error)
             raise
         finally:
-            registry.update_config(write.plugin_id, stored_config(store.db, write.plugin_id))
+            registry.update_config(instance.id, stored_config(store.db, write.key))
 
     async def _check(
         self, instance: Instance, values: Mapping[str, Any], unset: Collection[str]
@@ -111,19 +113,17 @@ class Configuration:
         if problems:
             raise _invalid(plugin.id, problems)
 
-    def _seal(self, plugin: InstalledPlugin, values: Mapping[str, Any]) -> dict[str, Any]:
-        secret = plugin.manifest.secret_keys
+    def _seal(self, instance: Instance, values: Mapping[str, Any]) -> dict[str, Any]:
+        secret = instance.plugin.manifest.secret_keys
         return {
-            key: self._secrets.seal(plugin.id, key, value) if key in secret else value
+            key: self._secrets.seal(instance.key, key, value) if key in secret else value
             for key, value in values.items()
         }
 
-    def _changes(
-        self, before: InstalledPlugin, after: InstalledPlugin, keys: list[str]
-    ) -> list[dict[str, Any]]:
+    def _changes(self, before: Mapping[str, Any], after: Instance) -> list[dict[str, Any]]:
         changes = []
-        for key in dict.fromkeys(keys):
-            old, new = self._readable(before, key), self._readable(after, key)
+        for key, old in before.items():
+            new = self._readable(after, key)
             # As JSON, because Python holds True equal to 1.
             if _as_json(old) != _as_json(new):
                 change = {"key": key, "oldValue": old, "newValue": new}
@@ -134,11 +134,11 @@ class Configuration:
         plugin = instance.plugin
         sealed = {key for key, stored in plugin.config.items() if isinstance(stored, Sealed)}
         keys = sealed | plugin.manifest.secret_keys.intersection(plugin.config)
-        instance.log.secrets.add({key: self._readable(plugin, key) for key in keys})
+        instance.log.secrets.add({key: self._readable(instance, key) for key in keys})
 
-    def _readable(self, plugin: InstalledPlugin, key: str) -> Any:
+    def _readable(self, instance: Instance, key: str) -> Any:
         try:
-            return effective_value(plugin, key, self._secrets)
+            return effective_value(instance, key, self._secrets)
         except HookError:
             return UNSET  # Setting a secret again is how one recovers from a lost key.
 

@@ -10,8 +10,8 @@ from typing import Final
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES
-from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest
-from hookrun.supervisor.plugins.archive import BUNDLE, UNPACKED_BYTES, Files, check_name, too_large
+from hookrun.protocol.manifest.model import MANIFEST_FILES, Manifest
+from hookrun.supervisor.plugins.archive import BUNDLE, PACKAGE_BYTES, Files, check_name, too_large
 
 EXTRAS: Final = (BUNDLE, "icon.png", "LICENSE", "README.md", "CHANGELOG.md")
 
@@ -34,14 +34,15 @@ def read_limited(path: Path, limit: int) -> bytes | None:
     return data
 
 
-def read_manifest(folder: Path) -> bytes:
-    data = _read_inside(folder, MANIFEST_FILE, DOCUMENT_BYTES)
-    if data is None:
-        raise HookError(
-            InstallCode.MANIFEST_NOT_AT_ROOT,
-            f"{folder} has no {MANIFEST_FILE}. Name the folder that holds it.",
-        )
-    return data
+def read_manifest(folder: Path) -> tuple[bytes, str]:
+    """Its bytes, and its file's name."""
+    for file in MANIFEST_FILES:
+        if (data := _read_inside(folder, file, DOCUMENT_BYTES)) is not None:
+            return data, file
+    raise HookError(
+        InstallCode.MANIFEST_NOT_AT_ROOT,
+        f"{folder} has no {' or '.join(MANIFEST_FILES)}. Name the folder that holds it.",
+    )
 
 
 def read_folder(folder: Path, manifest_data: bytes, manifest: Manifest) -> Files:
@@ -53,14 +54,14 @@ def read_folder(folder: Path, manifest_data: bytes, manifest: Manifest) -> Files
         # Unlike `Path.glob`, it takes a folder that cannot be read for an empty one.
         locales = glob.glob("*.json", root_dir=folder / manifest.l10n)
         names.update(Path(manifest.l10n, name).as_posix() for name in locales)
-    files = {MANIFEST_FILE: manifest_data}
-    size = len(manifest_data)
-    for name in sorted(names - {MANIFEST_FILE}):
-        if (data := _read_inside(folder, name, UNPACKED_BYTES)) is not None:
+    files = {manifest.file: manifest_data}
+    size, most = len(manifest_data), PACKAGE_BYTES[manifest.file]
+    for name in sorted(names.difference(MANIFEST_FILES)):
+        if (data := _read_inside(folder, name, most)) is not None:
             check_name(name)
             files[name] = data
-            if (size := size + len(data)) > UNPACKED_BYTES:
-                raise too_large("The package", UNPACKED_BYTES)
+            if (size := size + len(data)) > most:
+                raise too_large("The package", most)
     return files
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.plugins import is_known, plugin_ids
+from hookrun.journal.store.plugins import is_known, plugin_keys
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import ConfigCode, RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
@@ -21,7 +21,7 @@ def plugin_problems(db: Database, home: Home) -> Iterator[Notice]:
         secrets.load()
     except HookError as error:
         yield Notice(code=error.code, message=error.message)
-    for plugin_id in plugin_ids(db):
+    for plugin_id in plugin_keys(db):
         try:
             if stored := catalog.find(db, home, plugin_id):
                 yield from _code_problems(stored)

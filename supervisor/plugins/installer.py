@@ -26,7 +26,7 @@ class Repository(Protocol):
     async def page(self, after: tuple[str, str] | None, size: int) -> Any:
         """Unfinished installations. The caller validates what it gets."""
 
-    async def head(self, plugin_id: str) -> StoredInstallation | None: ...
+    async def head(self, key: str) -> StoredInstallation | None: ...
 
     async def move(
         self, seen: StoredInstallation, to: InstallState, staged: str | None = None
@@ -59,8 +59,8 @@ def verified_lock(head: StoredInstallation) -> PackageLock:
         lock = PackageLock.decode(head.lock)
     except msgspec.DecodeError as error:
         raise BadEvidence(f"its lock is malformed: {error}") from None
-    recorded = (head.plugin_id, head.id, head.lock_digest)
-    if (lock.plugin_id, lock.installation_id, lock_digest(head.lock)) != recorded:
+    recorded = (head.key, head.id, head.lock_digest)
+    if (lock.key, lock.installation_id, lock_digest(head.lock)) != recorded:
         raise BadEvidence("its lock is not the one that was approved")
     return lock
 
@@ -71,25 +71,25 @@ class Installer:
         self._stager = stager
         self._publisher = publisher
 
-    async def recover(self, plugin_id: str, installation_id: str) -> Outcome:
+    async def recover(self, key: str, installation_id: str) -> Outcome:
         """`advance`, with every failure turned into an outcome. Causes go to the log."""
         try:
-            return await self.advance(plugin_id, installation_id)
+            return await self.advance(key, installation_id)
         except Exception as error:
-            logger.warning("The install of %s is unfinished: %s", plugin_id, error)
+            logger.warning("The install of %s is unfinished: %s", key, error)
             if isinstance(error, BadEvidence):
                 return "manual_required"
-            return await self._reread(plugin_id, installation_id)
+            return await self._reread(key, installation_id)
 
-    async def advance(self, plugin_id: str, installation_id: str) -> Outcome:
-        head = await self._repository.head(plugin_id)
+    async def advance(self, key: str, installation_id: str) -> Outcome:
+        head = await self._repository.head(key)
         if head is None or head.id != installation_id:
             return "superseded"
         try:
             if not head.settled:
                 await self._drive(head, verified_lock(head))
         except _Conflict as conflict:
-            return await self._reread(plugin_id, installation_id, conflict.seen)
+            return await self._reread(key, installation_id, conflict.seen)
         return "settled"
 
     async def _drive(self, head: StoredInstallation, lock: PackageLock) -> None:
@@ -116,7 +116,7 @@ class Installer:
         computed = await self._stager.staged(lock)
         if head.state == "queued":
             await self._repository.move(head, "staged", computed)
-            stored = await self._repository.head(head.plugin_id)
+            stored = await self._repository.head(head.key)
             if stored is None or (stored.id, stored.state) != (head.id, "staged"):
                 raise _Conflict(head)
             head = stored
@@ -125,10 +125,10 @@ class Installer:
         return head
 
     async def _reread(
-        self, plugin_id: str, installation_id: str, conflicted: StoredInstallation | None = None
+        self, key: str, installation_id: str, conflicted: StoredInstallation | None = None
     ) -> Outcome:
         try:
-            head = await self._repository.head(plugin_id)
+            head = await self._repository.head(key)
         except Exception:
             return "retry"
         if head is None or head.id != installation_id:

@@ -27,8 +27,8 @@ def refuse_errors(problems: list[Problem]) -> None:
 
 def pack(folder: Path, into: Path, key: Path | None) -> Packed:
     """Write `<id>-<version>.moext` in the folder `into`, with a `.sig` beside it if given a key."""
-    data = read_manifest(folder)
-    manifest = load_manifest(data)
+    data, file = read_manifest(folder)
+    manifest = load_manifest(data, file)
     archive = write_archive(read_folder(folder, data, manifest))
     check_bundle(manifest, read_archive(archive), published=True)
     signature = sign(archive, _read_key(key)) if key else None

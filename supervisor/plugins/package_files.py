@@ -1,8 +1,8 @@
 """A plugin's files in the home.
 
-    packages/<id>/<digest>.moext   the verified archive, kept until its install settles
-    packages/<id>/<digest>/        the unpacked files, read-only
-    packages/<id>/published        the pointer: which installation was published last
+    packages/<id>/<digest>/         the unpacked files, read-only, for every tenant that has them
+    packages/<key>/<digest>.moext   the verified archive, kept until its install settles
+    packages/<key>/published        the pointer: which installation was published last
 
 `sweep` removes the leftovers of these, and no other name: a home may be a folder that already had
 a `packages` of its own.
@@ -11,18 +11,21 @@ a `packages` of its own.
 import hashlib
 import os
 import re
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Final
 
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.installations import PackageLock, lock_digest
-from hookrun.protocol.manifest.structure import PLUGIN_ID
+from hookrun.protocol.keys import id_of
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.plugins.admission import still_signed
 from hookrun.supervisor.plugins.archive import Files, read_archive
 from hookrun.supervisor.plugins.installer import BadEvidence
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.locks import KeyedLock
 from hookrun.supervisor.tools.threads import in_thread
 
 POINTER: Final = "published"
@@ -48,18 +51,13 @@ def read_tree(root: Path) -> Files:
 class PackageFiles:
     """Every method blocks, and may be repeated."""
 
-    def __init__(self, home: Home, effects: Effects) -> None:
+    def __init__(self, home: Home, effects: Effects, in_use: Callable[[str], bool]) -> None:
+        self._in_use = in_use
         self._home = home
         self._effects = effects
 
-    def lay_out_trial(self, plugin_id: str, files: Files) -> Path:
-        """A throwaway copy, to load the bundle from before anything is stored."""
-        trial = self._prepare(plugin_id) / ".trial"
-        trees.remove_tree(self._effects, trial)
-        trees.write_tree(self._effects, trial, files, durable=False)
-        return trial
-
     def keep_archive(self, lock: PackageLock, archive: bytes) -> None:
+        self._prepare(lock.key)
         trees.replace_file(self._effects, self._archive(lock), archive)
 
     def kept_archive(self, lock: PackageLock) -> bytes:
@@ -74,22 +72,22 @@ class PackageFiles:
         files = read_archive(archive)
         folder = self._prepare(plugin_id)
         if read_tree(folder / digest) != files:
-            partial = folder / ".partial"
-            trees.remove_tree(self._effects, partial)
-            trees.write_tree(self._effects, partial, files, durable=True)
+            draft = folder / ".partial"
+            trees.remove_tree(self._effects, draft)
+            trees.write_tree(self._effects, draft, files, durable=True)
             trees.remove_tree(self._effects, folder / digest)
-            self._effects.rename(partial, folder / digest)
+            self._effects.rename(draft, folder / digest)
         trees.sync_folder(self._effects, folder)
 
     def staged(self, lock: PackageLock) -> str:
         return tree_digest(read_tree(self._home.packages / lock.plugin_id / lock.digest))
 
     def publish(self, lock: PackageLock) -> None:
-        pointer = self._home.packages / lock.plugin_id / POINTER
+        pointer = self._home.packages / lock.key / POINTER
         trees.replace_file(self._effects, pointer, _pointer_to(lock))
 
     def published(self, lock: PackageLock) -> bool:
-        folder = self._home.packages / lock.plugin_id
+        folder = self._home.packages / lock.key
         try:
             found = (folder / POINTER).read_bytes()
         except FileNotFoundError:
@@ -102,41 +100,48 @@ class PackageFiles:
             raise BadEvidence("its pointer is malformed, or names another lock")
         return False
 
-    def plugin_ids(self) -> list[str]:
-        root = self._home.packages
-        names = os.listdir(root) if root.is_dir() else []
-        return [name for name in names if re.fullmatch(PLUGIN_ID, name)]
-
-    def sweep(self, plugin_id: str, active: str | None, *, recorded: bool) -> None:
-        """Remove all but the active digest's files. No install of the plugin may be unfinished."""
-        folder = self._home.packages / plugin_id
-        if not folder.is_dir():
-            return
-        names = sorted(os.listdir(folder))
+    def sweep(self, key: str, active: str | None, left: Iterable[str], *, recorded: bool) -> None:
+        """Remove what the plugin no longer needs. No install of it may be unfinished."""
+        own, shared = self._home.packages / key, self._home.packages / id_of(key)
+        names = sorted(os.listdir(own)) if own.is_dir() else []
         # A database that is older than the folder, or damaged, cannot say what is left over.
-        if POINTER in names and (active not in names if active else not recorded):
-            names = [name for name in names if name.startswith(".")]
-        for name in names:
-            if _OURS.fullmatch(name) and not (active and name in (POINTER, active)):
+        if POINTER in names and (not (shared / active).exists() if active else not recorded):
+            names, left = [name for name in names if name.startswith(".")], ()
+        for folder, name in [*((own, name) for name in names), *((shared, name) for name in left)]:
+            needed = (active and name in (POINTER, active)) or self._in_use(name)
+            if _OURS.fullmatch(name) and not needed:
                 trees.remove_tree(self._effects, folder / name)
-        if not os.listdir(folder):
-            self._effects.rmdir(folder)
+        for folder in dict.fromkeys([own, shared]):
+            if folder.is_dir():
+                with os.scandir(folder) as entries:
+                    empty = next(entries, None) is None
+                if empty:
+                    self._effects.rmdir(folder)
 
-    def erase(self, plugin_id: str) -> None:
-        """Durably remove the plugin's packages and its private files."""
-        for parent in (self._home.packages, self._home.plugin_data):
+    def erase(self, key: str, left: Iterable[str]) -> None:
+        """Durably remove the plugin's private files, and its packages if no tenant has them."""
+        trees.remove_tree(self._effects, self._home.plugin_data / key)
+        self.sweep(key, None, left, recorded=True)
+        own, data = self._home.packages / key, self._home.plugin_data / key
+        for folder in (own, own.parent, data.parent):
+            if folder.is_dir():
+                trees.sync_folder(self._effects, folder)
+
+    def erase_tenant(self, tenant: str) -> None:
+        assert tenant
+        for parent in (self._home.packages, self._home.plugin_data, self._home.logs):
             if parent.is_dir():
-                trees.remove_tree(self._effects, parent / plugin_id)
+                trees.remove_tree(self._effects, parent / tenant)
                 trees.sync_folder(self._effects, parent)
 
-    def _prepare(self, plugin_id: str) -> Path:
-        folder = self._home.packages / plugin_id
-        trees.ensure_folder(self._effects, folder.parent)
-        trees.ensure_folder(self._effects, folder)
+    def _prepare(self, key: str) -> Path:
+        trees.ensure_folder(self._effects, folder := self._home.packages)
+        for name in key.split("/"):
+            trees.ensure_folder(self._effects, folder := folder / name)
         return folder
 
     def _archive(self, lock: PackageLock) -> Path:
-        return self._home.packages / lock.plugin_id / f"{lock.digest}.moext"
+        return self._home.packages / lock.key / f"{lock.digest}.moext"
 
 
 def _pointer_to(lock: PackageLock) -> bytes:
@@ -149,9 +154,15 @@ class PackageStager:
     def __init__(self, files: PackageFiles, settings: PackageSettings) -> None:
         self._files = files
         self._settings = settings
+        self._folders = KeyedLock()
+
+    async def change(self, key: str, work: Callable[[], None]) -> None:
+        """Tenants share the folder of a plugin's id, so their changes to it take turns."""
+        async with self._folders.hold(id_of(key)):
+            await in_thread(work)
 
     async def stage(self, lock: PackageLock) -> None:
-        await in_thread(self._stage, lock)
+        await self.change(lock.key, partial(self._stage, lock))
 
     async def staged(self, lock: PackageLock) -> str:
         return await in_thread(self._files.staged, lock)

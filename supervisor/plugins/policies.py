@@ -28,43 +28,41 @@ class Policies:
     def __init__(self, repository: PluginRepository) -> None:
         self._repository = repository
 
-    async def set_enabled(self, plugin_id: str, enabled: bool) -> Plugin:
-        return await self._set(plugin_id, lambda now: replace(now.row.policy, enabled=enabled))
+    async def set_enabled(self, key: str, enabled: bool) -> Plugin:
+        return await self._set(key, lambda now: replace(now.row.policy, enabled=enabled))
 
-    async def set_quarantine(self, plugin_id: str, reason: str | None) -> Plugin:
+    async def set_quarantine(self, key: str, reason: str | None) -> Plugin:
         reason = reason and well_formed(reason)
-        return await self._set(
-            plugin_id, lambda now: replace(now.row.policy, quarantine_reason=reason)
-        )
+        return await self._set(key, lambda now: replace(now.row.policy, quarantine_reason=reason))
 
-    async def set_granted(self, plugin_id: str, names: Collection[str], granted: bool) -> Plugin:
+    async def set_granted(self, key: str, names: Collection[str], granted: bool) -> Plugin:
         def edit(now: Stored) -> Policy:
             if now.row.lock.builtin:
                 advice = "A builtin has every permission it asks for. Disable it instead."
-                raise HookError(GrantCode.NOT_SUPPORTED, advice, plugin_id=plugin_id)
+                raise HookError(GrantCode.NOT_SUPPORTED, advice, plugin_id=now.manifest.id)
             check_grantable(now.manifest, names)
             held = now.row.policy.granted
             after = held.union(names) if granted else held.difference(names)
             return replace(now.row.policy, granted=after)
 
-        return await self._set(plugin_id, edit)
+        return await self._set(key, edit)
 
     async def put(self, stored: Stored, policy: Policy) -> None:
         """The caller holds the plugin's turn. A policy that is already in force changes nothing."""
-        repository, plugin_id, before = self._repository, stored.manifest.id, stored.row.policy
+        repository, key, before = self._repository, stored.key, stored.row.policy
         if policy == before:
             return
         reason = reason_to_retire(stored.manifest, policy)
-        retire = repository.retire(plugin_id, reason) if reason else None
+        retire = repository.retire(key, reason) if reason else None
         # A plugin that is losing trust must not get one more turn with what it is losing.
         forced = reason is Reason.QUARANTINED or not policy.granted >= before.granted
-        write = SetPolicy(plugin_id, policy, retire, repository.now())
-        await repository.change(plugin_id, write, forced=forced)
+        write = SetPolicy(key, policy, retire, repository.now())
+        await repository.change(key, write, forced=forced)
 
-    async def _set(self, plugin_id: str, edit: Callable[[Stored], Policy]) -> Plugin:
+    async def _set(self, key: str, edit: Callable[[Stored], Policy]) -> Plugin:
         async def change() -> Plugin:
-            stored = self._repository.require(plugin_id)
+            stored = self._repository.require(key)
             await self.put(stored, edit(stored))
-            return await self._repository.describe(plugin_id)
+            return await self._repository.describe(key)
 
-        return await self._repository.turns.take(plugin_id, change)
+        return await self._repository.turns.take(key, change)

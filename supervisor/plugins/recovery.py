@@ -6,19 +6,20 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from hookrun.journal.store.installations import PluginId
+from hookrun.journal.store.installations import PluginKey
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import id_of
 from hookrun.protocol.plugins import Outcome, PackageRecovery, Recovered
 from hookrun.supervisor.plugins.installer import Repository
 
 Cursor = tuple[str, str]
-# Takes a plugin id and an installation id.
+# Takes a plugin's key and an installation id.
 Recover = Callable[[str, str], Awaitable[Outcome]]
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True):
-    plugin_id: PluginId
+    plugin_id: PluginKey
     installation_id: str
     state: Literal["queued", "staged", "activating"]
 
@@ -61,7 +62,9 @@ async def recover_packages(
             outcome = await recover(row.plugin_id, row.installation_id)
             outcomes.append(
                 Recovered(
-                    plugin_id=row.plugin_id, installation_id=row.installation_id, outcome=outcome
+                    plugin_id=id_of(row.plugin_id),
+                    installation_id=row.installation_id,
+                    outcome=outcome,
                 )
             )
         if (cursor := page.cursor) is None:
@@ -72,7 +75,7 @@ async def recover_packages(
     return PackageRecovery(
         outcomes=outcomes,
         truncated=cursor is not None,
-        remaining=probe.rows[0].plugin_id if probe.rows else None,
+        remaining=id_of(probe.rows[0].plugin_id) if probe.rows else None,
         safe_to_admit=cursor is None and not probe.rows and not manual,
     )
 

@@ -1,4 +1,4 @@
-"""The plugin tables, kept in step with the registry."""
+"""The plugin tables, kept in step with the registries."""
 
 import asyncio
 import json
@@ -15,19 +15,23 @@ from hookrun.journal.store.installations import (
     latest_installation,
     unfinished_page,
 )
-from hookrun.journal.store.plugins import ActivatePlugin, plugin_ids
+from hookrun.journal.store.plugins import ActivatePlugin, plugin_keys
 from hookrun.journal.store.store import Store
+from hookrun.journal.store.tenants import tenant_limits, tenant_name, tenants_being_removed
+from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.codes import Reason, StorageCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.parse import load_manifest
+from hookrun.protocol.keys import id_of
+from hookrun.protocol.manifest.model import DEFAULT_ONLY
 from hookrun.protocol.plugins import InstallState, Plugin
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.plugins import catalog
 from hookrun.supervisor.plugins.catalog import Stored
-from hookrun.supervisor.runtime.instance import InstalledPlugin
-from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.plugins.registries import Registries, StoredTenant
+from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
+from hookrun.supervisor.runtime.registry import Wiring
 from hookrun.supervisor.runtime.runtime import Runtime
 from hookrun.supervisor.settings.tree import Settings
 from hookrun.supervisor.tools.locks import Turns
@@ -45,10 +49,10 @@ _BUNDLED: Final = json.loads(Path(__file__).with_name("bundled.json").read_bytes
 class _ThenRead(Generic[T]):
     write: WriteOperation[T]
     home: Home
-    plugin_id: str
+    key: str
 
     def apply(self, db: Database) -> tuple[T, Stored | None]:
-        return self.write.apply(db), catalog.find(db, self.home, self.plugin_id)
+        return self.write.apply(db), catalog.find(db, self.home, self.key)
 
 
 class _Nothing:
@@ -61,14 +65,14 @@ class PluginRepository:
         self,
         home: Home,
         store: Store,
-        registry: Registry,
+        wiring: Wiring,
         runtime: Runtime,
         clock: Clock,
         settings: Settings,
     ) -> None:
         self.home = home
         self.store = store
-        self.registry = registry
+        self.registries = Registries(wiring, self._read_tenant)
         self.runtime = runtime
         # Whoever changes a plugin holds its turn from the first read to the last write.
         self.turns = Turns()
@@ -83,40 +87,57 @@ class PluginRepository:
     def now(self) -> int:
         return unix_ms(self._clock)
 
-    def find(self, plugin_id: str) -> Stored | None:
-        return catalog.find(self.store.db, self.home, plugin_id)
+    def find(self, key: str) -> Stored | None:
+        return catalog.find(self.store.db, self.home, key)
 
-    def require(self, plugin_id: str) -> Stored:
-        return catalog.require(self.store.db, self.home, plugin_id)
+    def require(self, key: str) -> Stored:
+        return catalog.require(self.store.db, self.home, key)
 
-    async def describe(self, plugin_id: str) -> Plugin:
-        stored = self.require(plugin_id)
+    async def describe(self, key: str) -> Plugin:
+        stored = self.require(key)
         return await in_thread(catalog.describe, stored, self._host_version, self.language)
 
     def load_all(self) -> list[InstalledPlugin]:
-        return [self._installed(self.require(each)) for each in plugin_ids(self.store.db)]
+        return [self._installed(self.require(each)) for each in plugin_keys(self.store.db)]
+
+    async def instance(self, key: str) -> Instance:
+        return (await self.registries.holding(key)).require(id_of(key))
+
+    def _read_tenant(self, tenant: str) -> StoredTenant:
+        db, plugins, damaged = self.store.db, [], {}
+        with storage_errors():
+            for key in plugin_keys(db, tenant):
+                try:
+                    plugins.append(self._installed(self.require(key)))
+                except HookError as error:
+                    if error.code != StorageCode.CORRUPT:
+                        raise
+                    damaged[id_of(key)] = error
+            removing = tenant in tenants_being_removed(db)
+            name, limits = tenant_name(db, tenant), tenant_limits(db, tenant)
+        return StoredTenant(name, limits, removing, plugins, damaged)
 
     def retire(
-        self, plugin_id: str, reason: Reason, keep: tuple[str, str] | None = None
+        self, key: str, reason: Reason, keep: tuple[str, str] | None = None
     ) -> RetireDeliveries:
-        return RetireDeliveries(plugin_id, self.now(), reason, keep, self._delivery)
+        return RetireDeliveries(key, self.now(), reason, keep, self._delivery)
 
-    async def change(self, plugin_id: str, write: WriteOperation[T], *, forced: bool = False) -> T:
+    async def change(self, key: str, write: WriteOperation[T], *, forced: bool = False) -> T:
         """Commit behind the plugin's barrier, then put in force whatever the tables hold.
 
         If the outcome is unknown, the plugin stays shut until the tables have been read again.
         """
         try:
-            return await self._commit(plugin_id, write, forced)
+            return await self._commit(key, write, forced)
         except HookError as error:
             # Most often the answer is there at once, and then the caller finds it in force.
-            if self.reread_if_unsure(plugin_id, error) and self._rereading.task:
+            if self.reread_if_unsure(key, error) and self._rereading.task:
                 await asyncio.wait([self._rereading.task], timeout=_REREAD_SECONDS)
             raise
 
-    def reread_if_unsure(self, plugin_id: str, error: HookError) -> bool:
+    def reread_if_unsure(self, key: str, error: HookError) -> bool:
         if unsure := error.code == StorageCode.OUTCOME_UNKNOWN:
-            self._unsure.add(plugin_id)
+            self._unsure.add(key)
             self._rereading.wake()
         return unsure
 
@@ -126,13 +147,12 @@ class PluginRepository:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _commit(self, plugin_id: str, write: WriteOperation[T], forced: bool) -> T:
-        async with self.registry.barrier(plugin_id, forced=forced) as change:
+    async def _commit(self, key: str, write: WriteOperation[T], forced: bool) -> T:
+        registry = await self.registries.holding(key)
+        async with registry.barrier(id_of(key), forced=forced) as change:
             was_in_doubt, change.in_doubt = change.in_doubt, True
             try:
-                result, stored = await self.store.writer.write(
-                    _ThenRead(write, self.home, plugin_id)
-                )
+                result, stored = await self.store.writer.write(_ThenRead(write, self.home, key))
             except HookError as error:
                 change.in_doubt = was_in_doubt or error.code == StorageCode.OUTCOME_UNKNOWN
                 raise
@@ -141,19 +161,19 @@ class PluginRepository:
 
     async def _reread_unsure(self) -> float | None:
         """The writer keeps its order, so this read comes after the write, however late that is."""
-        for plugin_id in list(self._unsure):
-            self._unsure.remove(plugin_id)
+        for key in list(self._unsure):
+            self._unsure.remove(key)
             try:
-                await self._commit(plugin_id, _Nothing(), forced=True)
+                await self._commit(key, _Nothing(), forced=True)
             except HookError:
-                self._unsure.add(plugin_id)
+                self._unsure.add(key)
         return _REREAD_SECONDS if self._unsure else None
 
     async def page(self, after: tuple[str, str] | None, size: int) -> Any:
         return unfinished_page(self.store.db, after, size)
 
-    async def head(self, plugin_id: str) -> StoredInstallation | None:
-        return latest_installation(self.store.db, plugin_id)
+    async def head(self, key: str) -> StoredInstallation | None:
+        return latest_installation(self.store.db, key)
 
     async def move(
         self, seen: StoredInstallation, to: InstallState, staged: str | None = None
@@ -161,26 +181,26 @@ class PluginRepository:
         return await self.store.writer.write(MoveInstallation(seen, to, self.now(), staged))
 
     async def activate(self, seen: StoredInstallation, lock: PackageLock) -> Moved:
-        manifest = load_manifest(lock.manifest.encode())
+        manifest = lock.read_manifest()
         declared = frozenset(manifest.permissions + manifest.optional_permissions)
         superseded = self.retire(
-            lock.plugin_id, Reason.SUPERSEDED, keep=(lock.version, lock.bundle_digest)
+            lock.key, Reason.SUPERSEDED, keep=(lock.version, lock.bundle_digest)
         )
         write = ActivatePlugin(seen, lock, declared, superseded, self.now())
-        return await self.change(lock.plugin_id, write)
+        return await self.change(lock.key, write)
 
     def _installed(self, stored: Stored) -> InstalledPlugin:
         lock, policy = stored.row.lock, stored.row.policy
         return InstalledPlugin(
             manifest=stored.manifest,
             digest=lock.bundle_digest,
-            directory=stored.directory,
+            files=stored.directory,
             builtin=lock.builtin,
             optional_hooks=frozenset(lock.optional_hooks),
-            on_failure=_BUNDLED.get(lock.plugin_id, {}).get("on_failure", "skip"),
+            on_failure=_BUNDLED.get(lock.key, {}).get("on_failure", "skip"),
             enabled=policy.enabled and not stored.incompatibility(self._host_version),
             quarantined=policy.quarantine_reason is not None,
-            permissions=policy.granted,
+            permissions=policy.granted - DEFAULT_ONLY if lock.tenant else policy.granted,
             generation=stored.row.generation,
             config=stored.config,
         )

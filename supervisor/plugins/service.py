@@ -3,33 +3,55 @@
 import asyncio
 import hashlib
 import logging
+import re
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import Final
 
 from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.installations import PackageLock, QueueInstallation
+from hookrun.journal.store.installations import (
+    BeginInstallation,
+    ForgetLeftovers,
+    PackageLock,
+    QueueInstallation,
+    known_keys,
+    leftovers,
+    package_in_use,
+    untidy_keys,
+)
 from hookrun.journal.store.plugins import (
     FinishRemoval,
     RecordSignature,
     RemovePlugin,
     get_plugin,
+    is_being_removed,
     is_known,
-    pending_removals,
 )
+from hookrun.journal.store.tenants import KeepTenant, tenant_limits
 from hookrun.protocol.codes import InstallCode, Reason
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import DEFAULT_TENANT, PREFIX, id_of
 from hookrun.protocol.manifest.model import Manifest, Problem
+from hookrun.protocol.manifest.structure import PLUGIN_ID
+from hookrun.protocol.messages import Loaded
 from hookrun.protocol.plugins import Outcome, PackageRecovery, Packed, Plugin, Review
+from hookrun.protocol.runs import Offer
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
 from hookrun.supervisor.plugins import consent
-from hookrun.supervisor.plugins.admission import Candidate, admit, check_succession, still_signed
+from hookrun.supervisor.plugins.admission import (
+    Candidate,
+    admit,
+    check_offered,
+    check_succession,
+    still_signed,
+)
 from hookrun.supervisor.plugins.archive import Files
 from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
@@ -38,11 +60,17 @@ from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager
 from hookrun.supervisor.plugins.policies import Policies
 from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
-from hookrun.supervisor.plugins.sources import fetch
+from hookrun.supervisor.plugins.sources import Source, fetch
 from hookrun.supervisor.runtime.instance import InstalledPlugin
+from hookrun.supervisor.runtime.registry import Registry
 from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.locks import KeyedLock
 from hookrun.supervisor.tools.threads import in_thread
+
+_INSTALLS_PER_TENANT: Final = 2
+# A stored key names folders to remove.
+_KEY: Final = re.compile(PREFIX + PLUGIN_ID)
 
 logger = logging.getLogger("hookrun.packages")
 
@@ -61,6 +89,7 @@ class Packages:
     ) -> None:
         self.policies = Policies(repository)
         self.configuration = Configuration(repository, schemas, secrets)
+        self.registries = repository.registries
         self._repository = repository
         self._turns = repository.turns
         self._logs = logs
@@ -68,9 +97,13 @@ class Packages:
         self._secrets = secrets
         self._settings = settings
         self._network = network
-        self._files = PackageFiles(repository.home, effects)
-        stager = PackageStager(self._files, settings)
+        self.files = PackageFiles(
+            repository.home, effects, lambda digest: package_in_use(repository.store.db, digest)
+        )
+        self._stager = stager = PackageStager(self.files, settings)
         self._installer = Installer(repository, stager, stager)
+        # Reading and trying out a package is costly, and is not counted against `max_active`.
+        self._installs = KeyedLock(_INSTALLS_PER_TENANT)
 
     async def recover(self) -> PackageRecovery:
         """One cycle over unfinished installs, then the files that a crash left behind."""
@@ -81,9 +114,10 @@ class Packages:
             pages=settings.recovery_pages,
             page_size=settings.recovery_page_size,
         )
-        folders = await in_thread(self._files.plugin_ids)
-        for plugin_id in sorted({*folders, *pending_removals(repository.store.db)}):
-            await self._turns.take(plugin_id, partial(self._tidy, plugin_id))
+        db = repository.store.db
+        for key in sorted({*known_keys(db, DEFAULT_TENANT), *untidy_keys(db)}):
+            if _KEY.fullmatch(key):
+                await self._turns.take(key, partial(self._tidy, key))
         return recovery
 
     async def pass_gate(self) -> None:
@@ -92,9 +126,11 @@ class Packages:
             raise recovery.as_exception()
 
     async def discover(self) -> None:
+        """The default tenant's plugins. Any other's are read when it is first asked for."""
         await in_thread(self._secrets.load)
-        plugins = await in_thread(self._repository.load_all)
-        self._repository.registry.load(plugins)
+        plugins, registry = await in_thread(self._repository.load_all), self.registries.default
+        registry.tenant.set_limits(tenant_limits(self._repository.store.db, DEFAULT_TENANT))
+        registry.load(plugins)
         for plugin in plugins:
             await self._seal_exposed(plugin.id)
 
@@ -103,9 +139,9 @@ class Packages:
         await self._turns.close()
         await self._repository.close()
 
-    async def inspect(self, source: str, sha256: str | None) -> Review:
-        candidate = await self._fetch(source, sha256)
-        installed = self._repository.find(candidate.manifest.id)
+    async def inspect(self, tenant: str, source: Source, sha256: str | None) -> Review:
+        candidate = await self._fetch(tenant, source, sha256)
+        installed = self._repository.find(candidate.lock.key)
         review = self._review(candidate, installed)
         if installed and review.already_installed:
             with suppress(OSError):
@@ -115,20 +151,26 @@ class Packages:
         return review
 
     async def install(
-        self, source: str, sha256: str | None, approval: consent.Approval, grants: Collection[str]
+        self,
+        registry: Registry,
+        source: Source,
+        sha256: str | None,
+        approval: consent.Approval,
+        grants: Collection[str],
+        offer: Offer,
     ) -> Plugin:
-        candidate = await self._fetch(source, sha256)
-        repository, manifest = self._repository, candidate.manifest
-        consent.check_grantable(manifest, grants)
+        candidate = await self._fetch(registry.tenant.prefix, source, sha256)
+        repository, key = self._repository, candidate.lock.key
+        consent.check_grantable(candidate.manifest, grants)
 
         async def change() -> Plugin:
             # One that a failing disk left unfinished ends first, as it would at a restart.
-            if head := await repository.head(manifest.id):
-                await self._installer.recover(manifest.id, head.id)
-            installed = repository.find(manifest.id)
+            if head := await repository.head(key):
+                await self._installer.recover(key, head.id)
+            installed = repository.find(key)
             review = self._review(candidate, installed)
             consent.check_approval(review, approval)
-            async with self._storing(manifest.id):
+            async with self._storing(key):
                 if installed and review.already_installed:
                     await self._reinstall(candidate, installed, grants)
                 else:
@@ -138,70 +180,68 @@ class Packages:
                         generation=review.installed_generation,
                         grants=consent.granted_by(review, approval, grants),
                     )
-                    await self._install(candidate, lock)
-            await self._seal_exposed(manifest.id)
-            return await repository.describe(manifest.id)
+                    await self._install(registry, candidate, lock, offer)
+            await self._seal_exposed(key)
+            return await repository.describe(key)
 
-        return await self._turns.take(manifest.id, change)
+        return await self._turns.take(key, change)
 
-    async def check(self, path: str, builtin: bool) -> list[Problem]:
+    async def check(self, path: str, builtin: bool, offer: Offer | None) -> list[Problem]:
         from hookrun.supervisor.plugins.check import examine, schema_problems
 
         found = await in_thread(examine, Path(path), self._settings, builtin=builtin)
         problems, manifest = found.problems, found.manifest
 
-        async def load(manifest: Manifest, files: Files) -> None:
-            # Whether this machine has ffmpeg is no problem of the package's.
-            granted, manifest = manifest.permissions, replace(manifest, permissions=())
-            async with self._storing(manifest.id):
-                try:
-                    await self._try_out(manifest, files, granted)
-                except HookError as error:
-                    found.note_load_failure(error)
-
         if manifest:
             problems += [problem async for problem in schema_problems(manifest, self._schemas)]
         if manifest and found.files:
-            await self._turns.take(manifest.id, partial(load, manifest, found.files))
+            # Whether this machine has ffmpeg is no problem of the package's.
+            lenient, registry = replace(manifest, permissions=()), self.registries.default
+            try:
+                loaded = await self._try_out(registry, lenient, found.files, manifest.permissions)
+                if offer:
+                    check_offered(manifest, loaded, offer)
+            except HookError as error:
+                found.note_load_failure(error)
         return sorted(problems, key=lambda problem: problem.severity)
 
     async def pack(self, folder: str, into: str, key: str | None, builtin: bool) -> Packed:
         from hookrun.supervisor.plugins.pack import pack, refuse_errors
 
-        refuse_errors(await self.check(folder, builtin))
+        refuse_errors(await self.check(folder, builtin, None))
         return await in_thread(pack, Path(folder), Path(into), Path(key) if key else None)
 
-    async def uninstall(self, plugin_id: str) -> None:
+    async def uninstall(self, key: str) -> None:
         repository = self._repository
 
         async def change() -> None:
-            if not (plugin_id.isascii() and is_known(repository.store.db, plugin_id)):
-                raise unknown_plugin(plugin_id)
-            retire = repository.retire(plugin_id, Reason.UNINSTALLED)
-            await repository.change(plugin_id, RemovePlugin(plugin_id, retire), forced=True)
+            if not (key.isascii() and is_known(repository.store.db, key)):
+                raise unknown_plugin(key)
+            retire = repository.retire(key, Reason.UNINSTALLED)
+            await repository.change(key, RemovePlugin(key, retire), forced=True)
             try:
-                await self._finish_removal(plugin_id)
+                await self._finish_removal(key)
             except OSError as error:
                 raise HookError(
                     InstallCode.FAILED,
                     f"It is uninstalled, but some of its files are still there ({error}). Mend"
                     " that and uninstall it again.",
-                    plugin_id=plugin_id,
+                    plugin_id=id_of(key),
                 ) from error
 
-        await self._turns.take(plugin_id, change)
+        await self._turns.take(key, change)
 
-    async def abandon(self, plugin_id: str) -> bool:
+    async def abandon(self, key: str) -> bool:
         async def change() -> bool:
-            abandoned = plugin_id.isascii() and await self._abandon(plugin_id)
+            abandoned = key.isascii() and await self._abandon(key)
             if abandoned:
-                await self._tidy(plugin_id)
+                await self._tidy(key)
             return abandoned
 
-        return await self._turns.take(plugin_id, change)
+        return await self._turns.take(key, change)
 
     @asynccontextmanager
-    async def _storing(self, plugin_id: str) -> AsyncIterator[None]:
+    async def _storing(self, key: str) -> AsyncIterator[None]:
         try:
             yield
         except (OSError, BadEvidence) as error:
@@ -209,14 +249,18 @@ class Packages:
                 InstallCode.FAILED,
                 f"The package could not be stored ({error}). Check the home's disk and try again;"
                 " any version installed before is still in place.",
-                plugin_id=plugin_id,
+                plugin_id=id_of(key),
             ) from error
         finally:
-            await self._tidy(plugin_id)
+            await self._tidy(key)
 
-    async def _fetch(self, source: str, sha256: str | None) -> Candidate:
-        fetched = await fetch(source, sha256, self._settings, self._network)
-        return await in_thread(admit, fetched, self._settings)
+    async def _fetch(self, tenant: str, source: Source, sha256: str | None) -> Candidate:
+        async with self._rationed(tenant):
+            fetched = await fetch(source, sha256, self._settings, self._network)
+            return await in_thread(admit, fetched, self._settings, tenant)
+
+    def _rationed(self, tenant: str) -> AbstractAsyncContextManager[None]:
+        return self._installs.hold(tenant) if tenant else nullcontext()
 
     def _review(self, candidate: Candidate, installed: Stored | None) -> Review:
         before = installed.row.lock if installed else None
@@ -228,7 +272,8 @@ class Packages:
     ) -> None:
         """Changes nothing, but for damaged files, new grants, and a signature that is new."""
         lock, policy = candidate.lock, installed.row.policy
-        await in_thread(self._files.unpack, lock.plugin_id, lock.digest, candidate.archive)
+        unpack = partial(self.files.unpack, lock.plugin_id, lock.digest, candidate.archive)
+        await self._stager.change(lock.key, unpack)
         before = installed.row.lock
         # A signer who is still trusted stays: only consent to an upgrade changes that.
         holds = partial(still_signed, before, candidate.archive, self._settings)
@@ -237,16 +282,23 @@ class Packages:
             await self._repository.store.writer.write(RecordSignature(signed))
         await self.policies.put(installed, replace(policy, granted=policy.granted.union(grants)))
 
-    async def _install(self, candidate: Candidate, lock: PackageLock) -> None:
-        repository, plugin_id = self._repository, lock.plugin_id
-        await self._finish_removal(plugin_id)
-        before = repository.registry.get(plugin_id)
+    async def _install(
+        self, registry: Registry, candidate: Candidate, lock: PackageLock, offer: Offer
+    ) -> None:
+        repository, key, tenant = self._repository, lock.key, registry.tenant
+        write, claims = repository.store.writer.write, [tenant.cell.claim()]
+        await self._finish_removal(key)
+        before = registry.get(lock.plugin_id)
         granted = [*lock.grants, *(before.plugin.permissions if before else ())]
-        await self._try_out(candidate.manifest, candidate.files, granted)
-        await in_thread(self._files.keep_archive, lock, candidate.archive)
+        loaded = await self._try_out(registry, candidate.manifest, candidate.files, granted)
+        check_offered(candidate.manifest, loaded, offer)
+        commands = [id for id in loaded.commands if id.startswith(f"{lock.plugin_id}.")]
+        lock = replace(lock, subscriptions=loaded.subscriptions, commands=commands)
+        await write(BeginInstallation(lock, KeepTenant(tenant.name, repository.now())), claims)
+        await self._stager.change(key, partial(self.files.keep_archive, lock, candidate.archive))
         try:
-            await repository.store.writer.write(QueueInstallation(lock, repository.now()))
-            await self._installer.advance(plugin_id, lock.installation_id)
+            await write(QueueInstallation(lock, repository.now()), claims)
+            await self._installer.advance(key, lock.installation_id)
         except (OSError, BadEvidence, HookError):
             if not await self._settle(lock):
                 raise
@@ -254,63 +306,67 @@ class Packages:
             if not await self._settle(lock):
                 raise BadEvidence("its record changed meanwhile")
 
-    async def _try_out(self, manifest: Manifest, files: Files, granted: Iterable[str]) -> None:
-        """The caller holds the plugin's turn, and tidies up."""
+    async def _try_out(
+        self, registry: Registry, manifest: Manifest, files: Files, granted: Iterable[str]
+    ) -> Loaded:
         plugin = InstalledPlugin(
             manifest=manifest,
             digest=hashlib.sha256(files[manifest.main]).hexdigest(),
-            directory=await in_thread(self._files.lay_out_trial, manifest.id, files),
+            files=files,
             permissions=frozenset(granted),
         )
-        await self._repository.runtime.trial(self._repository.registry.for_trial(plugin))
+        async with self._rationed(registry.tenant.prefix):
+            return await self._repository.runtime.trial(registry.for_trial(plugin))
 
     async def _settle(self, lock: PackageLock) -> bool:
         """End our own installation one way or the other. True if it is active."""
-        head = await self._repository.head(lock.plugin_id)
+        head = await self._repository.head(lock.key)
         if head is None or head.id != lock.installation_id:
             return False
         if head.state == "activating":
             # The pointer may have been published although the call failed.
-            await self._installer.recover(lock.plugin_id, lock.installation_id)
+            await self._installer.recover(lock.key, lock.installation_id)
         with suppress(HookError):  # Then it stays unfinished, for the next recovery.
-            await self._abandon(lock.plugin_id)
-        head = await self._repository.head(lock.plugin_id)
+            await self._abandon(lock.key)
+        head = await self._repository.head(lock.key)
         return head is not None and head.state == "active"
 
-    async def _abandon(self, plugin_id: str) -> bool:
-        head = await self._repository.head(plugin_id)
+    async def _abandon(self, key: str) -> bool:
+        head = await self._repository.head(key)
         if head is None or head.settled:
             return False
         await self._repository.move(head, "failed")
         return True
 
-    async def _recover_one(self, plugin_id: str, installation_id: str) -> Outcome:
-        recover = partial(self._installer.recover, plugin_id, installation_id)
-        return await self._turns.take(plugin_id, recover)
+    async def _recover_one(self, key: str, installation_id: str) -> Outcome:
+        recover = partial(self._installer.recover, key, installation_id)
+        return await self._turns.take(key, recover)
 
-    async def _seal_exposed(self, plugin_id: str) -> None:
+    async def _seal_exposed(self, key: str) -> None:
         try:
-            await self.configuration.seal_exposed(
-                self._repository.registry.require(plugin_id).plugin
-            )
+            await self.configuration.seal_exposed(await self._repository.instance(key))
         except HookError as error:
-            logger.warning("A secret setting of %s is still in the clear: %s", plugin_id, error)
+            logger.warning("A secret setting of %s is still in the clear: %s", key, error)
 
-    async def _finish_removal(self, plugin_id: str) -> None:
+    async def _finish_removal(self, key: str) -> None:
         store = self._repository.store
-        if plugin_id in pending_removals(store.db):
-            await asyncio.wrap_future(self._logs.forget(plugin_id))
-            await in_thread(self._files.erase, plugin_id)
-            await store.writer.write(FinishRemoval(plugin_id))
+        if is_being_removed(store.db, key):
+            await asyncio.wrap_future(self._logs.forget(key))
+            await self._stager.change(key, partial(self.files.erase, key, leftovers(store.db, key)))
+            await store.writer.write(FinishRemoval(key))
 
-    async def _tidy(self, plugin_id: str) -> None:
+    async def _tidy(self, key: str) -> None:
         """Leftovers do no harm, so a failure to remove them waits for the next start."""
+        store = self._repository.store
         try:
-            await self._finish_removal(plugin_id)
-            head = await self._repository.head(plugin_id)
+            await self._finish_removal(key)
+            head = await self._repository.head(key)
             if head is None or head.settled:
-                row = get_plugin(self._repository.store.db, plugin_id)
+                row, left = get_plugin(store.db, key), leftovers(store.db, key)
                 active = row.lock.digest if row else None
-                await in_thread(self._files.sweep, plugin_id, active, recorded=head is not None)
+                sweep = partial(self.files.sweep, key, active, left, recorded=head is not None)
+                await self._stager.change(key, sweep)
+                if left:
+                    await store.writer.write(ForgetLeftovers(key))
         except (OSError, HookError) as error:
-            logger.warning("Old files of %s could not be removed: %s", plugin_id, error)
+            logger.warning("Old files of %s could not be removed: %s", key, error)

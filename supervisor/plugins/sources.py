@@ -9,6 +9,7 @@ from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.parse import parse_manifest
 from hookrun.protocol.text import well_formed
+from hookrun.supervisor.app.script import Archive, Script
 from hookrun.supervisor.plugins.archive import (
     ARCHIVE_BYTES,
     BUNDLED,
@@ -22,14 +23,21 @@ from hookrun.supervisor.settings.network import NetworkSettings
 from hookrun.supervisor.settings.packages import PackageSettings
 from hookrun.supervisor.tools.threads import in_thread
 
+Source = str | Script | Archive
+
 # Plugins that ship with hookrun, each in a folder named by its id.
 BUNDLED_FOLDER: Final = Path(__file__).with_name("bundled")
 
 
 async def fetch(
-    source: str, sha256: str | None, settings: PackageSettings, network: NetworkSettings
+    source: Source, sha256: str | None, settings: PackageSettings, network: NetworkSettings
 ) -> Fetched:
-    """`source` is an absolute path, a URL or a bundled id. `sha256` pins any of them."""
+    """Text is an absolute path, a URL or a bundled id. `sha256` pins any source."""
+    if not isinstance(source, str):
+        fetched = await in_thread(_from_memory, source)
+        if sha256 is not None:
+            check_digest("The package", fetched.archive, _checked_pin(sha256))
+        return fetched
     scheme = source.partition("://")[0].lower()
     pins = [sha256] if sha256 is not None else []
     if scheme == "https" and "#sha256=" in source:
@@ -74,6 +82,12 @@ def read_local(path: Path, host_version: str) -> Fetched:
     return Fetched(archive=found, source=source, signatures=(signature,) if signature else ())
 
 
+def _from_memory(source: Script | Archive) -> Fetched:
+    if isinstance(source, Archive):
+        return Fetched(archive=source.data, source="bytes")
+    return Fetched(archive=write_archive(source.files()), source="script", from_folder=True)
+
+
 def _read_bundled(plugin_id: str, host_version: str) -> Fetched:
     known = sorted(path.name for path in BUNDLED_FOLDER.glob("hookrun.*"))
     if plugin_id not in known:
@@ -87,8 +101,8 @@ def _read_bundled(plugin_id: str, host_version: str) -> Fetched:
 
 
 def _packed(folder: Path, host_version: str, *, reserved: bool) -> bytes:
-    data = read_manifest(folder)
-    manifest = parse_manifest(data, host_version=host_version, builtin=reserved)
+    data, file = read_manifest(folder)
+    manifest = parse_manifest(data, file, host_version=host_version, builtin=reserved)
     return write_archive(read_folder(folder, data, manifest))
 
 

@@ -9,7 +9,7 @@ from msgspec import Raw
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError, exhaustion, shortages
 from hookrun.protocol.manifest.locales import read_messages, tags_to_read
-from hookrun.protocol.messages import Entry, Load, Loaded, Locale
+from hookrun.protocol.messages import Entry, Identity, Load, Loaded, Locale
 from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.vm import Services, Vm
@@ -20,9 +20,12 @@ _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi"}
 _decode_loaded = msgspec.json.Decoder(Loaded).decode
 
 
-async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> Loaded:
+async def load(
+    services: Services, vm: Vm, imports: list[int] | None = None, *, extra: bool = False
+) -> Loaded:
     """Start `vm` and evaluate the bundle, which must register each hook that is declared."""
-    plugin = vm.instance.plugin
+    instance, plugin = vm.instance, vm.instance.plugin
+    motrix = plugin.manifest.is_motrix
     source, locale = await in_thread(_read, plugin, services.language)
     programs = services.capabilities.programs
     versions = {name: found for name in programs if (found := await programs[name](plugin))}
@@ -35,9 +38,12 @@ async def load(services: Services, vm: Vm, imports: list[int] | None = None) -> 
         app=services.app,
         locale=locale,
         available=services.capabilities.available(usable),
-        hooks=services.hooks,
+        hooks=services.hooks if motrix else [],
         versions=versions,
         imports=imports,
+        identity=None if motrix else Identity(plugin.id, instance.tenant.name),
+        heap_mb=instance.whole_heap_mb,
+        extra=extra,
     )
     output = await run_alone(vm, "load", message)
     try:
@@ -74,8 +80,7 @@ def read_locale(plugin: InstalledPlugin, language: str) -> Locale:
         for tag in tags_to_read(language):
             # A shortage is raised, or the worker would lack its messages for good.
             with suppress(OSError), shortages():
-                file = plugin.directory / plugin.manifest.l10n / f"{tag}.json"
-                messages |= read_messages(file.read_bytes())
+                messages |= read_messages(plugin.read(f"{plugin.manifest.l10n}/{tag}.json"))
     right_to_left = language.partition("-")[0].lower() in _RIGHT_TO_LEFT
     return Locale(language=language, dir="rtl" if right_to_left else "ltr", messages=messages)
 
@@ -83,7 +88,7 @@ def read_locale(plugin: InstalledPlugin, language: str) -> Locale:
 def _read(plugin: InstalledPlugin, language: str) -> tuple[str, Locale]:
     main = plugin.manifest.main
     try:
-        bundle = (plugin.directory / main).read_bytes()
+        bundle = plugin.read(main)
     except OSError as error:
         problem = f"{main} cannot be read ({error.strerror}); install the plugin again"
         missing = isinstance(error, FileNotFoundError)

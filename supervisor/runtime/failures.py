@@ -1,15 +1,17 @@
 """Our category and wording for each way that an entry fails."""
 
+import math
 import re
 
 from msgspec.structs import replace
 
 from hookrun.protocol import limits
-from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
-from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import GuestFailure, RunCommand
+from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode, TenantCode
+from hookrun.protocol.errors import HookError, Rejected
+from hookrun.protocol.messages import GuestFailure, RunCommand, RunHook
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.logs.secret_values import without_secrets
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 
 _TITLES = {
@@ -28,7 +30,17 @@ def title(invocation: Invocation) -> str:
     return _TITLES.get(invocation.phase, invocation.name)
 
 
+def check_budget(instance: Instance, now: float) -> None:
+    if wait := instance.tenant.spend_cpu(0, now):
+        seconds = instance.tenant.limits.cpu_per_minute
+        spent = f"its tenant has used its {seconds:g} s of CPU a minute (cpu_per_minute)"
+        raise HookError(TenantCode.BUDGET_SPENT, f"{spent}; try again in {math.ceil(wait)} s")
+
+
 def timeout_error(invocation: Invocation) -> HookError:
+    if invocation.within:
+        late = f"{invocation.name} took over {invocation.within:g} s, its hook's timeout"
+        return invocation.error(HookCode.TIMEOUT, late)
     setting, seconds = invocation.timeout, invocation.budget
     if invocation.deadline and invocation.deadline.allowance_spent:
         setting, seconds = "long_operation", invocation.instance.settings.timeouts.long_operation
@@ -43,16 +55,23 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
     failure = _masked(failure, invocation.instance.log.secrets.spellings)
     code: str
     match failure.cause:
+        case "rejected" if isinstance(invocation.message, RunHook) and invocation.message.max_bytes:
+            details = {"phase": invocation.name}
+            return Rejected(HookCode.REJECTED, failure.message, details=details).about(
+                invocation.plugin.id
+            )
         case "threw" if invocation.phase == "load":
             code, place = RuntimeCode.PARSE_ERROR, _place(invocation, failure)
             message = f"its bundle's top level ran, and threw{place}: {failure.message}"
-        case "threw" | "unparsable":
+        case "threw" | "unparsable" | "rejected":
             code = RuntimeCode.PARSE_ERROR if invocation.phase == "load" else RuntimeCode.FAULT
             message = f"{what} failed{_place(invocation, failure)}: {failure.message}"
         case "out_of_memory":
-            heap_mb = invocation.plugin.manifest.requested_heap_mb
+            heap_mb, setting = invocation.instance.whole_heap_mb, "memory_mb"
+            if heap_mb is None:
+                heap_mb, setting = invocation.plugin.manifest.requested_heap_mb, "requestedHeapMB"
             code = HookCode.WORKER_CRASHED
-            message = f"{what} ran out of memory; its heap is {heap_mb} MB (requestedHeapMB)"
+            message = f"{what} ran out of memory; its heap is {heap_mb} MB ({setting})"
         case "output_too_large":
             code = CommandCode.RESULT_TOO_LARGE if is_command else HookCode.OUTPUT_INVALID
             message = f"{what}: {failure.message}"

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import posixpath
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.hosts import HostMatcher, Target
 from hookrun.protocol.manifest.model import Manifest
+from hookrun.protocol.runs import OnFailure
+from hookrun.protocol.tenants import DEFAULT_CONCURRENCY
 from hookrun.supervisor.logs.plugin_logs import NO_LOG, PluginLog
-from hookrun.supervisor.settings.runtime import OnFailure, PluginSettings
+from hookrun.supervisor.runtime.tenant import TenantState
+from hookrun.supervisor.settings.runtime import PluginSettings
 
 if TYPE_CHECKING:
     from hookrun.supervisor.runtime.lane import Lane
 
 T = TypeVar("T")
 
-DEFAULT_TENANT: Final = ""
-
-
-class PluginKey(NamedTuple):
-    tenant: str
-    plugin_id: str
+# Beside the heap that a Motrix plugin asks for, its worker has this much for messages.
+_MOTRIX_HEADROOM_MB: Final = 32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,7 +37,8 @@ class InstalledPlugin:
     manifest: Manifest
     # SHA-256 of the bundle file.
     digest: str
-    directory: Path
+    # A folder, or the files themselves for a plugin that is not installed.
+    files: Path | Mapping[str, bytes]
     builtin: bool = False
     # Hooks whose failure is isolated whatever their role.
     optional_hooks: frozenset[str] = frozenset()
@@ -60,7 +63,21 @@ class InstalledPlugin:
     @cached_property
     def runnable(self) -> bool:
         granted = self.permissions.issuperset(self.manifest.permissions)
-        return granted and self.enabled and not self.quarantined
+        return granted and self.enabled and self.configured and not self.quarantined
+
+    @property
+    def configured(self) -> bool:
+        """A Motrix plugin runs without its required settings, as it does in Motrix."""
+        return self.manifest.is_motrix or not self.manifest.missing_settings(self.config)
+
+    def read(self, name: str) -> bytes:
+        """One of its files. Blocks, and raises OSError."""
+        if isinstance(self.files, Path):
+            return (self.files / name).read_bytes()
+        try:
+            return self.files[posixpath.normpath(name)]
+        except KeyError:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
 
 
 class Instance:
@@ -75,10 +92,13 @@ class Instance:
         plugin: InstalledPlugin,
         settings: PluginSettings,
         log: PluginLog = NO_LOG,
-        tenant: str = DEFAULT_TENANT,
+        tenant: TenantState | None = None,
     ) -> None:
         self.id = plugin.id
-        self.key = PluginKey(tenant, plugin.id)
+        self.tenant = tenant or TenantState()
+        self.key = self.tenant.prefix + plugin.id
+        # A trial load is not, so its CPU time goes on no bill.
+        self.installed = False
         # Both are replaced when a setting changes that grants nothing.
         self.plugin = plugin
         self.settings = settings
@@ -93,6 +113,21 @@ class Instance:
         self.held = AsyncExitStack()
         self._allowed_hosts = None if settings.hosts is None else HostMatcher(settings.hosts)
         self._parts: dict[object, Any] = {}
+
+    @property
+    def concurrency(self) -> int:
+        """How many workers it may have."""
+        if self.plugin.manifest.is_motrix:
+            return 1
+        return self.tenant.limits.concurrency or DEFAULT_CONCURRENCY
+
+    @property
+    def whole_heap_mb(self) -> int | None:
+        """None for a Motrix plugin that has what it asks for."""
+        manifest, limit = self.plugin.manifest, self.tenant.limits.memory_mb
+        if not manifest.is_motrix:
+            return limit or manifest.requested_heap_mb
+        return limit if limit and limit < manifest.requested_heap_mb + _MOTRIX_HEADROOM_MB else None
 
     def part(self, make: Callable[[Instance], T]) -> T:
         """What `make` made for this instance the first time it was asked."""

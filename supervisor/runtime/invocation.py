@@ -16,7 +16,7 @@ from hookrun.protocol.codes import HookCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, RunHook
 from hookrun.supervisor.runtime.deadline import Deadline
-from hookrun.supervisor.runtime.instance import Instance, PluginKey
+from hookrun.supervisor.runtime.instance import Instance
 
 Phase = Literal[
     "hook", "command", "load", "activate", "deactivate", "timers", "configChanged", "localeChanged"
@@ -48,6 +48,12 @@ class Invocation:
     on_abort: Callable[[HookError], None] | None = None
     started: float | None = None
     activation_time = 0.0
+    # The one worker that it concerns, if it is a chore.
+    runner: object = None
+    # An application's hook has so many seconds, its wait included.
+    within: float | None = None
+    # It ignored its abort.
+    killed = False
     # The host failed one of its calls, so a throw is not the guest's fault.
     host_fault: HookError | None = None
     _cell: Cell | None = None
@@ -77,13 +83,14 @@ class Invocation:
         self.scope = scope
         self.permissions = plugin.permissions if ceiling is None else plugin.permissions & ceiling
         self.parent = parent
-        self.chain: tuple[PluginKey, ...] = (*(parent.chain if parent else ()), instance.key)
+        # The keys of the plugins that are waiting for it, and then its own.
+        self.chain: tuple[str, ...] = (*(parent.chain if parent else ()), instance.key)
         self.children: set[Invocation] = set()
         self.outcome: asyncio.Future[Raw | HookError] = asyncio.get_running_loop().create_future()
 
     @property
     def budget(self) -> float:
-        seconds: float = getattr(self.instance.settings.timeouts, self.timeout)
+        seconds: float = self.within or getattr(self.instance.settings.timeouts, self.timeout)
         return seconds
 
     async def result(self) -> Raw:

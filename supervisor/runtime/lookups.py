@@ -59,5 +59,4 @@ class Lookups:
 
     @cached_property
     def _source_map(self) -> SourceMap | None:
-        folder = self._plugin.directory
-        return SourceMap.of(self._plugin.manifest.main, lambda name: (folder / name).read_bytes())
+        return SourceMap.of(self._plugin.manifest.main, self._plugin.read)

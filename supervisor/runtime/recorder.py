@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from types import TracebackType
 from typing import Any
 
 from hookrun.journal.store.invocations import SaveInvocations
+from hookrun.journal.store.tenants import AddUsage
 from hookrun.journal.writer.writer import Writer
-from hookrun.protocol.codes import HookCode, HostCode
+from hookrun.protocol.codes import Fault, HookCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.invocations import Outcome
+from hookrun.protocol.keys import id_of, tenant_of
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
@@ -65,6 +68,10 @@ class Trace:
         else:
             self.error_code = error.code if isinstance(error, HookError) else HostCode.INTERNAL
             self.outcome = "skipped" if self.error_code == HookCode.CIRCUIT_OPEN else "failed"
+        if self.outcome != "skipped":
+            used = self._recorder.usage[self.instance.key]
+            used.calls += 1
+            used.failures += isinstance(error, HookError) and error.fault is Fault.PLUGIN
         self._recorder.note(self)
 
     def time(self, invocation: Invocation) -> None:
@@ -76,10 +83,11 @@ class Trace:
 
     def row(self) -> tuple[object, ...]:
         manifest, chain = self.plugin.manifest, self.parent.chain if self.parent else ()
-        roles = manifest.hooks
+        roles, key = manifest.hooks, self.instance.key
+        caller = id_of(chain[-1]) if chain and tenant_of(chain[-1]) == tenant_of(key) else None
         return (
-            *(self.id, manifest.id, manifest.version, self._entry, roles.get(self._entry)),
-            *(self.subject, chain[-1].plugin_id if chain else None, len(chain)),
+            *(self.id, key, manifest.version, self._entry, roles.get(self._entry)),
+            *(self.subject, caller, len(chain)),
             *(int(self.started_at * 1000), self.outcome, self.error_code),
             *(self.queue_time * 1e3, self.activation_time * 1e3),
             *(self.run_time * 1e3, self.duration * 1e3),
@@ -87,10 +95,17 @@ class Trace:
         )
 
 
+class _Used:
+    calls = failures = 0
+    cpu_seconds = 0.0
+
+
 class Recorder:
     def __init__(self, writer: Writer, clock: Clock, next_id: Callable[[], str]) -> None:
         self.clock = clock
         self.next_id = next_id
+        # By key, what is not yet stored.
+        self.usage: defaultdict[str, _Used] = defaultdict(_Used)
         self._writer = writer
         self._unwritten: dict[Trace, None] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -108,6 +123,11 @@ class Recorder:
     def note(self, trace: Trace) -> None:
         if len(self._unwritten) < _BACKLOG:
             self._unwritten[trace] = None
+        if self._timer is None:
+            self._schedule()
+
+    def note_cpu(self, instance: Instance, seconds: float) -> None:
+        self.usage[instance.key].cpu_seconds += seconds
         if self._timer is None:
             self._schedule()
 
@@ -130,6 +150,10 @@ class Recorder:
         if self._timer:
             self._timer.cancel()
         traces, self._unwritten, self._timer = self._unwritten, {}, None
+        usage, self.usage = self.usage, defaultdict(_Used)
+        if usage:
+            rows = [(key, it.calls, it.failures, it.cpu_seconds) for key, it in usage.items()]
+            self._writing = self._writer.submit(AddUsage(rows))
         if traces:
             self._writing = self._writer.submit(SaveInvocations([each.row() for each in traces]))
             self._writing.add_done_callback(_warn_if_lost)

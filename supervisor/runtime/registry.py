@@ -2,15 +2,17 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, TypeVarTuple
 
 from hookrun.journal.writer.cells import CellStatus
 from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import plugin_key
 from hookrun.protocol.manifest.model import ROLES
 from hookrun.supervisor.logs.plugin_logs import PluginLog
-from hookrun.supervisor.runtime.instance import DEFAULT_TENANT, InstalledPlugin, Instance
+from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
+from hookrun.supervisor.runtime.tenant import TenantState
 from hookrun.supervisor.settings.runtime import PluginSettings
 from hookrun.supervisor.tools.locks import KeyedLock
 
@@ -38,6 +40,26 @@ class Snapshot:
         """Those that declare `hook`, whether or not they can run, by role and then by id."""
         return self.derived(_declaring, hook)
 
+    def subscribed(self, name: str) -> list[Instance]:
+        """Likewise for an application's hook or event, by priority and then by id."""
+        return self.derived(_subscribed, name)
+
+    def handling(self, name: str) -> list[Instance]:
+        """Those subscribed that can run."""
+        return self.derived(_handling, name)
+
+
+def _subscribed(snapshot: Snapshot, name: str) -> list[Instance]:
+    priorities = {
+        each: each.plugin.manifest.subscriptions.get(name) for each in snapshot.instances.values()
+    }
+    found = [each for each, priority in priorities.items() if priority is not None]
+    return sorted(found, key=lambda each: (priorities[each], each.id))
+
+
+def _handling(snapshot: Snapshot, name: str) -> list[Instance]:
+    return [each for each in snapshot.subscribed(name) if each.plugin.runnable]
+
 
 def _declaring(snapshot: Snapshot, hook: str) -> list[Instance]:
     found = [each for each in snapshot.instances.values() if hook in each.plugin.manifest.hooks]
@@ -45,7 +67,7 @@ def _declaring(snapshot: Snapshot, hook: str) -> list[Instance]:
 
 
 @dataclass
-class Change:
+class PolicyChange:
     """What the barrier puts in force when it lifts. Left alone, that is the plugin as it was."""
 
     # None uninstalls.
@@ -54,28 +76,35 @@ class Change:
     in_doubt: bool
 
 
+@dataclass(kw_only=True)
+class Wiring:
+    """What all of a home's registries share. The functions take a plugin's key."""
+
+    settings_of: Callable[[str], PluginSettings]
+    open_log: Callable[[str], PluginLog]
+    # Awaited before each change, once the plugin's workers have gone.
+    before_change: list[Callable[[str], Awaitable[None]]] = field(default_factory=list)
+    # Called with the new instance, if there is one, after each change.
+    after_change: list[Callable[[Instance | None], None]] = field(default_factory=list)
+    # Called with each instance before it can run, and again whenever its settings change.
+    on_config: list[Callable[[Instance], None]] = field(default_factory=list)
+
+
 class Registry:
-    def __init__(
-        self,
-        settings_of: Callable[[str], PluginSettings],
-        open_log: Callable[[str], PluginLog],
-        tenant: str = DEFAULT_TENANT,
-    ) -> None:
-        self.tenant = tenant
+    def __init__(self, wiring: Wiring, tenant: TenantState) -> None:
+        self.tenant, tenant.registry = tenant, self
         self.snapshot = Snapshot({})
-        # Awaited with the plugin's id before each change, once its worker has gone.
-        self.before_change: list[Callable[[str], Awaitable[None]]] = []
-        # Called with the new instance, if there is one, after each change.
-        self.after_change: list[Callable[[Instance | None], None]] = []
-        # Called with each instance before it can run, and again whenever its settings change.
-        self.on_config: list[Callable[[Instance], None]] = []
-        self._settings_of = settings_of
-        self._open_log = open_log
+        # By id, the plugins whose records could not be read.
+        self.damaged: dict[str, HookError] = {}
+        self._wiring = wiring
         self._changes = KeyedLock()
 
     def load(self, plugins: Iterable[InstalledPlugin]) -> None:
-        """Take what the tables hold at start-up."""
+        """Take what the tables hold, before anything runs."""
         self.snapshot = Snapshot({plugin.id: self._open(plugin) for plugin in plugins})
+
+    def key_of(self, plugin_id: str) -> str:
+        return plugin_key(self.tenant.prefix, plugin_id)
 
     def get(self, plugin_id: str) -> Instance | None:
         return self.snapshot.instances.get(plugin_id)
@@ -95,6 +124,8 @@ class Registry:
         """Settings grant nothing, so the instance stays."""
         instance = self.require(plugin_id)
         instance.plugin = replace(instance.plugin, config=values)
+        # Whether it can run may have changed, and that was worked out from the old snapshot.
+        self.snapshot = Snapshot(self.snapshot.instances)
         self._configured(instance)
 
     async def settled(self, plugin_id: str) -> Instance | None:
@@ -103,7 +134,7 @@ class Registry:
             return self.get(plugin_id)
 
     @asynccontextmanager
-    async def barrier(self, plugin_id: str, *, forced: bool = False) -> AsyncIterator[Change]:
+    async def barrier(self, plugin_id: str, *, forced: bool = False) -> AsyncIterator[PolicyChange]:
         """While the body runs, the plugin has no worker and nothing commits in its name.
 
         `forced` skips `onDeactivate`, for a change that takes away the plugin's trust. No other
@@ -112,7 +143,7 @@ class Registry:
         async with self._changes.hold(plugin_id):
             old = self.get(plugin_id)
             uncertain = old is not None and old.cell.status is CellStatus.UNCERTAIN
-            change = Change(old.plugin if old else None, uncertain)
+            change = PolicyChange(old.plugin if old else None, uncertain)
             try:
                 if old:
                     await self._shut(old, forced)
@@ -123,11 +154,10 @@ class Registry:
                 elif old:
                     old.cell.mark_uncertain()
 
-    async def reconfigure(self, settings_of: Callable[[str], PluginSettings]) -> None:
+    async def reconfigure(self) -> None:
         """New timeouts apply from the next entry. A new host list is a policy change."""
-        self._settings_of = settings_of
         for plugin_id in list(self.snapshot.instances):
-            instance, settings = self.get(plugin_id), settings_of(plugin_id)
+            instance, settings = self.get(plugin_id), self._settings_of(plugin_id)
             if instance and instance.settings.hosts == settings.hosts:
                 instance.settings = settings
             elif instance:
@@ -139,12 +169,17 @@ class Registry:
         for instance in self.snapshot.instances.values():
             await instance.close()
 
+    def _settings_of(self, plugin_id: str) -> PluginSettings:
+        return self._wiring.settings_of(self.key_of(plugin_id))
+
     def _open(self, plugin: InstalledPlugin) -> Instance:
-        settings, log = self._settings_of(plugin.id), self._open_log(plugin.id)
-        return self._configured(Instance(plugin, settings, log, self.tenant))
+        log = self._wiring.open_log(self.key_of(plugin.id))
+        instance = Instance(plugin, self._settings_of(plugin.id), log, self.tenant)
+        instance.installed = True
+        return self._configured(instance)
 
     def _configured(self, instance: Instance) -> Instance:
-        for listener in self.on_config:
+        for listener in self._wiring.on_config:
             listener(instance)
         return instance
 
@@ -154,8 +189,8 @@ class Registry:
             lane.evacuate(RuntimeCode.GENERATION_STALE, RuntimeCode.ADMISSION_CLOSED, _CHANGED)
             lane.dismiss(deactivate=not forced)
             await lane.gone()
-        for prepare in self.before_change:
-            await prepare(instance.id)
+        for prepare in self._wiring.before_change:
+            await prepare(instance.key)
         await instance.cell.invalidate()
 
     async def _replace(
@@ -165,7 +200,8 @@ class Registry:
         if plugin:
             instances[plugin_id] = self._open(plugin)
         self.snapshot = Snapshot(instances)
-        for listener in self.after_change:
+        self.damaged.pop(plugin_id, None)
+        for listener in self._wiring.after_change:
             listener(instances.get(plugin_id))
         if old:
             await old.close()

@@ -1,18 +1,21 @@
 """Admits entries to lanes, and refuses a nested call that could never be served."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw, structs
 
 from hookrun.journal.writer.cells import CellStatus
-from hookrun.protocol.codes import RuntimeCode
+from hookrun.protocol.codes import CommandCode, RuntimeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import ConfigChanged, LocaleChanged, RunCommand, RunHook
+from hookrun.protocol.keys import id_of, tenant_of
+from hookrun.protocol.messages import ConfigChanged, Loaded, LocaleChanged, RunCommand, RunHook
 from hookrun.protocol.status import WorkerStatus
 from hookrun.supervisor.runtime import activation
-from hookrun.supervisor.runtime.instance import Instance, PluginKey
+from hookrun.supervisor.runtime.failures import check_budget, timeout_error
+from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 from hookrun.supervisor.runtime.lane import STOPPING, Lane, close_lanes
 from hookrun.supervisor.runtime.lifecycle import State
@@ -22,7 +25,11 @@ from hookrun.supervisor.runtime.vm import Services, Vm
 from hookrun.supervisor.tools.threads import in_thread
 
 # For each plugin whose running entry has calls outstanding, the plugins that it is calling.
-Waits = Mapping[PluginKey, Collection[PluginKey]]
+Waits = Mapping[str, Collection[str]]
+
+NESTED_CALLS: Final = 8
+# With less than this much of its time, a plugin that runs out of it is not to blame.
+_FAIR_SHARE_OF_TIME: Final = 0.9
 
 
 class Runtime:
@@ -30,7 +37,6 @@ class Runtime:
         self.trace = recorder.trace
         self._services = services
         self._slots = Slots(services.settings.max_active, services.clock)
-        self._lanes: set[Lane] = set()
         self._closed = False
 
     async def run(
@@ -38,14 +44,21 @@ class Runtime:
         trace: Trace,
         message: RunHook | RunCommand,
         *,
-        timeout: str | None = None,
+        timeout: str | float | None = None,
         scope: object = None,
         ceiling: frozenset[str] | None = None,
+        on_overrun: Callable[[HookError], None] | None = None,
     ) -> Raw:
-        """Run one entry in its plugin's lane. Cancelling the caller aborts it."""
+        """Run one entry in its plugin's lane. Cancelling the caller aborts it.
+
+        `timeout` is a key under `timeouts`, or the seconds after which the caller goes on whatever
+        the entry does. `on_overrun` hears of a plugin that proves to be at fault only afterwards.
+        """
         instance, parent = trace.instance, trace.parent
         if self._closed or not instance.admitting:
             raise self._refusal(trace)
+        if instance.tenant.limits.cpu_per_minute:
+            check_budget(instance, self._services.clock.monotonic())
         if ceiling is not None and not ceiling >= instance.plugin.permissions:
             available = self._services.capabilities.available(ceiling)
             message = structs.replace(message, available=available)
@@ -53,7 +66,7 @@ class Runtime:
             instance,
             "hook" if isinstance(message, RunHook) else "command",
             message,
-            timeout=timeout,
+            timeout=timeout if isinstance(timeout, str) else None,
             subject=trace.subject,
             scope=scope,
             ceiling=ceiling,
@@ -62,25 +75,37 @@ class Runtime:
         if parent:
             self._check_nesting(parent, invocation)
             parent.children.add(invocation)
-        (instance.lane or self._open_lane(instance)).submit(invocation)
+        lane, deadline = instance.lane or self._open_lane(instance), None
+        if isinstance(timeout, float):
+            invocation.within = timeout
+            give_up = partial(self._give_up, lane, invocation, on_overrun)
+            deadline = self._services.lost_time.call_later(timeout, give_up)
+        lane.submit(invocation)
         try:
             return await invocation.result()
         finally:
+            if deadline:
+                deadline.cancel()
             trace.time(invocation)
 
-    async def trial(self, instance: Instance) -> None:
+    async def trial(self, instance: Instance) -> Loaded:
         """Load a bundle in a worker of its own, where it can call nothing."""
         vm = Vm(self._services, instance, lambda: None)
         try:
-            await activation.load(self._services, vm)
+            return await activation.load(self._services, vm)
         finally:
             await vm.destroy()
 
     def prestart(self, instance: Instance | None) -> None:
         """Activate a plugin that asks to start with the host."""
-        if instance and instance.admitting and instance.plugin.runnable and not self._closed:  # noqa: SIM102
+        if not instance or instance.tenant.prefix or self._closed:
+            return
+        if instance.admitting and instance.plugin.runnable:  # noqa: SIM102
             if not {"*", "onStartup"}.isdisjoint(instance.plugin.manifest.activation_events):
-                (instance.lane or self._open_lane(instance)).prestart()
+                first = (instance.lane or self._open_lane(instance)).runners[0]
+                # Unless that would cost another plugin its worker.
+                if first.state is State.INACTIVE and self._slots.free:
+                    first.demand()
 
     def config_changed(self, instance: Instance, changes: list[dict[str, Any]]) -> None:
         if changes and instance.lane:
@@ -88,7 +113,7 @@ class Runtime:
 
     async def set_language(self, tag: str) -> None:
         self._services.language = tag
-        for lane in [lane for lane in self._lanes if lane.vm]:
+        for lane in self._lanes():
             locale = await in_thread(activation.read_locale, lane.instance.plugin, tag)
             if self._services.language == tag:  # Or a later change has overtaken this one.
                 lane.submit_chore("localeChanged", partial(LocaleChanged, locale=locale))
@@ -97,25 +122,53 @@ class Runtime:
         return [
             WorkerStatus(
                 plugin_id=lane.instance.id,
-                state=lane.state.value,
-                pid=lane.vm.pid if lane.vm else None,
-                running=lane.running.name if lane.running else None,
-                queued=len(lane.queue),
+                tenant=lane.instance.tenant.name,
+                state=runner.state.value,
+                pid=runner.vm.pid if runner.vm else None,
+                running=runner.running.name if runner.running else None,
+                queued=0 if position else len(lane.queue),
             )
-            for lane in sorted(self._lanes, key=lambda lane: lane.instance.key)
-            if lane.state is not State.INACTIVE
+            for lane in sorted(self._lanes(), key=lambda lane: lane.instance.key)
+            for position, runner in enumerate(
+                r for r in lane.runners if r.state is not State.INACTIVE
+            )
         ]
 
     async def close(self, budget: float) -> None:
         self._closed = True
-        await close_lanes(list(self._lanes), budget)
+        await close_lanes(self._lanes(), budget)
+
+    def _lanes(self) -> list[Lane]:
+        """Those that have a worker, or are waiting for one."""
+        return [*{runner.lane: None for runner in (*self._slots.holders, *self._slots.waiting)}]
 
     def _open_lane(self, instance: Instance) -> Lane:
         lane = instance.lane = Lane(instance, self._services, self._slots)
-        self._lanes.add(lane)
-        instance.held.callback(self._lanes.discard, lane)
         instance.held.push_async_callback(close_lanes, [lane])
         return lane
+
+    def _give_up(
+        self, lane: Lane, invocation: Invocation, on_overrun: Callable[[HookError], None] | None
+    ) -> None:
+        """The caller goes on now. The abort, and if need be the kill, follow behind it."""
+        within, started, clock = invocation.budget, invocation.started, self._services.clock
+        if invocation.outcome.done():
+            return
+        if started is None:
+            lane.expire(invocation, f"{within:g} s, its hook's timeout,")
+            return
+        why, ran = timeout_error(invocation), clock.monotonic() - started
+        if ran < within * _FAIR_SHARE_OF_TIME:
+            why.details["waited_ms"] = round((within - ran) * 1000)
+            why.message += f", of which it waited {within - ran:.3f} s for a worker"
+
+            def judge() -> None:
+                if on_overrun and invocation.killed and clock.monotonic() - started >= within:
+                    on_overrun(timeout_error(invocation))
+
+            invocation.on_close(judge)
+        invocation.abort(why)
+        invocation.outcome.set_result(invocation.aborted or why)
 
     def _refusal(self, trace: Trace) -> HookError:
         if self._closed:
@@ -129,26 +182,34 @@ class Runtime:
     def _check_nesting(self, parent: Invocation, call: Invocation) -> None:
         parent.check_live()
         caller, callee = parent.instance.key, call.instance.key
-        holders = [lane for lane in self._slots.holders if lane.vm]
-        waits = {
-            lane.instance.key: {child.instance.key for child in lane.running.children}
-            for lane in holders
-            if lane.running
-        }
-        if callee in parent.chain or _closes_cycle(waits, caller, callee):
-            cycle = f"{callee.plugin_id} is itself waiting for {caller.plugin_id}"
+        check_nesting(parent, callee)
+        running = [runner.running for runner in self._slots.holders if runner.vm]
+        waits: defaultdict[str, set[str]] = defaultdict(set)
+        for entry in filter(None, running):
+            # A plugin with a worker to spare keeps nobody waiting.
+            if (lane := entry.instance.lane) and lane.saturated:
+                waits[entry.instance.key] |= {child.instance.key for child in entry.children}
+        if _closes_cycle(waits, caller, callee) and caller in waits:
+            cycle = f"{call.instance.id} is itself waiting for {parent.instance.id}"
             refusal = call.error(RuntimeCode.REENTRANT_CALL, cycle)
-            # Two chains that crossed may not cross again.
-            refusal.retryable = callee not in parent.chain
+            refusal.retryable = True  # Two chains that crossed may not cross again.
             raise refusal
-        waits.setdefault(caller, set()).add(callee)
         # One holder that waits on nothing will finish, and its slot unblocks the rest.
-        if not self._slots.free and all(waits.get(lane.instance.key) for lane in holders):
+        blocked = (entry and (entry is parent or entry.children) for entry in running)
+        if not self._slots.free and all(blocked):
             full = f"all {self._slots.cap} workers await a nested call (workers.max_active)"
             raise call.error(RuntimeCode.CAP_EXCEEDED, full)
 
 
-def _closes_cycle(waits: Waits, caller: PluginKey, callee: PluginKey) -> bool:
+def check_nesting(parent: Invocation, callee: str) -> None:
+    if callee in parent.chain:
+        own = [id_of(key) for key in (*parent.chain, callee) if tenant_of(key) == tenant_of(callee)]
+        raise HookError(RuntimeCode.REENTRANT_CALL, f"{' > '.join(own)} would enter a plugin twice")
+    if len(parent.chain) > NESTED_CALLS:
+        raise HookError(CommandCode.CHAIN_TOO_DEEP, f"calls may nest {NESTED_CALLS} deep")
+
+
+def _closes_cycle(waits: Waits, caller: str, callee: str) -> bool:
     seen, frontier = {callee}, [callee]
     while frontier:
         for awaited in waits.get(frontier.pop(), ()):

@@ -6,16 +6,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.messages import Abort, AppInfo, Exit, Found, Log, Lookup, WorkerMessage
+from hookrun.protocol.messages import (
+    Abort,
+    AppInfo,
+    Entry,
+    Exit,
+    Found,
+    Log,
+    Lookup,
+    RunHook,
+    WorkerMessage,
+)
 from hookrun.supervisor.clock import Clock, Timer
 from hookrun.supervisor.runtime.calls import EntryCalls, Violation
 from hookrun.supervisor.runtime.capability import CapabilityTable
+from hookrun.supervisor.runtime.cpu import CpuMeter
 from hookrun.supervisor.runtime.deadline import Deadline, LostTime
-from hookrun.supervisor.runtime.failures import guest_error, timeout_error
+from hookrun.supervisor.runtime.failures import check_budget, guest_error, timeout_error
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation, invocation_ids
 from hookrun.supervisor.runtime.lookups import Lookups
@@ -44,6 +56,10 @@ class Services:
     app: AppInfo
     # The one that plugins are told the user reads. The application may change it.
     language: str
+    # A plugin's settings, with its secrets decrypted.
+    config_of: Callable[[Instance], dict[str, Any]] = lambda _: {}
+    # Told of the seconds that an installed plugin has computed.
+    on_cpu: Callable[[Instance, float], None] = lambda *_: None
     next_id: Callable[[], str] = field(default_factory=invocation_ids)
 
 
@@ -51,6 +67,7 @@ class Vm:
     """Replaced after a fault, never repaired."""
 
     _worker: Worker
+    _cpu: CpuMeter
 
     def __init__(self, services: Services, instance: Instance, changed: Callable[[], None]) -> None:
         self.instance = instance
@@ -60,6 +77,10 @@ class Vm:
         self.fault: tuple[str, str] | None = None
         # Seconds from the last exit until a guest timer is due.
         self.timer_due: float | None = None
+        # How many it has run since it was activated.
+        self.entries = 0
+        # The stored settings that the guest was last given.
+        self._config: object = None
         self._services = services
         self._changed = changed
         self._calls: EntryCalls | None = None
@@ -72,9 +93,11 @@ class Vm:
         self._at_work: set[asyncio.Future[Any]] = set()
 
     async def spawn(self) -> None:
-        heap_mb = self.instance.plugin.manifest.requested_heap_mb
+        instance = self.instance
+        heap_mb = instance.whole_heap_mb or instance.plugin.manifest.requested_heap_mb
         self._worker = await self._services.workers.spawn(heap_mb, self)
         self.pid = self._worker.pid
+        self._cpu = CpuMeter(self.pid, self._charge, may_lose_priority=bool(instance.tenant.prefix))
 
     def kill(self) -> None:
         self._fail(HookCode.WORKER_CRASHED, "the worker was stopped")
@@ -95,13 +118,20 @@ class Vm:
         clock = self._services.clock
         invocation.started = clock.monotonic()
         try:
-            self._worker.send(invocation.message)
+            if invocation.phase in ("hook", "command"):
+                check_budget(self.instance, invocation.started)
+            self._send(invocation.message)
+        except HookError as error:
+            invocation.settle(invocation.error(error.code, error.message))
+            return
         except (FrameError, UnicodeError) as error:
             problem = f"cannot be given its input: {error}"
             invocation.settle(invocation.error(HookCode.INPUT_INVALID, problem))
             return
         self.invocation = invocation
         invocation.on_abort = self._abort
+        self.entries += 1
+        self._cpu.entry_opened(loading=invocation.phase == "load")
         now, budget, lost = invocation.started, invocation.budget, self._services.lost_time
         allowance = self.instance.settings.timeouts.long_operation
         lost.entry_opened()
@@ -155,6 +185,19 @@ class Vm:
             self._lookup = None
             self._worker.send(Found(invocation.id, Raw(found)))
 
+    def _send(self, message: Entry) -> None:
+        config = self.instance.plugin.config
+        if config is not self._config and isinstance(message, RunHook) and message.max_bytes:
+            self._worker.send(replace(message, config=self._services.config_of(self.instance)))
+            self._config = config
+        else:
+            self._worker.send(message)
+
+    def _charge(self, seconds: float) -> None:
+        if self.instance.installed:
+            self.instance.tenant.spend_cpu(seconds, self._services.clock.monotonic())
+            self._services.on_cpu(self.instance, seconds)
+
     def _open_calls(self, invocation: Invocation) -> EntryCalls:
         table = self._services.capabilities
         return EntryCalls(invocation, table, self._worker, self._at_work, self._settle_if_done)
@@ -204,13 +247,15 @@ class Vm:
 
     def _end_grace(self) -> None:
         assert self.invocation is not None
-        if why := self.invocation.aborted:
+        self.invocation.killed = True
+        if (why := self.invocation.aborted) and not self.invocation.outcome.done():
             why.details["killed"] = True
             why.message += "; the worker did not stop, and was killed"
         self._fail(HookCode.WORKER_CRASHED, "the worker ignored an abort, and was killed")
 
     def _fail(self, code: str, reason: str) -> None:
         if self.pid is not None:
+            self._cpu.close()
             self._worker.kill()
         if self.fault is None:
             self.fault = code, reason
@@ -232,7 +277,8 @@ class Vm:
         if invocation.aborted:
             outcome = invocation.aborted
         elif left and left.failure:
-            outcome = invocation.host_fault or guest_error(invocation, left.failure)
+            excuse = None if left.failure.cause == "rejected" else invocation.host_fault
+            outcome = excuse or guest_error(invocation, left.failure)
         elif self.fault:
             outcome = invocation.error(*self.fault)
         else:
@@ -240,4 +286,5 @@ class Vm:
             outcome = left.output
         self.invocation = self._calls = self._exit = self._grace = None
         self._services.lost_time.entry_closed()
+        self._cpu.entry_closed()
         invocation.settle(outcome)

@@ -17,6 +17,8 @@ _NAME: Final = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 class NetworkSettings(Table, frozen=True, kw_only=True):
     # Whether guests and hook-produced URLs may reach loopback and private ranges.
     private: Literal["allow", "deny"] = "allow"
+    # The same for the plugins of named tenants.
+    tenants_private: Literal["allow", "deny"] = "deny"
     # Exceptions to "deny": addresses, CIDR ranges, host names and `*.suffix` patterns.
     allow: list[str] = []
     proxy: str | None = None

@@ -1,12 +1,11 @@
 """The `timeouts`, `workers` and `plugins."<id>"` tables."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
+from hookrun.protocol.runs import OnFailure
 from hookrun.supervisor.settings.table import Seconds, Table
-
-OnFailure = Literal["skip", "stop"]
 
 
 class Timeouts(Table, frozen=True, kw_only=True):

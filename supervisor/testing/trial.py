@@ -70,8 +70,8 @@ def source_excerpt(folder: Path, stack: str) -> Iterator[str]:
     """The line of a plugin's bundle that `stack` points at, and a caret under the place."""
     # A guest writes its own stack, so only the manifest is trusted to name a file.
     try:
-        data = read_manifest(folder)
-        manifest = load_manifest(data)
+        data, file = read_manifest(folder)
+        manifest = load_manifest(data, file)
         bundle = read_folder(folder, data, manifest).get(manifest.main, b"")
     except HookError:
         return

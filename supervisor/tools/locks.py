@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -81,8 +81,22 @@ class Turns:
         task.add_done_callback(ended)
         return await asyncio.shield(task)
 
+    async def idle(self) -> None:
+        """Wait for those that have begun."""
+        if self._running:
+            await asyncio.wait(self._running)
+
     async def close(self) -> None:
         """Nothing may touch the home once its lock is given up."""
         self._closed = True
-        if self._running:
-            await asyncio.wait(self._running)
+        await self.idle()
+
+
+async def to_the_end(step: Awaitable[T]) -> T:
+    """A cancelled caller still waits for `step`, which holds things that must be given back."""
+    task = asyncio.ensure_future(step)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        if not task.done():
+            await asyncio.wait([task])

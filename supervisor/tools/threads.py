@@ -11,7 +11,7 @@ import os
 import selectors
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from contextvars import copy_context
@@ -40,11 +40,14 @@ class Threads:
 
     async def run(self, work: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
         """Cancelling this withdraws work that has not begun, and abandons work that has."""
+        return await asyncio.wrap_future(self.submit(work, *args, **keywords))
+
+    def submit(self, work: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
         if not self._start((future, partial(copy_context().run, work, *args, **keywords))):
             advice = "No thread could be started. Raise the limit on processes, and try again."
             raise HookError(HostCode.EXHAUSTED, advice)
-        return await asyncio.wrap_future(future)
+        return future
 
     async def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call one of the application's functions, which may be async, or may block."""
@@ -135,6 +138,21 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
             for end in os.pipe():
                 os.close(end)
         return asyncio.run(main)
+
+
+def wait_for(awaitable: Awaitable[T]) -> T:
+    """Block until it is done. It runs on this thread, unless a loop is already running here."""
+
+    async def main() -> T:
+        return await awaitable
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return Threads(1).submit(run_loop, main()).result()
+    return run_loop(main())
 
 
 def end_spare_threads() -> None:

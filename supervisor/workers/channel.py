@@ -14,7 +14,16 @@ import msgspec
 
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.limits import KIB, MESSAGE_BYTES, MIB
-from hookrun.protocol.messages import Abort, Chunk, Found, HostMessage, Load, Reply, WorkerMessage
+from hookrun.protocol.messages import (
+    Abort,
+    Chunk,
+    Found,
+    HostMessage,
+    Load,
+    Reply,
+    WorkerMessage,
+    frame_limit,
+)
 from hookrun.protocol.pacing import RateLimiter
 
 LOAD_BYTES: Final = 32 * MIB
@@ -62,12 +71,15 @@ class WorkerChannel(asyncio.BufferedProtocol):
         self._congested = False
 
     def send(self, message: HostMessage) -> None:
-        limit = LOAD_BYTES if isinstance(message, Load) else MESSAGE_BYTES
+        opens_entry, limit = False, MESSAGE_BYTES
+        if not isinstance(message, (Reply, Chunk, Abort, Found)):
+            opens_entry, self._decoder.max_size = True, frame_limit(message)
+            limit = LOAD_BYTES if isinstance(message, Load) else self._decoder.max_size
         # A chunk is encoded in its turn: a whole attachment at once would hold up the loop.
         item = message if isinstance(message, Chunk) else encode_frame(message, limit)
         if not self._open or self._transport.is_closing():
             return
-        if not isinstance(message, (Reply, Chunk, Abort, Found)):
+        if opens_entry:
             self._messages.grant(MESSAGES.per_entry)
             self._bytes.grant(BYTES.per_entry)
         if not self._congested:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from huey import SqliteHuey
 
-from hookrun.journal.store.delivery_leases import ClaimDue
+from hookrun.journal.store.delivery_claims import ClaimDue
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api

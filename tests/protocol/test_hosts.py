@@ -71,4 +71,4 @@ def test_a_target_has_the_components_that_the_url_parser_finds(pieces):
     else:
         url = URL(text)
         assert url.username == url.password == ""
-        assert target == ("https", url.hostname.removesuffix("."), url.pathname + url.search)
+        assert target[:3] == ("https", url.hostname.removesuffix("."), url.pathname + url.search)

@@ -19,11 +19,13 @@ from hookrun.supervisor.clock import unix_ms
 from hookrun.supervisor.downloads.hooks.post_hooks import PostHookSpec
 from hookrun.supervisor.downloads.tasks.leases import Lease
 from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.events.application import EmittedSpec
 from hookrun.supervisor.events.commands import CommandSpec
 from hookrun.supervisor.events.service import Events
 from hookrun.supervisor.logs.plugin_logs import NO_LOG
+from hookrun.supervisor.plugins.registries import Registries
 from hookrun.supervisor.runtime.instance import InstalledPlugin
-from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.runtime.registry import Wiring
 from hookrun.supervisor.settings.runtime import PluginSettings
 from support.clock import ManualClock
 from support.writes import Run, SteppedCommits
@@ -47,7 +49,7 @@ def plugin(plugin_id, version="1.0.0", *, hooks=("afterComplete", "onError"), **
         commands={f"{plugin_id}.run": Command(id=f"{plugin_id}.run", title="Run")},
     )
     policy = {"permissions": frozenset({"http", "notify"}), "digest": version, **policy}
-    return InstalledPlugin(manifest=manifest, directory=Path(), **policy)
+    return InstalledPlugin(manifest=manifest, files=Path(), **policy)
 
 
 async def throws():
@@ -97,12 +99,15 @@ class Rig:
 
     async def __aenter__(self):
         self.store = Store.open(self.root, effects=self.effects)
-        self.registry = Registry(lambda _: PluginSettings(), lambda _: NO_LOG)
+        wiring = Wiring(settings_of=lambda _: PluginSettings(), open_log=lambda _: NO_LOG)
+        registries = Registries(wiring, None)
+        self.registry = registries.default
         self.registry.load(self.plugins.values())
         self.service = Events(
             self.store,
-            self.registry,
+            registries,
             CommandSpec(self),
+            EmittedSpec(None, ()),
             self.policy,
             self.clock,
             lambda: self.jitter,
@@ -159,14 +164,16 @@ class Rig:
         return await asyncio.gather(*(self.finish(**fields) for _ in range(count)))
 
     async def enqueue(self, plugin_id, args=b"{}", key=None):
-        return await self.service.enqueue(f"{plugin_id}.run", msgspec.Raw(args), key)
+        return await self.service.enqueue(self.registry, f"{plugin_id}.run", msgspec.Raw(args), key)
 
     async def drain(self, after=0):
         self.clock.advance(after)
         return await self.service.scheduler.drain(20)
 
     async def replay(self, *ids, upgrade=False, **wanted):
-        return await self.service.replay(ids or None, DeliveryFilter(**wanted), upgrade=upgrade)
+        return await self.service.replay(
+            self.registry, ids or None, DeliveryFilter(**wanted), upgrade=upgrade
+        )
 
     async def change(self, plugin_id, new, reason=None, *, meanwhile=None):
         async with self.registry.barrier(plugin_id) as change:
@@ -177,7 +184,10 @@ class Rig:
                 await self.store.writer.write(
                     RetireDeliveries(plugin_id, unix_ms(self.clock), reason, keep, self.policy)
                 )
-            change.plugin = new and replace(new, generation=next(self._numbers))
+            latest = next(self._numbers)
+            bump = "UPDATE plugin_generation SET last = ?"
+            self.store.writer.submit(Run(lambda db: db.execute(bump, [latest]).rowcount))
+            change.plugin = new and replace(new, generation=latest)
         self.plugins = {key: each.plugin for key, each in self.registry.snapshot.instances.items()}
 
     async def sql(self, statement, *values):
@@ -198,7 +208,10 @@ class Rig:
         return summarize(self.store.db)
 
     def ledger(self):
-        return self.read("SELECT * FROM delivery_ledger WHERE row_count OR bytes OR kept_bytes")
+        return self.read(
+            """SELECT plugin_id, pool = 'active', row_count, bytes, kept_bytes FROM delivery_ledger
+               WHERE row_count OR bytes OR kept_bytes ORDER BY 1, 2"""
+        )
 
     def recount(self):
         return self.read(

@@ -42,7 +42,7 @@ def operations():
     for prefix, space in spaces.items():
         for kind in reversed(type(space).__mro__):
             for name, member in vars(kind).items():
-                if isinstance(member, Declared):
+                if isinstance(member, Declared) and name[0] != "_":
                     yield f"host.{prefix}{name}", member
 
 

@@ -1,7 +1,7 @@
 // What the worker calls: it opens an entry, then drains promise jobs and asks `advance` what the
 // entry needs, until that is "closed".
 
-import { send } from "./bridge.js";
+import { send, toJson } from "./bridge.js";
 import { abandonCalls, deliverReply, rejectCalls } from "./calls.js";
 import { Entry, openEntry } from "./entry.js";
 import { describeFailure } from "./errors.js";
@@ -13,10 +13,12 @@ import {
   hasOverdueTimer,
   nextTimerDelay,
   ownTimerDelay,
+  removeBackgroundTimers,
   removeTimer,
 } from "./timers.js";
 import { abortSignal } from "../globals/abort.js";
-import { runCommand } from "../sdk/commands.js";
+import { runHandler, subscribed } from "../sdk/application.js";
+import { registeredCommands, runCommand } from "../sdk/commands.js";
 import { announceConfig } from "../sdk/config.js";
 import { offerHooks, registeredHooks, runHook } from "../sdk/hooks.js";
 import { changeLocale } from "../sdk/i18n.js";
@@ -27,7 +29,7 @@ const ENDED = "the hook or command that started this has ended: await the work b
 
 const ENTRIES = {
   Load: { background: true, start: startLoad },
-  RunHook: { start: runHook },
+  RunHook: { start: (entry, message) => (message.maxBytes ? runHandler : runHook)(entry, message) },
   RunCommand: { start: runCommand },
   RunLifecycle: { background: true, start: runLifecycle },
   RunTimers: { lingers: true, start: runDueTimers },
@@ -35,8 +37,8 @@ const ENTRIES = {
   LocaleChanged: { background: true, lingers: true, start: changeLocale },
 };
 
-function startLoad(_entry, { filename, app, locale, available, hooks, versions = {} }) {
-  Object.assign(plugin, { filename, app, locale, available, versions });
+function startLoad(_entry, { filename, app, locale, available, hooks, versions = {}, identity = null, extra = false }) {
+  Object.assign(plugin, { filename, app, locale, available, versions, identity, extra });
   offerHooks(hooks);
 }
 
@@ -58,6 +60,7 @@ function advance() {
   // A module that throws also rejects a promise of the engine's own, which would be said twice.
   if (!(entry.kind === "Load" && entry.failed) && reportRejections()) return "drain";
   entry.deadlines?.forEach(removeTimer);
+  if (plugin.extra && entry.background) removeBackgroundTimers();
   const delay = nextTimerDelay();
   const timerDue = delay === null ? "" : `,"timerDue":${delay}`;
   const problem = send("Exit", entry, entry.outcome + timerDue);
@@ -100,6 +103,7 @@ globalThis.sdk = {
       () => evaluation,
       () =>
         `{"hooks":[${registeredHooks().map((hook) => `"${hook}"`)}],` +
+        (plugin.identity ? `"subscriptions":${toJson(subscribed())},"commands":${toJson(registeredCommands())},` : "") +
         `"hasActivateHandler":${hasActivateHandler()},"imports":${importsJson}}`,
     );
   },

@@ -18,6 +18,11 @@ const KNOWN_PLACES = 1024;
 
 const originalPlaces = new Map();
 
+/** What `reject` throws. */
+export class Rejection extends Error {
+  name = "Rejection";
+}
+
 /** Pass `error` to reuse a stack trace taken earlier. */
 export function coded(code, message, error = new Error()) {
   Object.defineProperty(error, "message", { value: message, writable: true, configurable: true });
@@ -59,6 +64,7 @@ function findOriginalPlaces(text) {
 /** The failure of an entry whose handler threw this, which may be any value at all. */
 export function describeThrown(thrown) {
   try {
+    if (thrown instanceof Rejection) return { ...describeFailure(thrown.message, ""), cause: "rejected" };
     const { name, message, code, stack, cause, retryAfterMs } = Object(thrown);
     const kind = typeof name === "string" && name !== "Error" ? `${name}: ` : "";
     // Libraries know a failed `fetch` by its exact words, so the reason is in its cause.

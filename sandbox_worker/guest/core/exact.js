@@ -2,7 +2,14 @@
 
 /** `JSON.stringify`, which throws where it would write null for a number. */
 export function exactJson(value) {
-  const json = JSON.stringify(value);
+  let json;
+  try {
+    json = JSON.stringify(value);
+  } catch (thrown) {
+    // The engine does not say where a BigInt is.
+    if (thrown instanceof TypeError && /bigint/i.test(thrown.message)) JSON.stringify(value, finiteOnly());
+    throw thrown;
+  }
   if (json?.includes("null")) JSON.stringify(value, finiteOnly());
   return json;
 }
@@ -15,9 +22,9 @@ function finiteOnly() {
       holders.pop();
       keys.pop();
     }
-    if (typeof member === "number" && !Number.isFinite(member)) {
+    if (typeof member === "bigint" || (typeof member === "number" && !Number.isFinite(member))) {
       const place = [...keys, key].slice(1).join(".");
-      throw new TypeError(`${place ? `\`${place}\`` : "it"} is ${member}`);
+      throw new TypeError(`${place ? `\`${place}\`` : "it"} is ${typeof member === "bigint" ? "a BigInt" : member}`);
     }
     if (typeof member !== "object" || member === null) return undefined;
     holders.push(member);

@@ -9,4 +9,8 @@ export const plugin = {
   locale: { language: "", dir: "ltr", messages: {} },
   available: [],
   versions: {},
+  // Its id and its tenant, if it is written for the "hookrun" module.
+  identity: null,
+  // Another of its workers runs its background timers.
+  extra: false,
 };

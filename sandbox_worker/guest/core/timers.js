@@ -42,6 +42,10 @@ export function removeTimer(id) {
   timers.delete(Number(id));
 }
 
+export function removeBackgroundTimers() {
+  for (const timer of timers.values()) if (timer.background) timers.delete(timer.id);
+}
+
 function earliestTimer(wanted) {
   let earliest = null;
   for (const timer of timers.values()) {

@@ -20,6 +20,10 @@ export const commands = Object.freeze({
   }),
 });
 
+export function registeredCommands() {
+  return [...commandsById.keys()].map(String);
+}
+
 export function runCommand(entry, { command, args }) {
   const handler = commandsById.get(command)?.handler;
   if (handler === undefined) {

@@ -26,6 +26,7 @@ from typing import (
     Any,
     ClassVar,
     Concatenate,
+    Final,
     Generic,
     ParamSpec,
     Protocol,
@@ -33,11 +34,16 @@ from typing import (
     overload,
 )
 
+from hookrun.protocol.codes import TenantCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import plugin_key, tenant_prefix
 from hookrun.supervisor.api.operations.signature import Signature
 
 if TYPE_CHECKING:
     from hookrun.supervisor.api.assembly import Core, Downloads
     from hookrun.supervisor.api.view import View
+    from hookrun.supervisor.app.runs import Run
+    from hookrun.supervisor.runtime.registry import Registry
 
 
 class Async:
@@ -52,6 +58,14 @@ Mode = TypeVar("Mode", Async, Blocking)
 P = ParamSpec("P")
 R = TypeVar("R")
 Arguments = dict[str, Any]
+# Among the arguments, the name of the tenant that is asking. No parameter can be called this.
+TENANT: Final = "@tenant"
+
+
+def split_tenant(arguments: Arguments) -> tuple[str | None, Arguments]:
+    if TENANT not in arguments:
+        return None, arguments
+    return arguments[TENANT], {name: it for name, it in arguments.items() if name != TENANT}
 
 
 class Channel(Protocol):
@@ -61,20 +75,41 @@ class Channel(Protocol):
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Any: ...
 
+    def run(self, run: Run) -> Any: ...
+
 
 class Namespace(Generic[Mode]):
     """With a channel, it is what callers use. With a view, it is the `self` of the bodies."""
 
     _view: View
 
-    def __init__(self, channel: Channel, view: View | None = None) -> None:
+    def __init__(
+        self, channel: Channel, view: View | None = None, tenant: str | None = None
+    ) -> None:
         self._channel = channel
+        self._tenant = tenant
         if view:
             self._view = view
 
     @property
     def _core(self) -> Core:
         return self._view.owner.core
+
+    @property
+    def _prefix(self) -> str:
+        return tenant_prefix(self._tenant)
+
+    def _key(self, plugin_id: str) -> str:
+        return plugin_key(self._prefix, plugin_id)
+
+    def _registry(self) -> Awaitable[Registry]:
+        return self._core.registries.named(self._tenant)
+
+    def _require_default_tenant(self, what: str) -> None:
+        if self._tenant is not None:
+            raise HookError(
+                TenantCode.DEFAULT_ONLY, f"{what} concerns the whole home; ask the host"
+            )
 
     @property
     def _downloads(self) -> Downloads:
@@ -91,7 +126,8 @@ class Declared:
     def __set_name__(self, namespace: type[Namespace[Any]], attribute: str) -> None:
         self.namespace = namespace
         self._attribute = attribute
-        self.name = f"{namespace.__name__.lower()}.{attribute}"
+        # An owner of an earlier version goes by it too, so it must not change.
+        self.name = f"{vars(namespace).get('_known_as', namespace.__name__.lower())}.{attribute}"
         self.by_name[self.name] = self
 
     @cached_property
@@ -102,11 +138,12 @@ class Declared:
         if namespace is None:
             return self
         channel = namespace._channel
+        asker = {} if namespace._tenant is None else {TENANT: namespace._tenant}
         send = channel.iterate if isinstance(self, Stream) else channel.call
 
         @wraps(self.body.__get__(namespace))
         def bound(*args: Any, **keywords: Any) -> Any:
-            return send(self, self.signature.check(args, keywords))
+            return send(self, self.signature.check(args, keywords) | asker)
 
         vars(namespace)[self._attribute] = bound
         return bound

@@ -44,6 +44,7 @@ class Deliveries(Namespace[Mode]):
         from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries
 
         wanted = DeliveryFilter(
+            tenant=self._prefix,
             plugin_id=plugin_id,
             task_id=task_id,
             status=status,
@@ -58,26 +59,29 @@ class Deliveries(Namespace[Mode]):
     def get(self, delivery_id: Name) -> Delivery:
         from hookrun.journal.store.delivery_reports import require_delivery
 
-        return require_delivery(self._view.db, delivery_id)
+        return require_delivery(self._view.db, self._prefix, delivery_id)
 
     @report
     def summary(self) -> DeliverySummary:
-        """Counts for the home and for each plugin, and what needs an operator."""
+        """Counts for the tenant and for each of its plugins, and what needs an operator."""
         from hookrun.journal.store.delivery_reports import summarize
 
-        return summarize(self._view.db)
+        return summarize(self._view.db, self._prefix)
 
     @report
     def rejections(self, *, plugin_id: Name | None = None) -> builtins.list[Rejection]:
         """The post-hook calls that a full queue refused, counted by day."""
         from hookrun.journal.store.delivery_tombstones import list_rejections
 
-        return list_rejections(self._view.db, plugin_id)
+        return list_rejections(self._view.db, plugin_id) if self._tenant is None else []
 
     @operation
     async def drain(self, timeout: Annotated[float, Meta(gt=0)] | None = None) -> Drained:
-        """Return once nothing is due or running. Retries that lie ahead are not waited for."""
-        return await self._core.events.scheduler.drain(timeout)
+        """Return once nothing is due or running. Retries that lie ahead are not waited for.
+
+        The host's own drain covers every tenant.
+        """
+        return await self._core.events.scheduler.drain(timeout, self._prefix)
 
     @operation
     async def replay(
@@ -98,17 +102,24 @@ class Deliveries(Namespace[Mode]):
         from hookrun.journal.store.delivery_reports import DeliveryFilter
 
         wanted = DeliveryFilter(
-            plugin_id=plugin_id, task_id=task_id, reason=reason, since=since, until=until
+            tenant=self._prefix,
+            plugin_id=plugin_id,
+            task_id=task_id,
+            reason=reason,
+            since=since,
+            until=until,
         )
         named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
-        return await self._core.events.replay(named, wanted, upgrade=upgrade)
+        return await self._core.events.replay(
+            await self._registry(), named, wanted, upgrade=upgrade
+        )
 
     @operation
     async def enqueue(
         self, command_id: Name, args: Any = None, *, key: Key | None = None
     ) -> Delivery:
         """Run a plugin's command at least once. Repeating a `key` returns the first delivery."""
-        return await self._core.events.enqueue(command_id, args, key)
+        return await self._core.events.enqueue(await self._registry(), command_id, args, key)
 
     @stream
     async def watch(
@@ -118,6 +129,6 @@ class Deliveries(Namespace[Mode]):
 
         It starts at the first iteration, or with `history` at the oldest outcome still stored.
         """
-        async for delivery in self._core.events.watchers.outcomes(history=history):
+        async for delivery in self._core.events.watchers.outcomes(self._prefix, history=history):
             if plugin_id in (None, delivery.plugin_id) and task_id in (None, delivery.task_id):
                 yield delivery

@@ -24,6 +24,7 @@ class Invocations(Namespace[Mode]):
         self._view.ask(lambda core: core.recorder.flush())
         return list_invocations(
             self._view.db,
+            tenant=self._prefix,
             plugin_id=plugin_id,
             task_id=task_id,
             outcome=outcome,

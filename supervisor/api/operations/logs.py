@@ -32,7 +32,7 @@ class Logs(Namespace[Mode]):
         self._view.ask(lambda core: core.logs.flush())
         try:
             entries = read_entries(
-                self._view.home.logs,
+                self._view.home.logs / self._prefix,
                 plugin_id,
                 task_id=task_id,
                 level=level,
@@ -48,11 +48,11 @@ class Logs(Namespace[Mode]):
         """The ids of the plugins that have a log."""
         from hookrun.supervisor.logs.files import logged_plugins
 
-        return logged_plugins(self._view.home.logs)
+        return logged_plugins(self._view.home.logs / self._prefix)
 
     @operation
     async def verbose(self, plugin_id: str, enabled: bool | None = None) -> VerboseMode:
         """Capture a plugin's entries unmasked for an hour, or stop. None only asks."""
-        self._core.registry.require(plugin_id)
-        expires_at = await self._core.logs.verbose(plugin_id, enabled)
+        instance = (await self._registry()).require(plugin_id)
+        expires_at = await self._core.logs.verbose(instance.key, enabled)
         return VerboseMode(plugin_id=plugin_id, expires_at=expires_at)

@@ -12,12 +12,13 @@ import msgspec
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.mismatch import mismatch
+from hookrun.supervisor.app.script import Archive, Script
 
 # The body gets an absolute `str`: the owner's working directory may not be the caller's.
 PathArg = str | os.PathLike[str]
 # The id of a plugin that ships with hookrun is no path, and stays as it is.
 BundledId = NewType("BundledId", str)
-SourceArg = PathArg | BundledId
+SourceArg = PathArg | BundledId | Script | bytes
 Limit = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 
 
@@ -25,7 +26,7 @@ class Signature:
     def __init__(self, body: Callable[..., Any]) -> None:
         hints = get_type_hints(body, include_extras=True)
         parameters = list(inspect.signature(body).parameters.values())[1:]
-        self._title = body.__name__
+        self._title = body.__name__.removeprefix("_")
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         self._paths: set[str] = set()
         self._path_lists: set[str] = set()
@@ -41,9 +42,10 @@ class Signature:
                 hint = Any
             elif os.PathLike in origins:
                 self._paths.add(name)
+                hint = str | None if type(None) in members else str
                 if BundledId in members:
                     self._sources.add(name)
-                hint = str | None if type(None) in members else str
+                    hint = str | Script | Archive
             elif list[PathArg] in members:
                 self._path_lists.add(name)
                 hint = list[str] | None
@@ -80,6 +82,8 @@ class Signature:
     def _as_path(self, name: str, given: object) -> object:
         if isinstance(given, str | os.PathLike):
             return self._absolute(name, os.fsdecode(given))
+        if name in self._sources and isinstance(given, bytes | bytearray | memoryview):
+            return Archive(bytes(given))
         return given
 
     def _absolute(self, name: str, path: str) -> str:

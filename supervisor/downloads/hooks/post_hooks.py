@@ -6,8 +6,9 @@ from typing import Any, Final
 
 import msgspec
 
-from hookrun.journal.store.delivery_admission import Event
-from hookrun.journal.store.delivery_leases import LeasedDelivery
+from hookrun.journal.store.delivery_admission import NewEvent
+from hookrun.journal.store.delivery_claims import LeasedDelivery
+from hookrun.journal.store.delivery_replay import DeadLetter
 from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
@@ -35,14 +36,14 @@ _read_snapshot: Final = msgspec.json.Decoder(TaskSnapshot).decode
 _read_metadata: Final = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def ending_of(task: Task, now_ms: int) -> Event:
+def ending_of(task: Task, now_ms: int) -> NewEvent:
     body: bytes | None
     try:
         # Through JSON: decoding validates, and replay starts from these same bytes.
         _read_snapshot(body := _canonical(task.snapshot()))
     except ValueError:
         body = None
-    return Event(
+    return NewEvent(
         name=HOOK_OF[task.status],
         topic=task.type,
         occurred_at=now_ms if task.finished_at is None else task.finished_at,
@@ -69,7 +70,7 @@ class PostHookSpec(EventSpec):
     def subscribers(self, snapshot: Snapshot, topic: str) -> list[Instance]:
         return candidates(snapshot, self.name, topic)
 
-    def topic(self, body: bytes, command_id: str | None) -> str:
+    def topic(self, letter: DeadLetter, body: bytes) -> str:
         return _read_snapshot(body).type
 
     def payload(self, body: bytes, delivery: DeliveryEnvelope) -> bytes:

@@ -65,7 +65,7 @@ class EndTask(Struct, frozen=True):
         if event.body is None:
             why = f"{event.name} was not called: the task is past the limits of a hook's context"
             return [
-                Notice(code=PostCode.PERMANENT, message=why, plugin_id=recipient.plugin_id)
+                Notice(code=PostCode.PERMANENT, message=why, plugin_id=recipient.key)
                 for recipient in self.admission.recipients
             ]
         return [
@@ -140,7 +140,7 @@ class TaskStates:
             steps = SaveSteps(task.id, lease.id, (*lease.steps, *untold))
             return EndTask(task, admission, journal_row, steps)
 
-        return await self.events.admit(event, transaction, (*lease.claims, *claims))
+        return await self.events.admit(self.registry, event, transaction, (*lease.claims, *claims))
 
     def committer(self, lease: Lease, claims: Callable[[], Sequence[Claim]]) -> Committer:
         """`end`, for the finalizer's thread. `claims` gives those of the plan's contributors."""

@@ -13,9 +13,8 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.effects.trees import write_tree
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.plugins.archive import (
-    ARCHIVE_BYTES,
     ENTRIES,
-    UNPACKED_BYTES,
+    PACKAGE_BYTES,
     read_archive,
     write_archive,
 )
@@ -123,11 +122,11 @@ def test_a_compressed_folder_is_told_apart_from_a_missing_manifest(separator):
 
 
 def test_each_limit_admits_its_bound_and_no_more():
-    room = UNPACKED_BYTES - sum(map(len, BASE.values()))
+    room = PACKAGE_BYTES["motrix-plugin.json"] - sum(map(len, BASE.values()))
     assert len(read_archive(zipped(("big", bytes(room))))["big"]) == room
     assert refusal(zipped(("big", bytes(room + 1)))).code == "plugin.manifest.bundle_too_large"
 
-    padded = zipped().rjust(ARCHIVE_BYTES, b"\0")
+    padded = zipped().rjust(PACKAGE_BYTES["motrix-plugin.json"], b"\0")
     assert read_archive(padded) == BASE
     assert refusal(b"\0" + padded).code == "plugin.manifest.bundle_too_large"
 

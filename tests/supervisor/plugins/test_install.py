@@ -66,7 +66,7 @@ async def test_what_cannot_be_installed_is_named_and_leaves_nothing(home, tmp_pa
         broken("lazy", hooks={"onError": "audit"}): "plugin.hook.not_registered",
         broken("unbuilt", main="out.js"): "plugin.install.bundle_missing",
         moext(elsewhere): "plugin.install.bundle_missing",
-        broken("big", " " * BUNDLE_BYTES): "plugin.manifest.bundle_too_large",
+        broken("big", " " * BUNDLE_BYTES["motrix-plugin.json"]): "plugin.manifest.bundle_too_large",
         broken("wordy", **{"$schema": " " * (2 << 20)}): "plugin.manifest.bundle_too_large",
         moext(deep): "plugin.manifest.invalid",
         broken("new", engines={"motrix": ">=3.0.0"}): "plugin.manifest.engine_version_too_old",
@@ -186,8 +186,6 @@ async def test_a_packages_folder_that_is_not_ours_is_left_alone(home):
     for path in theirs:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
-    leftover = home / "packages" / ID / ".trial"
-    leftover.mkdir(parents=True)
-    async with Supervisor(home):
-        assert not leftover.parent.exists()
+    async with Supervisor(home) as host:
+        await host.plugins.recover()
     assert [path.read_text() for path in theirs] == ["mine"] * 3

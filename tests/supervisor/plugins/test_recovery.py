@@ -16,7 +16,7 @@ from hookrun.supervisor.plugins.installer import Installer
 from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager
 from hookrun.supervisor.plugins.recovery import recover_packages
 from hookrun.supervisor.plugins.repository import PluginRepository
-from hookrun.supervisor.runtime.registry import Registry
+from hookrun.supervisor.runtime.registry import Wiring
 from hookrun.supervisor.settings.tree import load_settings
 from support.packages import ID, refusal, sql
 
@@ -30,12 +30,12 @@ class Rig:
         self.repository = PluginRepository(
             home,
             store,
-            Registry(settings.of_plugin, lambda _: NO_LOG),
+            Wiring(settings_of=settings.of_plugin, open_log=lambda _: NO_LOG),
             None,
             SystemClock(),
             settings,
         )
-        self.staging = PackageStager(PackageFiles(home, effects), settings.packages)
+        self.staging = PackageStager(PackageFiles(home, effects, lambda _: True), settings.packages)
         self.installer = Installer(self.repository, self.staging, self.staging)
         self.published = []
         publish = self.staging.publish

@@ -91,7 +91,7 @@ async def test_an_uninstall_removes_all_of_one_plugins_data_and_none_of_anothers
         assert (await refusal(host.plugins.uninstall(ID))).code == "host.unknown_plugin"
         assert list((await host.tasks.get(task.id)).metadata) == [neighbour]
         # The host's own record of what ran is not the plugin's data.
-        assert (paths_naming_it(), tables_naming_it()) == (set(), {"invocations"})
+        assert (paths_naming_it(), tables_naming_it()) == (set(), {"invocations", "plugin_usage"})
         await host.plugins.install(keeper(tmp_path), approve=True)
         assert await host.call(f"{ID}.kept", site.url("/echo")) == [None, False, {}, ""]
         assert await host.call(f"{neighbour}.kept", site.url("/echo")) == EVERYTHING

@@ -1,0 +1,90 @@
+"""`api`: a guest's call to one of the application's functions."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, Final
+
+from hookrun.protocol import limits
+from hookrun.protocol.calls.functions import FunctionName
+from hookrun.protocol.codes import CapabilityCode
+from hookrun.protocol.errors import HookError
+from hookrun.protocol.messages import Refusal
+from hookrun.protocol.runs import CallFunction, Question, Response
+from hookrun.supervisor.app.functions import CALLED_BY, Function, FunctionCall
+from hookrun.supervisor.runtime.capability import Attached, Capability
+from hookrun.supervisor.runtime.instance import Instance
+from hookrun.supervisor.runtime.invocation import CALLER, Invocation
+from hookrun.supervisor.tools.locks import Turns, to_the_end
+from hookrun.supervisor.tools.threads import Threads
+
+# Puts a question to whoever called `run`, wherever that is.
+Ask = Callable[[Question], Awaitable[Response]]
+
+_THREADS_PER_PLUGIN: Final = 8
+
+
+class RunScope:
+    """One run's functions share its caller's transaction, so they take turns, and end before it."""
+
+    __slots__ = ("_ask", "_turns")
+
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._turns: Turns | None = None
+
+    async def call(self, caller: Invocation, asked: CallFunction) -> Response:
+        async def when_its_turn_comes() -> Response:
+            caller.check_live()
+            return await self._ask(asked)
+
+        self._turns = self._turns or Turns()
+        return await self._turns.take(None, when_its_turn_comes)
+
+    async def idle(self) -> None:
+        if self._turns:
+            await self._turns.idle()
+
+    async def close(self) -> None:
+        if self._turns:
+            await to_the_end(self._turns.close())
+
+
+def application_threads(_: Instance) -> Threads:
+    """A part of an instance: where the application's blocking code runs for it."""
+    return Threads(_THREADS_PER_PLUGIN)
+
+
+class Functions:
+    def __init__(self, own: Mapping[str, Function]) -> None:
+        """`own` serve whatever is not part of a run, such as an event."""
+        self._own = own
+        # By id, the open entries that have called a function.
+        self._callers: dict[str, Invocation] = {}
+
+    def rows(self) -> list[Capability[Any]]:
+        return [Capability("api.call", FunctionName, self._call)]
+
+    def join_chain(self) -> None:
+        """If a function is asking, what follows in this task is part of its guest's call."""
+        if (invocation_id := CALLED_BY.get()) is not None:
+            CALLER.set(self._callers.get(invocation_id))
+
+    async def _call(self, caller: Invocation, call: FunctionName, args: bytes | None) -> Attached:
+        if args is None or len(args) > limits.VALUE_BYTES:
+            excess = f"api.{call.name}: its arguments must fit {limits.VALUE_BYTES} bytes of JSON"
+            raise HookError(CapabilityCode.BAD_ARGS, excess)
+        if caller.id not in self._callers:
+            self._callers[caller.id] = caller
+            caller.on_close(partial(self._callers.pop, caller.id))
+        instance = caller.instance
+        asked = CallFunction(
+            call.name, args, instance.tenant.name, instance.id, caller.permissions, caller.id
+        )
+        if isinstance(caller.scope, RunScope):
+            response = await caller.scope.call(caller, asked)
+        else:
+            threads = instance.part(application_threads)
+            response = await FunctionCall(self._own, asked).run_async(threads.call)
+        if isinstance(response, Refusal):
+            raise HookError(response.code, response.message)
+        return Attached(None, response, "json")
