@@ -81,8 +81,13 @@ def is_current(db: Database, path: Path) -> bool:
             "Upgrade hookrun, or use another home.",
             details={"migrations": unknown},
         )
-    if changed := _made_by(*(scripts()[name] for name in applied)) - found:
+    expected = _made_by(*(scripts()[name] for name in applied))
+    if changed := expected - found:
         raise damaged_database(f"the definition of {min(changed)[0]} has changed")
+    if applied != known:
+        extra = {name for name, *_ in found - expected}
+        if extra & {name for name, *_ in _made_by(*scripts().values())}:
+            raise damaged_database("its list of migrations has lost some")
     return applied == known
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal.store.pages import Pager
-from hookrun.journal.writer.failures import stored_rows
+from hookrun.journal.writer.failures import damaged_database, stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
@@ -29,6 +29,9 @@ _JSON: Final = ("uris", "headers", "warnings", "error")
 _COLUMNS: Final = (*_PLAIN, *_PATHS, *_JSON, "files")
 
 # One statement, so that a task and its metadata come from the same commit.
+# Without the index. Only so many, since asking for an unknown id must stay cheap.
+_AMONG_THE_LATEST = """SELECT 1 FROM tasks NOT INDEXED
+                       WHERE id = ? AND position > (SELECT max(position) FROM tasks) - 5000"""
 _SELECT: Final = f"""
     SELECT {", ".join(_COLUMNS)}, (
         SELECT json_group_object(plugin_id, entries) FROM task_metadata WHERE task_id = tasks.id
@@ -48,6 +51,8 @@ def get_task(db: Database, task_id: str) -> Task | None:
 def require_task(db: Database, task_id: str) -> Task:
     if task := get_task(db, task_id):
         return task
+    if db.execute(_AMONG_THE_LATEST, [task_id]).fetchone():
+        raise damaged_database("the index of tasks has lost one")
     raise unknown_task(task_id)
 
 

@@ -5,8 +5,7 @@ from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any, NoReturn
 
-from hookrun.journal.store.store import read_only
-from hookrun.journal.writer.failures import storage_errors
+from hookrun.journal.store.store import home_errors, read_only
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient
@@ -27,7 +26,7 @@ class Reader:
     def call(self, declared: Declared, arguments: Arguments) -> Any:
         if not isinstance(declared, Report):
             self.iterate(declared, arguments)
-        with shortages(), ExitStack() as opened, storage_errors():
+        with shortages(), home_errors(self._home.root), ExitStack() as opened:
             db = cache(lambda: opened.enter_context(closing(read_only(self._home.root))))
             tenant, arguments = split_tenant(arguments)
             namespace = declared.namespace(self, View(self._home, db), tenant)

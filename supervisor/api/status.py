@@ -26,9 +26,14 @@ from hookrun.supervisor.workers.factory import WorkerFactory
 if TYPE_CHECKING:
     from hookrun.supervisor.api.assembly import Core
 
+_THOROUGH_PAGES = 16_384
+
 
 def gather_status(view: View) -> HomeStatus:
-    if damage := find_damage(view.db, "quick_check(1)"):
+    # Only the slower check compares the indexes with their tables.
+    (pages,) = view.db.execute("PRAGMA page_count").fetchone()
+    check = "integrity_check" if pages <= _THOROUGH_PAGES else "quick_check"
+    if damage := find_damage(view.db, f"{check}(1)"):
         raise damage
     deliveries = summarize(view.db)
     warnings = [*plugin_problems(view.db, view.home), *deliveries.warnings]

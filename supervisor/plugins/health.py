@@ -1,12 +1,13 @@
 """What the database promises of plugins, and the rest of the home does not hold. It blocks."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.plugins import is_known, plugin_keys
 from hookrun.journal.writer.operation import Database
-from hookrun.protocol.codes import ConfigCode, RuntimeCode, StorageCode
+from hookrun.protocol.codes import ConfigCode, HostCode, RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.capabilities.secrets import Secrets
@@ -16,6 +17,10 @@ from hookrun.supervisor.plugins.package_files import POINTER
 
 
 def plugin_problems(db: Database, home: Home) -> Iterator[Notice]:
+    for folder in (home.packages, home.plugin_data, home.logs, home.inbox):
+        if os.path.lexists(folder) and not os.path.isdir(folder):
+            message = f"{folder} is not a folder. If it is a link, mount the disk that it leads to."
+            yield Notice(code=HostCode.HOME_UNUSABLE.value, message=message)
     secrets = Secrets(home.secret_key, Effects())
     try:
         secrets.load()

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -149,6 +150,37 @@ def test_status_finds_damage_in_a_table_that_nothing_else_reads(used):
     start(used.home)
     damage_table(used.home / "hookrun.db", "cookies")
     assert CORRUPT in hookctl(used.home, "status", status=1).stderr
+
+
+def test_a_task_that_its_index_has_lost_is_not_called_unknown(tmp_path):
+    path = tmp_path / "home" / "hookrun.db"
+    with BlockingSupervisor(path.parent) as host:
+        host.create(["https://example.org/a"], save_dir=tmp_path, task_id="one-of-a-kind")
+    path.write_bytes(path.read_bytes().replace(b"one-of-a-kind", b"two-of-a-kind", 1))
+    home = read_home(path.parent)
+    (task,) = home.tasks.list()
+    assert refusal(home.tasks.get, task.id).code == refusal(home.status).code == CORRUPT
+
+
+def test_a_migration_whose_record_is_lost_is_not_run_again(used):
+    with closing(sqlite3.connect(used.home / "hookrun.db")) as db, db:
+        db.execute("DELETE FROM _sqlite_migrations WHERE name > '005'")
+    for attempt in (start, warnings):
+        assert refusal(attempt, used.home).code == CORRUPT
+
+
+@pytest.mark.parametrize("name", ["packages", "data", "logs", "inbox"])
+def test_status_names_a_folder_of_the_home_that_is_not_mounted(used, name):
+    shutil.rmtree(used.home / name)
+    (used.home / name).symlink_to(used.downloads / "not mounted")
+    assert f"{name} is not a folder" in hookctl(used.home, "status").stderr
+
+
+def test_a_lock_that_cannot_be_read_makes_the_home_unusable(used):
+    (used.home / "owner.lock").unlink()
+    (used.home / "owner.lock").mkdir()
+    for attempt in (start, warnings):
+        assert refusal(attempt, used.home).code == "host.home_unusable"
 
 
 def test_status_names_what_a_database_alone_lacks_and_a_reinstall_mends_it(tmp_path):
