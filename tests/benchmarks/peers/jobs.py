@@ -67,7 +67,7 @@ async def timed(call, urls, keep=lambda output: output):
 
 
 def report(title, ours, theirs, target=None, unit="us"):
-    scale = {"us": 1e6, "ms": 1e3, "MB": 1}[unit]
+    scale = {"us": 1e6, "ms": 1e3, "MB": 1, "KB": 1}[unit]
     ratio = ours / theirs
     verdict = "" if target is None else f"{'met' if ratio <= target else 'MISSED'}: {target:g}x"
     figures = f"{ours * scale:9.1f} {unit} against {theirs * scale:9.1f}"
