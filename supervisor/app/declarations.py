@@ -1,7 +1,7 @@
 """An application's hooks, events and functions. A mistake is caught where it is declared."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Final, Generic, Literal, TypeVar, get_args, overload
@@ -191,6 +191,15 @@ class App:
             advice = 'function(): give it a name, as in @app.function("orders.get")'
             raise HookError(HostCode.INVALID_ARGUMENT, advice)
         return declare
+
+    def types(self, config: Mapping[str, Any] | None = None) -> str:
+        """The TypeScript declarations of the module "hookrun", for a plugin's editor and `tsc`.
+
+        `config` is the JSON Schema of one plugin's settings. Without it they are not typed.
+        """
+        from hookrun.supervisor.app.module_types import module_types
+
+        return module_types(self, config)
 
     @property
     def offer(self) -> Offer:

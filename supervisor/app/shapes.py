@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_origin
 
 import msgspec
-from msgspec import inspect
+from msgspec import NODEFAULT, inspect
 
 from hookrun.protocol.exact_json import exact_json
 
@@ -28,8 +28,9 @@ class Shape(Generic[T]):
         self._decode: Callable[[bytes], T]
         self._adapter: Any = None
         try:
-            for unknown in _unknown_classes(inspect.type_info(annotation), set()):
-                raise TypeError(f"{unknown.__name__} cannot be JSON")
+            for part in _parts(inspect.type_info(annotation), set()):
+                if isinstance(part, inspect.CustomType) and part.cls is not object:
+                    raise TypeError(f"{part.cls.__name__} cannot be JSON")
             self._decode = msgspec.json.Decoder(annotation).decode
         except TypeError:
             # An application that has a model has imported pydantic.
@@ -49,6 +50,12 @@ class Shape(Generic[T]):
         if self._adapter:
             return self._checked(field, self._adapter.validate_python, value)
         return self.read(field, _exact(field, value))
+
+    def schema(self, *, written: bool) -> dict[str, Any]:
+        """The JSON Schema of what it reads, or of what it writes, where defaults are filled in."""
+        if self._adapter:
+            return _pydantic_schema(self._adapter, written)
+        return _msgspec_schema(self.annotation, written)
 
     def _checked(self, field: str, check: Callable[[Any], T], given: object) -> tuple[T, bytes]:
         try:
@@ -72,14 +79,63 @@ def _adapter(annotation: Any) -> Any:
         raise TypeError(f"{annotation} cannot be JSON") from None
 
 
-def _unknown_classes(info: Any, seen: set[int]) -> Iterator[type]:
-    if isinstance(info, inspect.CustomType):
-        if info.cls is not object:
-            yield info.cls
-    elif isinstance(info, tuple | inspect.Type | inspect.Field) and id(info) not in seen:
+def _parts(info: Any, seen: set[int]) -> Iterator[Any]:
+    if isinstance(info, tuple | inspect.Type | inspect.Field) and id(info) not in seen:
         seen.add(id(info))
+        yield info
         for part in info if isinstance(info, tuple) else msgspec.structs.astuple(info):
-            yield from _unknown_classes(part, seen)
+            yield from _parts(part, seen)
+
+
+def _msgspec_schema(annotation: Any, written: bool) -> dict[str, Any]:
+    # A schema does not tell a field with a default from one that may be absent. Its class does.
+    classes = [
+        part
+        for part in _parts(inspect.type_info(annotation), set())
+        if written and hasattr(part, "fields") and not _omits_defaults(part.cls)
+    ]
+    (root, *references), definitions = msgspec.json.schema_components(
+        [annotation, *(part.cls for part in classes)], schema_hook=lambda _: {"title": "object"}
+    )
+    for part, reference in zip(classes, references, strict=True):
+        schema = definitions[reference["$ref"].removeprefix("#/$defs/")]
+        if "prefixItems" in schema:
+            schema["minItems"] = len(schema["prefixItems"])
+        schema.setdefault("required", []).extend(
+            field.encode_name
+            for field in part.fields
+            if field.default is not NODEFAULT or field.default_factory is not NODEFAULT
+        )
+    return {**root, "$defs": definitions}
+
+
+def _omits_defaults(cls: Any) -> bool:
+    config = getattr(get_origin(cls) or cls, "__struct_config__", None)
+    return bool(config and config.omit_defaults)
+
+
+def _pydantic_schema(adapter: Any, written: bool) -> dict[str, Any]:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Generator(GenerateJsonSchema):
+        def field_is_required(self, field: Any, total: bool) -> bool:
+            if written and field["schema"]["type"] == "default":
+                return not field.get("serialization_exclude_if")
+            return super().field_is_required(field, total)
+
+        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+            return {}
+
+        def emit_warning(self, kind: Any, detail: str) -> None:
+            pass
+
+    # Unlike `json_schema`, this leaves the outermost class among the definitions.
+    wanted = (None, "serialization" if written else "validation")
+    roots, document = adapter.json_schemas([(*wanted, adapter)], schema_generator=Generator)
+    for schema in document.get("$defs", {}).values():
+        if written and "prefixItems" in schema:
+            schema["minItems"] = len(schema["prefixItems"])
+    return {**roots[wanted], **document}
 
 
 def _problem(field: str, error: Exception) -> str:
