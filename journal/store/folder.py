@@ -24,6 +24,7 @@ RESTORING: Final = ".restoring"
 # What is only ever made once the database has its tables.
 _TRACES: Final = (
     "packages/*/published",
+    "packages/~*/*/published",
     f"packages/*/{'[0-9a-f]' * 64}*",
     "logs/*/current.ndjson",
     f"inbox/{WATCHED}",

@@ -110,5 +110,9 @@ def migrate(db: Database, effects: Effects) -> None:
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         migrations().apply(db)
         effects.commit(db.conn)
+    except sqlite3.Error as error:
+        db.rollback()
+        # A migration that copies rows may be the first to meet a damaged one.
+        raise storage_error(error, db) from error
     finally:
         db.rollback()

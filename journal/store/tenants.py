@@ -36,6 +36,7 @@ def tenant_name(db: Database, tenant: str) -> str | None:
 
 
 @stored_rows()
+@stored_rows()
 def list_tenants(db: Database, after: str | None, limit: int) -> list[TenantInfo]:
     select = """SELECT name, limits, created_at, (
                     SELECT count(*) FROM plugins WHERE id BETWEEN prefix AND prefix || '}')

@@ -35,6 +35,7 @@ from hookrun.journal.writer.failures import storage_cause, storage_errors
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError, shortages
+from hookrun.protocol.keys import id_of
 from hookrun.supervisor.home import Home
 
 _ATTEMPTS: Final = 5
@@ -130,9 +131,10 @@ def _write(home: Home, db: Database, snapshot: Path, stream: IO[bytes]) -> bool:
             member = tarfile.TarInfo(f"{home.inbox.name}/{name}")
             member.size = len(reports[name])
             archive.addfile(member, io.BytesIO(reports[name]))
-        for parent in _plugin_folders(home):
-            for plugin_id in marks:
-                _add_tree(archive, parent / plugin_id, home.root)
+        own = {parent / key for parent in _plugin_folders(home) for key in marks}
+        # Tenants share a plugin's code, under its id.
+        for top in sorted(own | {home.packages / id_of(key) for key in marks}):
+            _add_tree(archive, top, home.root)
     return snapshots.installation_marks(db) == marks
 
 

@@ -3,12 +3,17 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.plugins import is_known, plugin_keys
+from hookrun.journal.store.tenants import list_tenants
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import ConfigCode, HostCode, RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import id_of, tenant_prefix
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.home import Home
@@ -26,22 +31,31 @@ def plugin_problems(db: Database, home: Home) -> Iterator[Notice]:
         secrets.load()
     except HookError as error:
         yield Notice(code=error.code, message=error.message)
-    for plugin_id in plugin_keys(db):
-        try:
-            if stored := catalog.find(db, home, plugin_id):
-                yield from _code_problems(stored)
-                yield from _setting_problems(stored)
-                for name, value in stored.config.items():
-                    secrets.reveal(plugin_id, name, value)
-        except HookError as error:
-            yield Notice(code=error.code, message=error.message, plugin_id=plugin_id)
-    for pointer in sorted(home.packages.glob(f"*/{POINTER}")):
-        if pointer.parent.name.isascii() and not is_known(db, pointer.parent.name):
+    for name in (None, *(tenant.name for tenant in list_tenants(db, None, -1))):
+        whose = "" if name is None else f"In the tenant {name!r}: "
+        for key in plugin_keys(db, tenant_prefix(name)):
+            for problem in _problems_of(db, home, secrets, key):
+                yield replace(problem, message=whose + problem.message, plugin_id=id_of(key))
+    pointers = (home.packages.glob(f"{folders}/{POINTER}") for folders in ("*", "~*/*"))
+    for pointer in sorted(chain(*pointers)):
+        key = pointer.parent.relative_to(home.packages).as_posix()
+        if key.isascii() and not is_known(db, key):
             message = (
                 f"The database does not know {pointer.parent}, so it is older than the rest of the"
                 " home. Install the plugin again, or remove that folder."
             )
             yield Notice(code=StorageCode.REPLACED.value, message=message)
+
+
+def _problems_of(db: Database, home: Home, secrets: Secrets, key: str) -> Iterator[Notice]:
+    try:
+        if stored := catalog.find(db, home, key):
+            yield from _code_problems(stored)
+            yield from _setting_problems(stored)
+            for name, value in stored.config.items():
+                secrets.reveal(key, name, value)
+    except HookError as error:
+        yield Notice(code=error.code, message=error.message)
 
 
 def _setting_problems(stored: catalog.Stored) -> Iterator[Notice]:
@@ -51,7 +65,7 @@ def _setting_problems(stored: catalog.Stored) -> Iterator[Notice]:
             f"A required setting is unset: {', '.join(missing)}."
             f" Set it with `hookctl plugins config {plugin_id}`."
         )
-        yield Notice(code=ConfigCode.INCOMPLETE.value, message=message, plugin_id=plugin_id)
+        yield Notice(code=ConfigCode.INCOMPLETE.value, message=message)
 
 
 def _code_problems(stored: catalog.Stored) -> Iterator[Notice]:
@@ -67,4 +81,4 @@ def _code_problems(stored: catalog.Stored) -> Iterator[Notice]:
             return
         fault = "has changed"
     message = f"Its code {fault}. Install version {lock.version} again to mend it."
-    yield Notice(code=RuntimeCode.IDENTITY_CHANGED.value, message=message, plugin_id=lock.plugin_id)
+    yield Notice(code=RuntimeCode.IDENTITY_CHANGED.value, message=message)

@@ -11,7 +11,7 @@ import pytest
 
 from hookrun.journal.writer import database
 from hookrun.protocol.codes import ConfigCode, RuntimeCode
-from hookrun.supervisor import BlockingSupervisor, HookError, drop_report, read_home
+from hookrun.supervisor import BlockingSupervisor, HookError, Script, drop_report, read_home
 from support.hookctl import hookctl
 from support.plugins import write_plugin
 from support.released_home import ReleasedHome
@@ -223,6 +223,24 @@ def test_an_older_database_deletes_no_newer_package(tmp_path):
     said = hookctl(home, "status").stderr
     assert "code is missing" in said
     assert "acme.two" in said
+
+
+def test_a_named_tenants_plugins_are_looked_after_too(tmp_path):
+    home, path = tmp_path / "home", tmp_path / "home" / "hookrun.db"
+    start(home)
+    older = path.read_bytes()
+    with BlockingSupervisor(home) as host:
+        host.tenant("shop").plugins.install(Script("acme.one", "1"), approve=True)
+    (code,) = home.glob("packages/**/*.js")
+    code.unlink()
+    assert "acme.one: In the tenant 'shop': Its code is missing" in hookctl(home, "status").stderr
+    path.write_bytes(older)
+    start(home)
+    assert "does not know" in hookctl(home, "status").stderr
+    path.unlink()
+    for name in ("inbox", "logs"):
+        shutil.rmtree(home / name, ignore_errors=True)
+    assert refusal(start, home).code == CORRUPT
 
 
 def give_away(home):

@@ -6,16 +6,19 @@ import os
 import random
 import tarfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hookrun.journal.store import snapshots
-from hookrun.supervisor import BlockingSupervisor, HookError, read_home, restore
+from hookrun.supervisor import App, BlockingSupervisor, HookError, read_home, restore
+from support.clock import ManualClock
 from support.hookctl import hookctl
 from support.http import LoopbackServer
 from support.plugins import write_plugin
 from support.released_home import KEPT, ReleasedHome
+from support.shop import script
 from support.storage_faults import damage_table, fill, small_volume
 from support.subscribers import World, complete, subscriber
 
@@ -62,6 +65,36 @@ def test_a_restored_home_has_everything(used, file, new):
         host.deliveries.drain()
     assert len(used.told) == 4
     assert {"pending", "command", "half"} < dict(used.told).keys()
+
+
+def test_a_named_tenant_comes_back_whole(tmp_path, file, new):
+    app, heard = App("shop"), []
+    created, recall = app.event("created", int), app.hook("recall", int)
+
+    @app.function("heard")
+    def hear(number):
+        heard.append(number)
+
+    source = """on("created", (number) => api.heard(number));
+        on("recall", async (number) => {
+            if (number) await storage.set("kept", number);
+            return (await storage.get("kept")).value;
+        })"""
+    with BlockingSupervisor(tmp_path / "home", app=app) as host:
+        shop = host.tenant("shop")
+        shop.plugins.install(script("one", source, permissions=["storage"]), approve=True)
+        shop.set_limits(plugins=3)
+        assert [shop.run(recall, number).value for number in (7, 0)] == [7, 7]
+        shop.emit(created, 5, delay=60)
+        logs = shop.logs.list()
+        host.backup(file)
+    restore(new, file)
+    with BlockingSupervisor(new, app=app, clock=ManualClock(time.time() + 120)) as host:
+        shop = host.tenant("shop")
+        assert shop.logs.list()[: len(logs)] == logs
+        assert (shop.run(recall, 0).value, shop.limits().plugins) == (7, 3)
+        shop.deliveries.drain()
+    assert heard == [5]
 
 
 def test_a_backup_is_consistent_while_finalizes_and_deliveries_run(tmp_path):

@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from hookrun import supervisor
 from hookrun.cli.main import main
 from hookrun.supervisor import (
+    App,
     BlockingSupervisor,
     Client,
     HookError,
@@ -33,6 +34,7 @@ from support.http import LoopbackServer
 from support.mounts import tmpfs
 from support.operating import eventually
 from support.plugins import install, write_plugin
+from support.shop import script
 from support.shortages import in_child, until_it_works
 
 URL = "https://example.org/a.bin"
@@ -49,6 +51,9 @@ commands.register("acme.one.run", async () => {
 commands.register("acme.one.fetch", async (url) => (await http.get(url)).status);
 """
 HOOKS = {"beforeCreate": "enrich", "beforeFinalize": "post-process", "afterComplete": "audit"}
+APP = App("shop")
+PRICE, CREATED = APP.hook("price", int), APP.event("created", int)
+APP.function("double")(lambda number: 2 * number)
 
 every_shortage = pytest.mark.parametrize("kind", ["descriptors", "threads", "disk"])
 
@@ -120,6 +125,15 @@ def every_operation(folder, reader):
     }.items():
         yield from ((f"{space}.{name}", [], {}) for name in names.split())
     yield "plugins.uninstall", [ONE], {}
+    own = script("own", 'on("price", (n) => api.double(n)); on("created", () => {})')
+    yield "shop:plugins.install", [own], {"approve": True}
+    yield "shop:api.run", [PRICE, 1], {}
+    yield "shop:api.emit", [CREATED, 1], {"key": "once"}
+    yield "shop:api.set_limits", [], {"plugins": 2}
+    for name in ("deliveries.drain", "api.limits", "api.usage"):
+        yield f"shop:{name}", [], {}
+    yield "tenants.list", [], {}
+    yield "shop:tenant.remove", [], {}
 
 
 def make_home(folder):
@@ -133,12 +147,19 @@ def make_home(folder):
 
 
 def method(host, name):
+    tenant, _, name = name.rpartition(":")
+    host = host.tenant(tenant) if tenant else host
     space, attribute = name.split(".")
     return getattr(getattr(host, space, host), attribute)
 
 
+def declared(name):
+    """None for `run`, which is no declared operation."""
+    return Declared.by_name.get(name.rpartition(":")[2].replace("emit", "_emit"))
+
+
 def perform(loop, host, name, arguments, keywords):
-    streams = isinstance(Declared.by_name[name], Stream)
+    streams = isinstance(declared(name), Stream)
 
     async def awaited():
         result = method(host, name)(*arguments, **keywords)
@@ -157,13 +178,13 @@ def walk(form, kind, folder):
     wire.GREETING_SECONDS = 0.1 if kind == "descriptors" else 10
     with closing(loop), ExitStack() as stack:
         if form == "Supervisor":
-            loop.run_until_complete((owner := Supervisor(home)).start())
+            loop.run_until_complete((owner := Supervisor(home, app=APP)).start())
             stack.callback(lambda: loop.run_until_complete(owner.close()))
         else:
-            owner = stack.enter_context(BlockingSupervisor(home, listen=True))
+            owner = stack.enter_context(BlockingSupervisor(home, app=APP, listen=True))
         host = owner if form.endswith("Supervisor") else getattr(supervisor, form)(home)
         for name, *given in every_operation(folder, supervisor.read_home(home)):
-            able = form != "read_home" or isinstance(Declared.by_name[name], Report)
+            able = form != "read_home" or isinstance(declared(name), Report)
             call = (loop, host if able else owner, name, *given)
             try:
                 failures[name] = until_it_works(shortage, folder, lambda c=call: perform(*c))
@@ -171,7 +192,7 @@ def walk(form, kind, folder):
                 error.add_note(f"in {name}")
                 raise
         dead = supervisor.read_home(home).deliveries.list(status="dead_letter")
-    assert failures.keys() == Declared.by_name.keys()
+    assert set(map(declared, failures)) >= set(Declared.by_name.values())
     assert failures["plugins.install"]
     assert failures["lifecycle.finalize"]
     assert (folder / "saved" / "a.bin").read_text() == "a.bin"
