@@ -10,7 +10,7 @@ from hookrun.cli.environment import keep_exit_statuses
 
 # Name: the module that defines a click command of that name, and its help.
 _COMMANDS = {
-    "demo": ("demo.story", "Show plugins at work, a kill and a crash, offline."),
+    "demo": ("demo.story", "Show a shop's plugins, a download, a kill and a crash, offline."),
     "get": ("commands.get", "Download a URL, with every hook on the way."),
     "create": ("commands.lifecycle", "Record a task, after the beforeCreate hooks."),
     "finalize": ("commands.lifecycle", "Move a finished download to its final place."),
@@ -19,8 +19,10 @@ _COMMANDS = {
     "call": ("commands.plugins", "Run a plugin's command."),
     "install": ("commands.install", "Install or upgrade a plugin."),
     "plugins": ("commands.plugins", "List, configure and control the installed plugins."),
+    "tenants": ("commands.tenants", "List, limit and remove an application's tenants."),
     "init": ("commands.packages", "Write a new plugin."),
-    "try": ("commands.trials", "Run a hook or command on sample input, changing nothing."),
+    "types": ("commands.packages", "Print an application's TypeScript declarations."),
+    "try": ("commands.trials", "Run a hook, event or command on sample input."),
     "dev": ("commands.trials", "Run a plugin in a scratch home, reloading it on each save."),
     "check": ("commands.packages", "Report every problem of a plugin's folder or archive."),
     "pack": ("commands.packages", "Make a .moext archive of a plugin's folder."),
@@ -39,6 +41,7 @@ _COMMANDS = {
     "completion": ("main", "Print a shell's completion script."),
     "drill": ("main", "Crash a real supervisor on purpose, and check the promises."),
 }
+_OF_A_TENANT = ("install", "plugins", "call", "deliveries", "logs", "tenants")
 _INGEST = {
     "setup": ("ingest.setup", "Print the lines to paste into a downloader's configuration."),
     "aria2": ("ingest.adapters", "Report a download of aria2."),
@@ -106,10 +109,20 @@ class LazyGroup(click.Group):
     help="The folder of plugins, database and logs.  [default: $HOOKCTL_HOME, else the user's"
     " data folder]",
 )
+@click.option(
+    "--tenant",
+    metavar="NAME",
+    help=f"Act for this tenant of the application, in {', '.join(_OF_A_TENANT)}.",
+)
 @click.version_option(package_name="hookrun", prog_name="hookctl")
 @click.pass_context
-def main(context: click.Context, home: str | None) -> None:
-    """Run untrusted JavaScript plugins beside a downloader."""
+def main(context: click.Context, home: str | None, tenant: str | None) -> None:
+    """Run untrusted JavaScript plugins, for an application or beside a downloader."""
+    if tenant is not None and context.invoked_subcommand not in _OF_A_TENANT:
+        raise click.UsageError(
+            f"{context.invoked_subcommand} is not a tenant's command, so it takes no --tenant."
+            f" These are: {', '.join(_OF_A_TENANT)}."
+        )
     keep_exit_statuses()
     context.obj = home
 

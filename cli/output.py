@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,11 @@ json_option = click.option(
 )
 
 
+def chosen_tenant() -> str | None:
+    context = click.get_current_context(silent=True)
+    return context.find_root().params.get("tenant") if context else None
+
+
 def print_json(value: Any) -> None:
     """Records print as their `to_dict()`. ASCII, so that no character can reach a terminal raw."""
     click.echo(json.dumps(value, indent=2, default=methodcaller("to_dict")))
@@ -39,7 +45,11 @@ def print_line(text: object) -> None:
 
 
 def say(text: object) -> None:
-    """A remark for the person at the terminal."""
+    """A remark for the person at the terminal. Advice in it is made ready to paste."""
+    if (tenant := chosen_tenant()) and printable(tenant) == tenant:
+        text = str(text).replace(
+            "`hookctl --tenant NAME", f"`hookctl --tenant {shlex.quote(tenant)}"
+        )
     click.echo(printable(str(text)), err=True)
 
 

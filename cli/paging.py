@@ -1,7 +1,9 @@
 """The API's lists, which all page by `limit` and `after`: one page for a person, or all of them."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any, Final, TypeVar
 
 import click
@@ -27,13 +29,18 @@ def every(fetch: Callable[..., list[R]], *, after: object = None, **filters: Any
 
 
 def one_page(
-    fetch: Callable[..., list[R]], *, limit: int | None, after: object, **filters: Any
+    fetch: Callable[..., list[R]],
+    *,
+    limit: int | None,
+    after: object,
+    place: Callable[[Any], object] = attrgetter("id"),
+    **filters: Any,
 ) -> list[R]:
     """With no `limit`, everything. If there are more, the command says so after printing these."""
     if limit is None:
         return list(every(fetch, after=after, **filters))
     found: list[Any] = fetch(limit=limit, after=after, **filters)
-    if len(found) == limit and fetch(limit=1, after=found[-1].id, **filters):
-        hint = f"There are more: add --after {found[-1].id}"
+    if len(found) == limit and fetch(limit=1, after=place(found[-1]), **filters):
+        hint = f"There are more: add --after {shlex.quote(str(place(found[-1])))}"
         click.get_current_context().call_on_close(partial(say, hint))
     return found

@@ -57,6 +57,7 @@ class HostCode(Code):
     TIMEOUT = "host.timeout", HOST
     EXHAUSTED = "host.resources_exhausted", HOST
     INTERNAL = "host.internal_error", HOST, LASTING
+    APP_NOT_LOADED = "host.app_not_loaded", CALLER
     UNKNOWN_PLUGIN = "host.unknown_plugin", CALLER
     UNKNOWN_TASK = "host.unknown_task", CALLER
     TASK_CONFLICT = "host.task_conflict", CALLER
@@ -129,6 +130,7 @@ class FunctionCode(Code):
 class TenantCode(Code):
     BUDGET_SPENT = "host.tenant.budget_spent", HOST
     TOO_MANY_PLUGINS = "host.tenant.too_many_plugins", CALLER
+    UNKNOWN = "host.tenant.unknown", CALLER
     DEFAULT_ONLY = "host.tenant.default_only", CALLER
 
 

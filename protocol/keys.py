@@ -38,3 +38,8 @@ def id_of(key: str) -> str:
 def key_range(tenant: str) -> tuple[str, str]:
     """The bounds of a `BETWEEN` that holds the tenant's keys, and no others."""
     return tenant, tenant + "}"
+
+
+def hookctl(words: str, key: str) -> str:
+    """A command to advise, for the tenant of a key or a prefix. Neither tells the tenant's name."""
+    return f"`hookctl {'--tenant NAME ' if tenant_of(key) else ''}{words}`"

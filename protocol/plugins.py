@@ -6,7 +6,8 @@ from msgspec import Meta
 
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.model import PERMISSIONS
+from hookrun.protocol.keys import hookctl, tenant_prefix
+from hookrun.protocol.manifest.model import MANIFEST_FILE, PERMISSIONS
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
@@ -50,6 +51,7 @@ class Package(Record, frozen=True, kw_only=True):
     # The application's hooks and events that it handles, with their priorities. Loading the bundle
     # finds them, so a review has none.
     subscriptions: dict[str, int] = {}
+    manifest_file: str = MANIFEST_FILE
 
     def describe(self, permission: str) -> str:
         """What the permission lets it do, for the person who is asked to approve it."""
@@ -103,6 +105,13 @@ class Review(Package, frozen=True, kw_only=True):
     needs_consent: bool
     # It is already installed, but some of its files are missing or changed.
     mends: bool = False
+    # The application's functions that each of its permissions opens.
+    functions: dict[str, list[str]] = {}
+
+    def describe(self, permission: str) -> str:
+        if names := self.functions.get(permission):
+            return f"call {', '.join(names)}"
+        return super().describe(permission)
 
 
 class Installation(Record, frozen=True, kw_only=True):
@@ -113,12 +122,15 @@ class Installation(Record, frozen=True, kw_only=True):
     version: str
     state: InstallState
     updated_at: int
+    # None for the default tenant.
+    tenant: str | None = None
 
 
 class Recovered(Record, frozen=True, kw_only=True):
     plugin_id: str
     installation_id: str
     outcome: Outcome
+    tenant: str | None = None
 
 
 class PackageRecovery(Record, frozen=True, kw_only=True):
@@ -130,12 +142,15 @@ class PackageRecovery(Record, frozen=True, kw_only=True):
     # The first plugin whose install is still unfinished.
     remaining: str | None
     safe_to_admit: bool
+    remaining_tenant: str | None = None
 
     def as_exception(self) -> HookError:
         """Why the home admits no work, when it is not `safe_to_admit`."""
-        manual = [row.plugin_id for row in self.outcomes if row.outcome == "manual_required"]
-        plugin_id = manual[0] if manual else self.remaining
-        give_up = f"`hookctl plugins abandon {plugin_id}`, which keeps any version installed before"
+        manual = [row for row in self.outcomes if row.outcome == "manual_required"]
+        plugin_id = manual[0].plugin_id if manual else self.remaining
+        tenant = manual[0].tenant if manual else self.remaining_tenant
+        command = hookctl(f"plugins abandon {plugin_id}", tenant_prefix(tenant))
+        give_up = f"{command}, which keeps any version installed before"
         if manual:
             advice = f"The record of an unfinished install is damaged. Run {give_up}."
         elif self.truncated:
@@ -144,7 +159,7 @@ class PackageRecovery(Record, frozen=True, kw_only=True):
             advice = f"An install is unfinished. Run `hookctl recover` to try again, or {give_up}."
         return HookError(
             InstallCode.GATE_SHUT,
-            advice,
+            advice if tenant is None else f"In the tenant {tenant!r}: {advice}",
             plugin_id=plugin_id,
             retryable=not manual,
             details=self.to_dict(),

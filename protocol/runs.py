@@ -71,3 +71,8 @@ class Offer(Struct, frozen=True, kw_only=True):
     hooks: frozenset[str] = frozenset()
     events: frozenset[str] = frozenset()
     permissions: frozenset[str] = frozenset()
+
+    @property
+    def is_empty(self) -> bool:
+        """As it is where no application is at hand."""
+        return not (self.hooks or self.events or self.permissions)

@@ -49,3 +49,4 @@ class TenantInfo(Record, frozen=True, kw_only=True):
     plugins: int
     limits: Limits
     created_at: int
+    dead_letters: int = 0

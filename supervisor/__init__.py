@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from hookrun.supervisor.api.client import connect as connect
     from hookrun.supervisor.api.connect_or_own import ClientOrOwner as ClientOrOwner
     from hookrun.supervisor.api.connect_or_own import connect_or_own as connect_or_own
+    from hookrun.supervisor.api.operations.tenants import AsyncTenant as AsyncTenant
+    from hookrun.supervisor.api.operations.tenants import BlockingTenant as BlockingTenant
     from hookrun.supervisor.api.operations.tenants import Tenant as Tenant
     from hookrun.supervisor.api.reader import read_home as read_home
     from hookrun.supervisor.api.results import *  # noqa: F403
@@ -57,6 +59,8 @@ else:
         "Result": "supervisor.app.runs",
         "Script": "supervisor.app.script",
         "Tenant": "supervisor.api.operations.tenants",
+        "AsyncTenant": "supervisor.api.operations.tenants",
+        "BlockingTenant": "supervisor.api.operations.tenants",
         "Rejected": "protocol.errors",
     }
 

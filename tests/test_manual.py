@@ -60,6 +60,8 @@ def test_the_examples_run(op, name):
         (_, manifest), (_, source) = blocks(name, "json", "js")
         invokes = json.loads(manifest)["invokesCommands"]
         write_plugin(op.folder, "acme.shop", source, commands=["total"], invokesCommands=invokes)
+    if name == "authoring.md":
+        (op.folder / "shop.py").write_text(blocks(name, "py")[0][1])
     printed = ""
     for language, text in examples(name):
         if language == "sh":

@@ -3,25 +3,62 @@
 import json
 import mimetypes
 import os
+import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, get_args
 
 import click
+from msgspec import UNSET
 
+from hookrun.cli.application import app_option, imported
 from hookrun.cli.commands.plugins import assigned_settings
 from hookrun.cli.paths import UserPath
 from hookrun.cli.shell import reading
 from hookrun.cli.task_options import header_option, parse_json, together
-from hookrun.supervisor import Plugin, TaskType
+from hookrun.supervisor import App, GuestError, Plugin, TaskType
 from hookrun.supervisor.testing import SAMPLE_NAME, SAMPLE_URL, Bench, Trial
 
 _FILE: Final = UserPath(exists=True, path_type=Path)
 # The rest, such as which signatures to require, would only get in an author's way.
 _INHERITED: Final = ("locale", "timeouts", "files", "ffmpeg")
 
+
+def _json_or_file(context: click.Context, parameter: click.Parameter, given: str | None) -> Any:
+    if given is None:
+        return UNSET
+    if given.startswith("@"):
+        try:
+            given = Path(given[1:]).expanduser().read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise click.BadParameter(f"cannot read {given[1:]}: {error}") from None
+    return parse_json(context, parameter, given)
+
+
+def _results(
+    context: click.Context, parameter: click.Parameter, given: tuple[tuple[str, str], ...]
+) -> dict[str, Any]:
+    return {
+        name: GuestError(text[1:])
+        if text.startswith("!")
+        else _json_or_file(context, parameter, text)
+        for name, text in given
+    }
+
+
 trial_options = together(
-    click.argument("args", required=False, callback=parse_json),
+    click.argument("args", required=False, callback=_json_or_file),
+    app_option(),
+    click.option(
+        "--mock",
+        "functions",
+        nargs=2,
+        multiple=True,
+        callback=_results,
+        metavar="FUNCTION RESULT",
+        help="Replace a function of the application with JSON, @FILE, or !CODE for an error.",
+    ),
     click.option(
         "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One of its settings."
     ),
@@ -53,6 +90,8 @@ def inherited_settings(*more: str) -> dict[str, Any]:
 @dataclass(frozen=True, kw_only=True)
 class TrialOptions:
     args: Any
+    app: str | None
+    functions: dict[str, Any]
     assignments: tuple[str, ...]
     deny: tuple[str, ...]
     url: str | None
@@ -68,11 +107,31 @@ class TrialOptions:
     def config(self, plugin: Plugin) -> dict[str, Any]:
         return assigned_settings(plugin, self.assignments)
 
+    @property
+    def application(self) -> App:
+        return App("") if self.app is None else imported(self.app)
+
     def run(self, source: str, entry: str) -> Trial:
-        with Bench(source, deny=self.deny, settings=inherited_settings(), check=False) as bench:
+        app, settings = self.application, inherited_settings()
+        # The application's functions may print, and standard output is the trial's.
+        with (
+            redirect_stdout(sys.stderr),
+            Bench(
+                source,
+                app=app,
+                functions=self.functions,
+                deny=self.deny,
+                settings=settings,
+                check=False,
+            ) as bench,
+        ):
             bench.configure(self.config(bench.plugin))
             for pattern, answer in self.mocks:
                 bench.mock_http(pattern, **_answer(answer))
+            if entry in app.events:
+                return bench.emit(entry, self.args)
+            if entry in app.hooks or (bench.plugin.subscriptions and not bench.plugin.commands):
+                return bench.run(entry, self.args)
             return self._run_on(bench, entry)
 
     def _run_on(self, bench: Bench, entry: str) -> Trial:
@@ -91,7 +150,7 @@ class TrialOptions:
                 return bench.after_complete(**facts)
             case "onError":
                 return bench.on_error(message=self.error or "The download failed.", **facts)
-        return bench.call(entry, self.args)
+        return bench.call(entry, None if self.args is UNSET else self.args)
 
 
 def _answer(text: str) -> dict[str, Any]:

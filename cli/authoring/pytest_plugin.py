@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def hookrun_plugin() -> Iterator[Callable[..., Bench]]:
-    """Call it with a plugin's folder or archive, to run its hooks and commands in a real worker."""
+    """Call it with a folder, an archive or a `Script`, to run that plugin in a real worker."""
     from hookrun.supervisor.testing import Bench
 
     def load(source: Any, **options: Any) -> Bench:

@@ -46,6 +46,8 @@ def _rows(trial: Trial) -> Iterator[tuple[str, str]]:
         yield "request", f"{request.method} {request.url} -> {answer}"
         if body := request.body:
             yield "", body if len(body) <= _BODY_CHARACTERS else f"{body[:_BODY_CHARACTERS]}..."
+    for call in trial.calls:
+        yield "mock" if call.mocked else "call", f"api.{call.name}({_json(call.args)[1:-1]})"
     for notification in trial.notifications:
         yield "notify", f"{notification.title}: {notification.body}"
     for name, value in trial.effects.items():

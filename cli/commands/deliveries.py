@@ -1,5 +1,6 @@
 """`hookctl deliveries`."""
 
+import json
 import re
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any, Final, get_args
 
 import click
 
+from hookrun.cli.application import app_keyword, app_option
 from hookrun.cli.output import (
     json_option,
     local_time,
@@ -18,7 +20,7 @@ from hookrun.cli.output import (
     say,
 )
 from hookrun.cli.paging import one_page
-from hookrun.cli.shell import reading, writing
+from hookrun.cli.shell import tenant_of, tenant_reading, writing
 from hookrun.cli.task_options import together
 from hookrun.supervisor import (
     ClientOrOwner,
@@ -51,7 +53,7 @@ _filters: Final = together(
     click.option("--task", "task_id", metavar="ID", help="Only those about this task."),
     click.option(
         "--reason",
-        type=click.Choice([each.value for each in DeliveryReason if each != "queue_capacity"]),
+        type=click.Choice([each.value for each in DeliveryReason]),
         metavar="REASON",
         help="Only dead letters with this reason, such as attempts_exhausted or disabled.",
     ),
@@ -69,25 +71,25 @@ _filters: Final = together(
 
 @click.group()
 def deliveries() -> None:
-    """Post-hook calls and queued commands: what is owed, what was delivered, what was given up."""
+    """Events, post-hook calls and queued commands: what is owed, delivered or given up."""
 
 
 @deliveries.command("list")
 @_filters
 @click.option("--status", type=click.Choice(get_args(DeliveryStatus)))
-@click.option("--hook", help="afterComplete, onError or command.")
+@click.option("--hook", "--event", help="An event's name, afterComplete, onError or command.")
 @click.option("--after", metavar="ID", help="Start after this delivery.")
 @click.option("-n", "--limit", type=click.IntRange(1, 100_000), help="Show at most this many.")
 @json_option
 def list_(as_json: bool, **filters: Any) -> None:
     """List deliveries, oldest first."""
-    with reading() as host:
+    with tenant_reading() as host:
         found = one_page(host.deliveries.list, **filters)
     columns: dict[str, Callable[[Delivery], object]] = {
         "Id": lambda row: row.id,
         "Plugin": lambda row: row.plugin_id,
         "Hook": lambda row: row.hook,
-        "For": lambda row: row.task_id or row.command_id,
+        "For": lambda row: row.task_id or row.command_id or row.key,
         "Status": _state,
         "Attempts": lambda row: row.attempts,
         "Created": lambda row: local_time(row.created_at),
@@ -100,8 +102,8 @@ def list_(as_json: bool, **filters: Any) -> None:
 @click.argument("delivery_id")
 @json_option
 def show(delivery_id: str, as_json: bool) -> None:
-    """Show one delivery, with its last error."""
-    with reading() as host:
+    """Show one delivery, with its last error, and the payload of an event that is a dead letter."""
+    with tenant_reading() as host:
         row = host.deliveries.get(delivery_id)
     if as_json:
         print_json(row)
@@ -111,7 +113,7 @@ def show(delivery_id: str, as_json: bool) -> None:
         {
             "id": row.id,
             "plugin": f"{row.plugin_id} {row.plugin_version}",
-            "hook": row.hook,
+            "hook" if row.task_id or row.command_id else "event": row.hook,
             "task": row.task_id,
             "occurrence": row.occurrence_id,
             "command": row.command_id,
@@ -125,6 +127,10 @@ def show(delivery_id: str, as_json: bool) -> None:
             "replayed as": row.replayed_as,
         }
     )
+    if row.payload is not None:
+        click.echo()
+        for line in json.dumps(row.payload, indent=2, ensure_ascii=False).split("\n"):
+            print_line(line)
 
 
 @deliveries.command()
@@ -134,11 +140,15 @@ def show(delivery_id: str, as_json: bool) -> None:
     metavar="SECONDS",
     help="Give up waiting after this long. Nothing is lost.",
 )
+@app_option()
 @json_option
-def drain(timeout: float | None, as_json: bool) -> None:
-    """Deliver what is due now. Retries that lie ahead are not waited for."""
-    with writing() as host:
-        done = host.deliveries.drain(timeout)
+def drain(timeout: float | None, app: str | None, as_json: bool) -> None:
+    """Deliver what is due now. Retries that lie ahead are not waited for.
+
+    In a home with no owner, an application's events need --app.
+    """
+    with writing(**app_keyword(app)) as host:
+        done = tenant_of(host).deliveries.drain(timeout)
     if as_json:
         print_json(done)
         return
@@ -169,7 +179,8 @@ def replay(
     if everything == bool(ids or any(value is not None for value in filters.values())):
         raise click.UsageError("Choose dead letters by id or by filter, or else pass --all alone.")
     with writing() as host:
-        replayed = host.deliveries.replay(list(ids) or None, upgrade=upgrade, **filters)
+        chosen = tenant_of(host).deliveries
+        replayed = chosen.replay(list(ids) or None, upgrade=upgrade, **filters)
     if as_json:
         print_json(replayed)
     else:
@@ -187,7 +198,7 @@ def replay(
 @json_option
 def rejections(plugin_id: str | None, as_json: bool) -> None:
     """Count the post-hook calls that a full queue refused."""
-    with reading() as host:
+    with tenant_reading() as host:
         found = host.deliveries.rejections(plugin_id=plugin_id)
     columns: dict[str, Callable[[Rejection], object]] = {
         "Plugin": lambda row: row.plugin_id or "(others)",
@@ -214,3 +225,4 @@ def _brief_error(row: Delivery) -> str | None:
 def _say_who_delivers(host: ClientOrOwner) -> None:
     if host.owned:
         say("No supervisor is running: `hookctl deliveries drain` or `hookctl serve` delivers.")
+        say("For an application's events, give either of them --app.")

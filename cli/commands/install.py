@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import click
 
-from hookrun.cli.output import json_option, print_json, print_line, say
-from hookrun.cli.shell import writing
+from hookrun.cli.application import app_keyword, app_option
+from hookrun.cli.output import chosen_tenant, json_option, print_json, print_line, say
+from hookrun.cli.shell import tenant_of, writing
 from hookrun.supervisor import HookError, Review
 
 
@@ -17,9 +18,15 @@ from hookrun.supervisor import HookError, Review
     "--grant", "grants", multiple=True, metavar="PERMISSION", help="Grant an optional permission."
 )
 @click.option("--sha256", metavar="DIGEST", help="Refuse any archive but the one with this digest.")
+@app_option(help="The application, such as shop:app, if the home has no owner that runs it.")
 @json_option
 def install(
-    source: str, yes: bool, grants: tuple[str, ...], sha256: str | None, as_json: bool
+    source: str,
+    yes: bool,
+    grants: tuple[str, ...],
+    sha256: str | None,
+    app: str | None,
+    as_json: bool,
 ) -> None:
     """Install or upgrade a plugin, after showing what it asks for.
 
@@ -30,17 +37,18 @@ def install(
       oci://REGISTRY/NAME@sha256:DIGEST
       the id of a plugin that ships with hookrun
     """
+    application = app_keyword(app)
     # Two visits, so that the home is not held while a person makes up their mind.
-    with writing() as host:
-        review = host.plugins.inspect(source, sha256=sha256)
+    with writing(**application) as host:
+        review = tenant_of(host, may_be_new=True).plugins.inspect(source, sha256=sha256)
     if not review.already_installed:
         for line in _summary(review, grants):
             say(line)
     if review.needs_consent and not yes:
         _ask(review)
-    with writing() as host:
+    with writing(**application) as host:
         # An upgrade that needed no approval gives none, so what was revoked stays revoked.
-        plugin = host.plugins.install(
+        plugin = tenant_of(host, may_be_new=True).plugins.install(
             source,
             approve=review.needs_consent and review,
             grants=list(grants),
@@ -79,6 +87,8 @@ def _summary(review: Review, grants: tuple[str, ...]) -> Iterator[str]:
     }
     required = {name: review.describe(name) for name in review.permissions}
     yield f"{review.id} {review.version}{replaces}: {review.name}"
+    if (tenant := chosen_tenant()) is not None:
+        yield from section("tenant", "", {tenant: ""})
     yield from section("source", "source", {review.source: _source_note(review)})
     yield from section("sha256", "", {review.digest: ""})
     yield from section("signature", "signer", {signer: "a builtin" if review.builtin else ""})
@@ -88,8 +98,9 @@ def _summary(review: Review, grants: tuple[str, ...]) -> Iterator[str]:
     yield from section("hosts", "host", hosts)
     yield from section("calls", "invoked_command", dict.fromkeys(review.invokes_commands, ""))
     yield from section("offers", "public_command", dict.fromkeys(review.public_commands, ""))
-    yield from section("heap", "heap_mb", {str(review.heap_mb): "MB"})
-    yield from section("Motrix", "engine_range", {review.engine_range: ""})
+    if review.manifest_file != "hookrun.json":
+        yield from section("heap", "heap_mb", {str(review.heap_mb): "MB"})
+        yield from section("Motrix", "engine_range", {review.engine_range: ""})
     withdrawn = [
         v for k, v in sorted(new) if k == "public_command" and v not in review.public_commands
     ]

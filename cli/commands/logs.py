@@ -10,8 +10,8 @@ import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_line, say
 from hookrun.cli.paging import every
-from hookrun.cli.shell import reading, writing
-from hookrun.supervisor import BlockingClient, LogEntry, LogLevel
+from hookrun.cli.shell import AnyTenant, tenant_reading, tenant_writing
+from hookrun.supervisor import LogEntry, LogLevel
 
 _POLL_SECONDS: Final = 0.25
 _SWITCH: Final = {"on": True, "off": False, "status": None}
@@ -51,7 +51,7 @@ def logs(
         _switch_verbose(plugin_id, _SWITCH[verbose], as_json)
         return
     filters: dict[str, Any] = {"task_id": task_id, "level": level, "redact": redact}
-    with reading() as host:
+    with tenant_reading() as host:
         entries = host.logs.list(plugin_id, after=after, limit=limit, **filters)
         if plugin_id and not entries:
             host.plugins.get(plugin_id)  # A mistyped id is an error, not an empty log.
@@ -69,7 +69,7 @@ def logs(
 
 
 def _new_entries(
-    host: BlockingClient, plugin_id: str | None, start: int, filters: dict[str, Any]
+    host: AnyTenant, plugin_id: str | None, start: int, filters: dict[str, Any]
 ) -> Iterator[LogEntry]:
     # A cursor for each plugin: one's file may be written after another's that holds later ids.
     cursors: dict[str, int] = {}
@@ -93,7 +93,7 @@ def _line(entry: LogEntry) -> str:
 
 
 def _switch_verbose(plugin_id: str, enabled: bool | None, as_json: bool) -> None:
-    with writing() as host:
+    with tenant_writing() as host:
         mode = host.logs.verbose(plugin_id, enabled)
     if as_json:
         print_json(mode)

@@ -23,7 +23,7 @@ from hookrun.cli.output import (
 )
 from hookrun.cli.paging import every
 from hookrun.cli.paths import UserFile
-from hookrun.cli.shell import reading, writing
+from hookrun.cli.shell import tenant_reading, tenant_writing
 from hookrun.supervisor import Plugin
 
 # Of a command's argument, or a file of settings.
@@ -37,6 +37,8 @@ def _state(plugin: Plugin) -> str:
         return f"quarantined ({plugin.quarantine_reason})"
     if not plugin.enabled:
         return "disabled"
+    if plugin.problem and plugin.problem.code == "host.config_incomplete":
+        return f"stopped (required, but unset: {', '.join(plugin.missing_settings)})"
     if plugin.problem:
         return "incompatible"
     if missing := [name for name in plugin.permissions if name not in plugin.granted]:
@@ -50,7 +52,7 @@ _COLUMNS: dict[str, Callable[[Plugin], object]] = {
     "Plugin": lambda plugin: plugin.id,
     "Version": lambda plugin: plugin.version,
     "State": _state,
-    "Hooks": lambda plugin: ", ".join(plugin.hooks),
+    "Hooks": lambda plugin: ", ".join([*plugin.hooks, *plugin.subscriptions]),
     "Permissions": lambda plugin: ", ".join(plugin.granted),
 }
 
@@ -67,7 +69,7 @@ def plugins() -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the installed plugins."""
-    with reading() as host:
+    with tenant_reading() as host:
         found = list(every(host.plugins.list))
     print_records(found, _COLUMNS, as_json=as_json, empty="No plugins are installed.")
 
@@ -77,7 +79,7 @@ def list_(as_json: bool) -> None:
 @json_option
 def show(plugin_id: str, as_json: bool) -> None:
     """Show what a plugin is, where it came from and what it may do."""
-    with reading() as host:
+    with tenant_reading() as host:
         plugin = host.plugins.get(plugin_id)
     if as_json:
         print_json(plugin)
@@ -94,6 +96,10 @@ def show(plugin_id: str, as_json: bool) -> None:
             "sha256": plugin.digest,
             "signed by": plugin.signed_by,
             "hooks": ", ".join(f"{hook} ({role})" for hook, role in plugin.hooks.items()),
+            "subscriptions": ", ".join(
+                f"{name} (priority {priority})" if priority else name
+                for name, priority in plugin.subscriptions.items()
+            ),
             "commands": ", ".join(plugin.commands),
             "calls": ", ".join(plugin.invokes_commands),
             "granted": ", ".join(plugin.granted),
@@ -129,12 +135,12 @@ def config(
 
     VALUE is taken as typed for a text setting, and as JSON for any other.
     """
-    with reading() as host:
+    with tenant_reading() as host:
         plugin = host.plugins.get(plugin_id)
     values = _read_settings(file, plugin) if file else {}
     values |= assigned_settings(plugin, assignments)
     if values or unset:
-        with writing() as host:
+        with tenant_writing() as host:
             plugin = host.plugins.configure(plugin_id, values, unset=list(unset))
     if as_json:
         print_json(plugin)
@@ -157,7 +163,7 @@ def config(
 @json_option
 def enable(plugin_id: str, as_json: bool) -> None:
     """Let a plugin run again."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.enable(plugin_id), as_json)
 
 
@@ -166,7 +172,7 @@ def enable(plugin_id: str, as_json: bool) -> None:
 @json_option
 def disable(plugin_id: str, as_json: bool) -> None:
     """Stop running a plugin. Its unfinished deliveries become dead letters."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.disable(plugin_id), as_json)
 
 
@@ -176,7 +182,7 @@ def disable(plugin_id: str, as_json: bool) -> None:
 @json_option
 def grant(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
     """Grant permissions that a plugin asks for."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.grant(plugin_id, list(permissions)), as_json)
 
 
@@ -186,7 +192,7 @@ def grant(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def revoke(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
     """Take permissions away. Without one that it requires, a plugin does not run."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.revoke(plugin_id, list(permissions)), as_json)
 
 
@@ -196,7 +202,7 @@ def revoke(plugin_id: str, permissions: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def quarantine(plugin_id: str, reason: str, as_json: bool) -> None:
     """Stop a plugin at once. Neither enabling nor upgrading it lifts this."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.quarantine(plugin_id, reason), as_json)
 
 
@@ -205,7 +211,7 @@ def quarantine(plugin_id: str, reason: str, as_json: bool) -> None:
 @json_option
 def release(plugin_id: str, as_json: bool) -> None:
     """Lift a quarantine."""
-    with writing() as host:
+    with tenant_writing() as host:
         _report(host.plugins.release(plugin_id), as_json)
 
 
@@ -214,7 +220,7 @@ def release(plugin_id: str, as_json: bool) -> None:
 @json_option
 def uninstall(plugin_id: str, as_json: bool) -> None:
     """Remove a plugin with its settings, storage, files, cookies and log."""
-    with writing("repair") as host:
+    with tenant_writing("repair") as host:
         host.plugins.uninstall(plugin_id)
     if as_json:
         print_json({"id": plugin_id, "uninstalled": True})
@@ -227,7 +233,7 @@ def uninstall(plugin_id: str, as_json: bool) -> None:
 @json_option
 def abandon(plugin_id: str, as_json: bool) -> None:
     """Give up an install that cannot be recovered, keeping any earlier version."""
-    with writing("repair") as host:
+    with tenant_writing("repair") as host:
         abandoned = host.plugins.abandon(plugin_id)
     if as_json:
         print_json({"id": plugin_id, "abandoned": abandoned})
@@ -316,5 +322,5 @@ def call(command_id: str, args: str, as_json: bool) -> None:
         value = msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise click.BadParameter(f"not JSON in UTF-8: {error}", param_hint="ARGS") from None
-    with writing() as host:
+    with tenant_writing() as host:
         print_json(host.call(command_id, value))

@@ -7,10 +7,12 @@ import signal
 import socket
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hookrun import supervisor
+from hookrun.cli.application import app_keyword, app_option
 from hookrun.cli.output import json_option, print_json, say
 from hookrun.cli.shell import current_home, writing
 from hookrun.supervisor import HookError, printable
@@ -26,7 +28,8 @@ _logger = logging.getLogger("hookrun.serve")
     show_default=True,
     help="How much of the host's own log goes to stderr. Plugins' logs are in `hookctl logs`.",
 )
-def serve(log_level: str) -> None:
+@app_option()
+def serve(log_level: str, app: str | None) -> None:
     """Own the home until stopped: take reports and commands, and retry deliveries when due.
 
     SIGTERM and SIGINT give accepted work `timeouts.shutdown` to finish. SIGHUP is `hookctl reload`.
@@ -37,14 +40,14 @@ def serve(log_level: str) -> None:
     handler.setFormatter(_OneLine(f"{stamp}%(levelname)s %(name)s: %(message)s"))
     logging.getLogger().addHandler(handler)
     logging.getLogger("hookrun").setLevel(log_level.upper())
-    asyncio.run(_serve(current_home()))
+    asyncio.run(_serve(current_home(), app_keyword(app)))
 
 
-async def _serve(home: Path) -> None:
+async def _serve(home: Path, application: dict[str, Any]) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with supervisor.Supervisor(home, listen=True) as host:
+    async with supervisor.Supervisor(home, listen=True, **application) as host:
         _logger.info("Serving %s as process %d.", home, os.getpid())
         _tell_systemd(b"READY=1")
         while await signals.get() == signal.SIGHUP:

@@ -36,10 +36,10 @@ def _print(found: HomeStatus) -> None:
     busiest = sorted(found.workers, key=lambda worker: (-worker.queued, not worker.running))
     if busiest:
         click.echo()
-        print_table(
-            ["Worker", "State", "Pid", "Running", "Queued"],
-            [(w.plugin_id, w.state, w.pid, w.running, w.queued) for w in busiest[:_WORKERS_SHOWN]],
-        )
+        shown = busiest[:_WORKERS_SHOWN]
+        rows = [(w.plugin_id, w.state, w.pid, w.running, w.queued, w.tenant) for w in shown]
+        tenant = "Tenant" if any(worker.tenant for worker in shown) else ""
+        print_table(["Worker", "State", "Pid", "Running", "Queued", tenant], rows)
     if hidden := busiest[_WORKERS_SHOWN:]:
         click.echo(f"and {len(hidden)} more; --json shows all")
     print_warnings(found.warnings)
@@ -59,6 +59,7 @@ def _summary(found: HomeStatus) -> dict[str, object]:
         + (f", {counts.rejected} REJECTED by a full queue" if counts.rejected else ""),
         "installs": ", ".join(
             f"{each.plugin_id} {each.version} unfinished ({each.state})"
+            + ("" if each.tenant is None else f" in the tenant {each.tenant!r}")
             for each in found.unfinished_installs
         ),
     }

@@ -24,18 +24,21 @@ def dev(folder: str, entry: str | None, **sample: Any) -> None:
     """Run a plugin in a scratch home, print its log, and reload it whenever it is saved.
 
     Other hookctl commands reach that home with --home, and its network is real. After a bad save
-    the last good version keeps running. A hook or command, if named, is tried after each reload.
+    the last good version keeps running. A hook, event or command, if named, is tried after each
+    reload.
     """
     from hookrun.cli.authoring.reloading import Reloader
 
+    options = TrialOptions(**sample)
+    app, settings = options.application, inherited_settings("network")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="hookrun-dev-") as home,
-        BlockingSupervisor(home, settings=inherited_settings("network"), listen=True) as host,
+        BlockingSupervisor(home, app=app, settings=settings, listen=True) as host,
     ):
         say(f"In another terminal: export HOOKCTL_HOME={shlex.quote(home)}")
-        Reloader(host, Path(folder).resolve(), entry, TrialOptions(**sample)).run()
+        Reloader(host, Path(folder).resolve(), entry, options).run()
 
 
 @click.command("try")
@@ -44,10 +47,12 @@ def dev(folder: str, entry: str | None, **sample: Any) -> None:
 @trial_options
 @json_option
 def try_(source: str, entry: str, as_json: bool, **sample: Any) -> None:
-    """Run one hook or command on sample input, and print its effects, logs and requests.
+    """Run one hook, event or command on sample input, and print what it did.
 
-    PATH is a plugin's folder, a .moext, or the id of a plugin that ships with hookrun. ARGS is a
-    command's JSON argument. It runs in a throwaway home with no network, and changes nothing.
+    PATH is a plugin's folder, a .moext, or the id of a plugin that ships with hookrun. ARGS is JSON
+    or @FILE: a command's argument, or the value for an application's hook or event, which is
+    otherwise made up from its type. It runs in a throwaway home with no network. The application's
+    functions are the real ones, unless they are mocked.
     """
     try:
         trial = TrialOptions(**sample).run(source, entry)

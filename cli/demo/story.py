@@ -12,22 +12,16 @@ from typing import Final
 
 import click
 
+from hookrun.cli.demo import shop
 from hookrun.cli.demo.site import CONTENT, PAGE, WEBHOOK, DemoServer, serving
+from hookrun.cli.demo.telling import PATIENCE, DemoFailed, Line, expect
 from hookrun.cli.output import print_line
 from hookrun.supervisor import BlockingSupervisor, download
-
-# What happened, in a word and then in full.
-Line = tuple[str, str]
 
 _PLUGINS: Final = Path(__file__).with_name("plugins")
 _SETTINGS: Final = {
     "plugins": {"demo.spinner": {"timeouts": {"before_create": 0.4, "abort_grace": 0.1}}}
 }
-_PATIENCE: Final = 60
-
-
-class DemoFailed(Exception):
-    """The demo did not see what it set out to show."""
 
 
 def tell(folder: Path, site: DemoServer) -> Iterator[Line]:
@@ -48,7 +42,7 @@ def _download(host: BlockingSupervisor, site: DemoServer, downloads: Path) -> It
     task = host.create([site.url + PAGE], save_dir=downloads)
     yield "resolved", f"{task.source_url} -> {task.uris[0]}"
 
-    _expect(task.warnings, "the spinning plugin was not reported")
+    expect(task.warnings, "the spinning plugin was not reported")
     for warning in task.warnings:
         yield "killed", f"{warning.plugin_id}: {warning.message} [{warning.code}]"
 
@@ -56,10 +50,10 @@ def _download(host: BlockingSupervisor, site: DemoServer, downloads: Path) -> It
     yield "downloaded", f"{downloaded.name}, {downloaded.stat().st_size:,} bytes"
 
     final = Path(host.finalize(task.id, downloaded).file_path or "")
-    _expect(final.read_bytes() == CONTENT, f"{final} is not the file that was served")
+    expect(final.read_bytes() == CONTENT, f"{final} is not the file that was served")
     yield "finalized", f"{downloaded.name} -> {final.relative_to(downloads)}"
 
-    host.deliveries.drain(timeout=_PATIENCE)
+    host.deliveries.drain(timeout=PATIENCE)
     post = _next_post(site)
     yield "delivered", f"{post['delivery']}: the webhook heard of {os.path.basename(post['path'])}"
 
@@ -81,7 +75,7 @@ def _crash(home: Path, site: DemoServer, downloads: Path) -> Iterator[Line]:
         finally:
             doomed.kill()
             site.before_answering = lambda: None
-    _expect(doomed.returncode == -signal.SIGKILL, "the supervisor left before it was killed")
+    expect(doomed.returncode == -signal.SIGKILL, "the supervisor left before it was killed")
     yield (
         "delivering",
         f"{first['delivery']}: the webhook heard of {os.path.basename(first['path'])}",
@@ -89,34 +83,38 @@ def _crash(home: Path, site: DemoServer, downloads: Path) -> Iterator[Line]:
     yield "crashed", f"supervisor {doomed.pid} got SIGKILL before it could store the receipt"
 
     with BlockingSupervisor(home) as host:
-        host.deliveries.drain(timeout=_PATIENCE)
+        host.deliveries.drain(timeout=PATIENCE)
         again = _next_post(site)
         stored = host.deliveries.get(again["delivery"])
-    _expect(again == first and stored.status == "delivered", "it was not delivered again as it was")
+    expect(again == first and stored.status == "delivered", "it was not delivered again as it was")
     yield "redelivered", f"{stored.id}: the same id, on attempt {stored.attempts}"
 
 
 def _next_post(site: DemoServer) -> dict[str, str]:
     try:
-        return site.posts.get(timeout=_PATIENCE)
+        return site.posts.get(timeout=PATIENCE)
     except queue.Empty:
         raise DemoFailed("the webhook heard nothing") from None
 
 
-def _expect(seen: object, otherwise: str) -> None:
-    if not seen:
-        raise DemoFailed(otherwise)
+def _print(title: str, story: Iterator[Line]) -> None:
+    print_line(title)
+    for word, sentence in story:
+        print_line(f"  {word:<12}{sentence}")
 
 
 @click.command()
 def demo() -> None:
-    """Download a file from loopback through four plugins, kill one, and crash the supervisor.
+    """Run two merchants' plugins for a shop. Then download a file, and crash the supervisor.
 
+    The download comes from loopback, through four plugins, and one of those has to be killed.
     It works in a scratch folder, which it removes, and leaves your home alone.
     """
     with TemporaryDirectory(prefix="hookrun-demo-") as scratch, serving() as site:
+        folder = Path(scratch).resolve()
         try:
-            for word, sentence in tell(Path(scratch).resolve(), site):
-                print_line(f"{word:<12}{sentence}")
+            _print("A shop, whose merchants upload plugins", shop.tell(folder / "shop"))
+            click.echo()
+            _print("A download, through four plugins", tell(folder, site))
         except DemoFailed as failure:
             raise click.ClickException(str(failure)) from None

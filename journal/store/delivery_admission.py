@@ -21,7 +21,7 @@ from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import Delivery, Emitted
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import DEFAULT_TENANT, id_of
+from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of
 
 
 class NewEvent(Struct, frozen=True, kw_only=True):
@@ -131,9 +131,10 @@ def _emitted_under(db: Database, tenant: str, name: str, key: str | None) -> Emi
     )
 
 
-def queue_is_full(quota: str) -> str:
+def queue_is_full(quota: str, tenant: str = DEFAULT_TENANT) -> str:
     setting = quota if quota.startswith("pending") else f"delivery.{quota}"
-    return f"its queue is full ({setting}); `hookctl deliveries list` shows what is waiting"
+    command = hookctl("deliveries list", tenant)
+    return f"its queue is full ({setting}); {command} shows what is waiting"
 
 
 def enqueued_under(db: Database, tenant: str, command_id: str, key: str | None) -> Delivery | None:
@@ -159,7 +160,7 @@ class EnqueueCommand(Struct, frozen=True):
         for plugin_id, quota in admitted.refused.items():
             raise HookError(
                 PostCode.ADMISSION_REJECTED,
-                f"nothing was queued: {queue_is_full(quota)}",
+                f"nothing was queued: {queue_is_full(quota, event.tenant)}",
                 plugin_id=plugin_id,
                 details={"reason": str(Reason.QUEUE_CAPACITY), "quota": quota},
             )

@@ -21,7 +21,7 @@ from hookrun.protocol.deliveries import (
     PluginDeliveries,
 )
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, plugin_key
+from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of, key_range, plugin_key
 from hookrun.protocol.tasks import Notice
 
 _COLUMNS: Final = {
@@ -86,7 +86,7 @@ def require_delivery(db: Database, tenant: str, id: str) -> Delivery:
     query = f"SELECT {_FIELDS} FROM {JOINED} WHERE d.tenant = ? AND d.id = ?"
     if row := db.execute(query, [tenant, id]).fetchone():
         return _delivery(row)
-    message = f"There is no delivery {id!r}. `hookctl deliveries list` shows the ids."
+    message = f"There is no delivery {id!r}. {hookctl('deliveries list', tenant)} shows the ids."
     raise HookError(PostCode.UNKNOWN_DELIVERY, message)
 
 
@@ -191,12 +191,12 @@ def summarize(db: Database, tenant: str = DEFAULT_TENANT) -> DeliverySummary:
         oldest_pending_at=oldest,
         next_attempt_at=backlog(db, tenant)[1],
         plugins=[plugin for plugin in plugins if plugin.plugin_id],
-        warnings=[warning for plugin in plugins for warning in _warnings(plugin)],
+        warnings=[warning for plugin in plugins for warning in _warnings(plugin, tenant)],
         **overall,
     )
 
 
-def _warnings(plugin: PluginDeliveries) -> list[Notice]:
+def _warnings(plugin: PluginDeliveries, tenant: str) -> list[Notice]:
     option = f"--plugin {plugin.plugin_id}"
     concerns = (
         (
@@ -209,13 +209,13 @@ def _warnings(plugin: PluginDeliveries) -> list[Notice]:
             plugin.paused_until and plugin.pending,
             PostCode.RETRYABLE,
             f"Paused after repeated failures, with {plugin.pending} waiting. "
-            f"`hookctl deliveries list {option}` shows the errors.",
+            f"{hookctl(f'deliveries list {option}', tenant)} shows the errors.",
         ),
         (
             plugin.dead_letters,
             PostCode.DEAD_LETTER,
             f"{plugin.dead_letters} dead letter(s). Mend the cause, then run "
-            f"`hookctl deliveries replay {option}`.",
+            f"{hookctl(f'deliveries replay {option}', tenant)}.",
         ),
     )
     return [

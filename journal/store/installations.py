@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from hookrun.journal.store.tenants import KeepTenant, tenant_limits
+from hookrun.journal.store.tenants import KeepTenant, tenant_limits, tenant_name
 from hookrun.protocol.codes import InstallCode, TenantCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
@@ -135,9 +135,9 @@ def unfinished_installations(db: Database, tenant: str | None = None) -> list[In
         f" WHERE {_UNFINISHED} ORDER BY plugin_id"
     )
     return [
-        replace(Installation(**row), plugin_id=id_of(row["plugin_id"]))
-        for row in rows
-        if tenant in (None, tenant_of(row["plugin_id"]))
+        replace(each, plugin_id=id_of(key), tenant=tenant_name(db, tenant_of(key)))
+        for each in [Installation(**row) for row in rows]
+        if tenant in (None, tenant_of(key := each.plugin_id))
     ]
 
 

@@ -23,7 +23,7 @@ from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import ErasePluginMetadata
 from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, tenant_of
+from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of, key_range, tenant_of
 
 _COLUMNS = "id, lock, granted, generation, enabled, quarantine_reason, installed_at, updated_at"
 
@@ -97,8 +97,8 @@ def damaged(key: str, fault: str) -> HookError:
     plugin_id = id_of(key)
     return HookError(
         StorageCode.CORRUPT,
-        f"Its record is damaged ({fault}). Run `hookctl plugins uninstall {plugin_id}`, then"
-        " install it again.",
+        f"Its record is damaged ({fault}). Run {hookctl(f'plugins uninstall {plugin_id}', key)},"
+        " then install it again.",
         plugin_id=plugin_id,
     )
 

@@ -21,6 +21,16 @@ _OUTLIVE_A_PLUGIN: Final = (
     "plugin_usage",
 )
 _read_limits: Final = msgspec.json.Decoder(Limits).decode
+# The ledger has counted an event's dead letters. A queued command's are among its receipts.
+_MAY_BE_DEAD: Final = "pool IN ('dead_events', 'receipts') AND row_count > 0"
+_DEAD_LETTERS: Final = """total(iif(pool = 'dead_events', row_count, (
+    SELECT count(*) FROM deliveries AS d
+    WHERE d.plugin_id = ledger.plugin_id AND d.pool = 'receipts' AND finished_at IS NOT NULL
+        AND status = 'dead_letter' AND replayed_as IS NULL)))"""
+_INFO: Final = f"""SELECT name, limits, created_at,
+    (SELECT count(*) FROM plugins WHERE id BETWEEN prefix AND prefix || '}}'),
+    (SELECT {_DEAD_LETTERS} FROM delivery_ledger AS ledger WHERE tenant = prefix AND {_MAY_BE_DEAD})
+    FROM tenants"""
 
 
 @stored_rows()
@@ -38,14 +48,36 @@ def tenant_name(db: Database, tenant: str) -> str | None:
 @stored_rows()
 @stored_rows()
 def list_tenants(db: Database, after: str | None, limit: int) -> list[TenantInfo]:
-    select = """SELECT name, limits, created_at, (
-                    SELECT count(*) FROM plugins WHERE id BETWEEN prefix AND prefix || '}')
-                FROM tenants"""
-    pager = Pager(select, "name", lambda _, name: name.encode())
-    return [
-        TenantInfo(name=name.decode(), limits=_read_limits(limits), created_at=at, plugins=plugins)
-        for name, limits, at, plugins in pager.page(db, {"name IS NOT NULL": True}, after, limit)
-    ]
+    pager = Pager(_INFO, "name", lambda _, name: name.encode())
+    return [_info(*row) for row in pager.page(db, {"name IS NOT NULL": True}, after, limit)]
+
+
+@stored_rows()
+def find_tenant(db: Database, name: str) -> TenantInfo | None:
+    row = db.execute(f"{_INFO} WHERE prefix = ?", [tenant_prefix(name)]).fetchone()
+    return _info(*row) if row else None
+
+
+def _info(name: bytes, limits: str, created_at: int, plugins: int, dead: float) -> TenantInfo:
+    return TenantInfo(
+        name=name.decode(),
+        limits=_read_limits(limits),
+        created_at=created_at,
+        plugins=plugins,
+        dead_letters=int(dead),
+    )
+
+
+@stored_rows()
+def dead_letters_by_tenant(db: Database) -> dict[str, int]:
+    """The named tenants that have any, those with the most first."""
+    rows = db.execute(
+        f"""SELECT name, dead FROM tenants JOIN (
+                SELECT tenant, {_DEAD_LETTERS} AS dead FROM delivery_ledger AS ledger
+                WHERE tenant > '' AND {_MAY_BE_DEAD} GROUP BY tenant
+            ) ON prefix = tenant WHERE dead ORDER BY dead DESC, name"""
+    )
+    return {name.decode(): int(count) for name, count in rows}
 
 
 def tenants_being_removed(db: Database) -> list[str]:

@@ -1,7 +1,7 @@
 """Warnings: parts of a manifest that are legal, but cannot do what their author hopes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Final, get_args
 
 from hookrun.protocol.codes import ManifestCode
@@ -12,7 +12,7 @@ from hookrun.protocol.manifest.document import member, misspelling_of
 from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import ffmpeg_minimum
 from hookrun.protocol.manifest.locales import PLACEHOLDER
-from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem
+from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem, Schema
 from hookrun.protocol.manifest.schemas import is_ignored, nodes
 from hookrun.protocol.manifest.structure import CONTRIBUTIONS
 
@@ -24,6 +24,16 @@ _OTHER_EVENT = re.compile(r"onStartup|onProtocol:[a-z][a-z0-9+.-]*|onCommand:.+"
 
 def warnings_for(draft: ManifestDraft) -> Iterator[Problem]:
     advisers = _contributions, _activation, _permissions, _hosts, _commands, _other_fields, _schemas
+    return _warnings(draft, advisers)
+
+
+def short_warnings_for(draft: ManifestDraft) -> Iterator[Problem]:
+    return _warnings(draft, [_short_permissions, _short_settings])
+
+
+def _warnings(
+    draft: ManifestDraft, advisers: Iterable[Callable[[ManifestDraft], Iterator[tuple[str, str]]]]
+) -> Iterator[Problem]:
     for advise in advisers:
         for field, message in advise(draft):
             code = ManifestCode.NO_EFFECT.value
@@ -91,13 +101,31 @@ def _other_fields(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
 
 def _schemas(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
     settings = "contributes.configuration.schema"
-    roots = [(draft.get(settings), settings)]
+    yield from _ignored_keywords(draft.get(settings), settings)
     for command, field in draft.entries("contributes.commands"):
-        roots += [(command.get(key), f"{field}.{key}") for key in ("argsSchema", "resultSchema")]
-    for root, field in roots:
-        for node, path, _ in nodes(root or {}, field):
-            for keyword in filter(is_ignored, node):
-                yield member(path, keyword), "is not a known keyword, and is ignored"
+        for key in ("argsSchema", "resultSchema"):
+            yield from _ignored_keywords(command.get(key), f"{field}.{key}")
+    yield from _inexact_defaults(draft, settings)
+
+
+def _short_permissions(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
+    for name, field in draft.entries("permissions"):
+        if name in ("http", "http.cookies") and draft.is_sound("hosts") and not draft.get("hosts"):
+            yield field, "reaches no host until `hosts` lists some"
+
+
+def _short_settings(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
+    yield from _ignored_keywords(draft.get("config"), "config")
+    yield from _inexact_defaults(draft, "config")
+
+
+def _ignored_keywords(schema: Schema | None, field: str) -> Iterator[tuple[str, str]]:
+    for node, path, _ in nodes(schema or {}, field):
+        for keyword in filter(is_ignored, node):
+            yield member(path, keyword), "is not a known keyword, and is ignored"
+
+
+def _inexact_defaults(draft: ManifestDraft, settings: str) -> Iterator[tuple[str, str]]:
     for key, node in (draft.get(settings) or {}).get("properties", {}).items():
         try:
             exact_json("default", node.get("default"))

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Final
 
 from hookrun.protocol.codes import ManifestCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.advice import warnings_for
+from hookrun.protocol.manifest.advice import short_warnings_for, warnings_for
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES, read_document
 from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.model import MANIFEST_FILE, SHORT_MANIFEST_FILE, Manifest, Problem
@@ -67,8 +67,11 @@ def _examine(
         return document, unreadable
     if file == SHORT_MANIFEST_FILE:
         malformed = _first(SHORT_MANIFEST(document, ""))
+        if len(malformed) == MOST_PROBLEMS:
+            return document, malformed
         draft = ManifestDraft(document, malformed)
-        return document, [*malformed, *reserved_publisher(draft), *path_problems(draft)]
+        rules = reserved_publisher(draft), path_problems(draft), short_warnings_for(draft)
+        return document, _first(chain(malformed, *rules))
     # The range comes first: a plugin made for a later host may well have fields we do not know.
     engine = list(engine_problems(ManifestDraft(document, ()), host_version))
     malformed = _first(MANIFEST(document, ""))

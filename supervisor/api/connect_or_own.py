@@ -19,7 +19,9 @@ from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 
 if TYPE_CHECKING:
+    from hookrun.supervisor.api.adapters import Adapters
     from hookrun.supervisor.api.blocking import OwnerThread
+    from hookrun.supervisor.app.declarations import App
 
 _RETRY_SECONDS: Final = 0.05
 
@@ -31,10 +33,10 @@ class ClientOrOwner(BlockingClient):
     owned = False
     awaiting_retry = 0
 
-    def __init__(self, home: Home, purpose: Purpose) -> None:
+    def __init__(self, home: Home, purpose: Purpose, app: App | None = None) -> None:
         self._home = home
         self._purpose = purpose
-        self._either = EitherChannel(home, partial(_passing_owner, home, purpose))
+        self._either = EitherChannel(home, partial(_passing_owner, home, purpose, app))
         self._reports_before = _waiting_reports(home)
         super().__init__(self._either)
 
@@ -57,16 +59,20 @@ class ClientOrOwner(BlockingClient):
 
 
 def connect_or_own(
-    home: str | os.PathLike[str], purpose: Literal["tasks", "administer", "repair"] = "tasks"
+    home: str | os.PathLike[str],
+    purpose: Literal["tasks", "administer", "repair"] = "tasks",
+    *,
+    app: App | None = None,
 ) -> ClientOrOwner:
     """The API of the owner of `home`. If there is none, this process becomes it for the block.
 
     As the owner, `tasks` delivers what is due before it leaves, `administer` starts no delivery,
     and `repair` also works on a home whose unfinished installs keep a supervisor from starting.
+    `app` counts only if this process does become the owner.
     """
     if purpose not in ("tasks", "administer", "repair"):
         raise HookError(HostCode.INVALID_ARGUMENT, "`purpose` is tasks, administer or repair")
-    return ClientOrOwner(Home(home), Purpose[purpose.upper()])
+    return ClientOrOwner(Home(home), Purpose[purpose.upper()], app)
 
 
 class EitherChannel:
@@ -142,12 +148,13 @@ class EitherChannel:
         return True
 
 
-def _passing_owner(home: Home, purpose: Purpose) -> OwnerThread:
+def _passing_owner(home: Home, purpose: Purpose, app: App | None) -> OwnerThread:
     from hookrun.supervisor.api.blocking import OwnerThread
     from hookrun.supervisor.api.supervisor import Owner
 
+    adapters: Adapters = {} if app is None else {"app": app}
     # No waiting on the lock: whoever holds it may be about to listen.
-    return OwnerThread(Owner(home, {"lock_timeout": 0}, {}, listen=True, purpose=purpose))
+    return OwnerThread(Owner(home, {"lock_timeout": 0}, adapters, listen=True, purpose=purpose))
 
 
 def _waiting_reports(home: Home) -> set[str]:

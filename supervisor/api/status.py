@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from hookrun.journal.store.delivery_reports import summarize
@@ -9,8 +10,9 @@ from hookrun.journal.store.finalize import finalize_figures
 from hookrun.journal.store.installations import unfinished_installations
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.tasks import count_tasks
+from hookrun.journal.store.tenants import dead_letters_by_tenant
 from hookrun.journal.writer.failures import find_damage
-from hookrun.protocol.codes import FinalizeCode, RuntimeCode
+from hookrun.protocol.codes import FinalizeCode, PostCode, RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.status import HomeStatus, WorkerStatus
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from hookrun.supervisor.api.assembly import Core
 
 _THOROUGH_PAGES = 16_384
+_TENANTS_NAMED = 3
 
 
 def gather_status(view: View) -> HomeStatus:
@@ -37,6 +40,7 @@ def gather_status(view: View) -> HomeStatus:
         raise damage
     deliveries = summarize(view.db)
     warnings = [*plugin_problems(view.db, view.home), *deliveries.warnings]
+    warnings += _tenants_dead_letters(dead_letters_by_tenant(view.db))
     backlog = inbox_backlog(view)
     warnings += backlog.warnings()
     journal = finalize_figures(view.db)
@@ -78,6 +82,19 @@ def inbox_backlog(view: View) -> Backlog:
 
 async def list_workers(core: Core) -> list[WorkerStatus]:
     return core.runtime.workers()
+
+
+def _tenants_dead_letters(counts: dict[str, int]) -> list[Notice]:
+    if not counts:
+        return []
+    most = [f"{name!r:.60} has {counts[name]}" for name in islice(counts, _TENANTS_NAMED)]
+    if len(counts) > _TENANTS_NAMED:
+        most.append("and `hookctl tenants list` shows the rest")
+    message = (
+        f"{len(counts)} named tenant(s) have {sum(counts.values())} dead letter(s): "
+        f"{', '.join(most)}. See `hookctl --tenant NAME deliveries list --status dead_letter`."
+    )
+    return [Notice(code=PostCode.DEAD_LETTER.value, message=message)]
 
 
 def _check_settings(home: Home) -> list[Notice]:

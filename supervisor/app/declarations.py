@@ -29,6 +29,8 @@ _RESERVED: Final = {"command", *get_args(dto.Hook)}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Event(Generic[In]):
+    """What `App.event` gives, and `emit` takes."""
+
     app: "App"
     name: str
     input: Shape[In]
@@ -41,7 +43,7 @@ class Event(Generic[In]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hook(Generic[In, Out]):
-    """`Out` is the type of a result's `value`."""
+    """What `App.hook` gives, and `run` takes. `Out` is the type of a result's `value`."""
 
     app: "App"
     rules: HookRules
@@ -109,6 +111,43 @@ class App:
         max_bytes: int = ...,
         doc: str | None = ...,
     ) -> Hook[In, list[Out]]: ...
+    @overload
+    def hook(
+        self,
+        name: str,
+        input: type[In],
+        *,
+        mode: Literal["first"],
+        on_failure: OnFailure = ...,
+        timeout: float = ...,
+        max_bytes: int = ...,
+        doc: str | None = ...,
+    ) -> Hook[In, In | None]: ...
+    @overload
+    def hook(
+        self,
+        name: str,
+        input: type[In],
+        *,
+        mode: Literal["collect"],
+        on_failure: OnFailure = ...,
+        timeout: float = ...,
+        max_bytes: int = ...,
+        doc: str | None = ...,
+    ) -> Hook[In, list[In]]: ...
+    @overload
+    def hook(
+        self,
+        name: str,
+        input: type[In],
+        *,
+        returns: object,
+        mode: Literal["first", "collect"],
+        on_failure: OnFailure = ...,
+        timeout: float = ...,
+        max_bytes: int = ...,
+        doc: str | None = ...,
+    ) -> Hook[In, Any]: ...
     @overload
     def hook(
         self,

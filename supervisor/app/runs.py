@@ -16,8 +16,9 @@ Out = TypeVar("Out")
 
 @dataclass(frozen=True, slots=True)
 class Result(Generic[Out]):
+    """What `run` gives: the plugins' answer, and a warning for each that was dropped."""
+
     value: Out
-    # One for each plugin whose answer was dropped.
     warnings: list[Notice]
 
 

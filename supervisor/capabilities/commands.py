@@ -11,6 +11,7 @@ from hookrun.protocol import limits
 from hookrun.protocol.codes import CommandCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.exact_json import exact_json
+from hookrun.protocol.keys import hookctl
 from hookrun.protocol.manifest.model import Command, Schema
 from hookrun.protocol.messages import NULL, RunCommand
 from hookrun.supervisor.capabilities.schemas import Schemas
@@ -76,7 +77,7 @@ class Commands:
                 if error.code != RuntimeCode.ADMISSION_CLOSED:
                     raise
             callee = await registry.settled(plugin_id)
-        why = f"cannot run; `hookctl plugins show {plugin_id}` says why"
+        why = f"cannot run; {hookctl(f'plugins show {plugin_id}', registry.tenant.prefix)} says why"
         raise HookError(CommandCode.NOT_AVAILABLE, why, plugin_id=plugin_id)
 
     async def run(

@@ -4,6 +4,7 @@ from typing import Final
 
 from hookrun.protocol.codes import Fault, HookCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import hookctl
 from hookrun.protocol.pacing import Breaker, BreakerRule
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.runtime.instance import Instance
@@ -56,6 +57,6 @@ class HookBreakers:
     def _open(self, hook: str, wait: float) -> HookError:
         why = (
             f"skipped: {hook} failed {self._rule.threshold} times running, and will be tried again "
-            f"in {wait:.0f} s; see `hookctl logs {self._instance.id}`"
+            f"in {wait:.0f} s; see {hookctl(f'logs {self._instance.id}', self._instance.key)}"
         )
         return HookError(HookCode.CIRCUIT_OPEN, why)

@@ -1,6 +1,7 @@
 """Whether a fetched archive may be installed, and with what trust. Nothing here is stored."""
 
 import hashlib
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -97,23 +98,34 @@ def check_bundle(manifest: Manifest, files: Files, *, published: bool) -> None:
 
 def check_offered(manifest: Manifest, loaded: Loaded, offer: Offer) -> None:
     """Whether the application has all that the plugin, now loaded, turns out to ask for."""
+    for error in unoffered(manifest, loaded.subscriptions, offer):
+        raise error
+
+
+def unoffered(manifest: Manifest, handled: Collection[str], offer: Offer) -> Iterator[HookError]:
     if manifest.is_motrix:
         return
+
+    def advice(name: str, known: Collection[str]) -> str:
+        if offer.is_empty:
+            return "; the home's owner was given no application, with `app=` or `--app`"
+        return suggestion(name, known)
+
     known, permissions = offer.hooks | offer.events, GRANTABLE | offer.permissions
-    for name in loaded.subscriptions.keys() - known:
+    for name in sorted(set(handled) - known):
         problem = (
             f"It handles {quoted(name)}, which is not one of the application's hooks or events"
         )
-        raise HookError(
+        yield HookError(
             HookCode.UNDECLARED,
-            problem + suggestion(name, known),
+            problem + advice(name, known),
             plugin_id=manifest.id,
             details={"hook": name},
         )
-    for name in set(manifest.permissions) - permissions:
-        raise HookError(
+    for name in sorted(set(manifest.permissions) - permissions):
+        yield HookError(
             GrantCode.UNKNOWN_PERMISSION,
-            f"`permissions` names `{name}`, which does not exist{suggestion(name, permissions)}",
+            f"`permissions` names `{name}`, which does not exist{advice(name, permissions)}",
             plugin_id=manifest.id,
             details={"field": "permissions"},
         )

@@ -15,7 +15,7 @@ from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import ConfigCode, HostCode, ManifestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import is_broad
-from hookrun.protocol.keys import id_of
+from hookrun.protocol.keys import hookctl, id_of
 from hookrun.protocol.manifest.engines import parse_version, satisfies
 from hookrun.protocol.manifest.locales import (
     FALLBACK_LANGUAGE,
@@ -84,7 +84,7 @@ def require(db: Database, home: Home, key: str) -> Stored:
 
 
 def unknown_plugin(key: str) -> HookError:
-    advice = "It is not installed. `hookctl plugins list` shows what is."
+    advice = f"It is not installed. {hookctl('plugins list', key)} shows what is."
     return HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=id_of(key))
 
 
@@ -124,6 +124,7 @@ def describe_package(lock: PackageLock, manifest: Manifest) -> Package:
         heap_mb=manifest.requested_heap_mb,
         engine_range=manifest.engines.motrix,
         subscriptions=manifest.subscriptions,
+        manifest_file=manifest.file,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Final
+from typing import Any, Final
 
 from msgspec.structs import replace
 
@@ -22,11 +22,13 @@ from hookrun.protocol.codes import (
 from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.manifest.document import member, read_document
 from hookrun.protocol.manifest.locales import coverage_problems, flatten
-from hookrun.protocol.manifest.model import MANIFEST_FILE, Manifest, Problem
+from hookrun.protocol.manifest.model import MANIFEST_FILE, SHORT_MANIFEST_FILE, Manifest, Problem
 from hookrun.protocol.manifest.parse import load_manifest, manifest_problems
 from hookrun.protocol.manifest.schemas import nodes
+from hookrun.protocol.messages import Loaded
+from hookrun.protocol.runs import Offer
 from hookrun.supervisor.capabilities.schemas import Schemas
-from hookrun.supervisor.plugins.admission import check_bundle
+from hookrun.supervisor.plugins.admission import check_bundle, unoffered
 from hookrun.supervisor.plugins.archive import (
     BUNDLE,
     Files,
@@ -47,7 +49,10 @@ _EXTRA_GLOBAL: Final = re.compile(
 )
 _SETTINGS: Final = "contributes.configuration.schema"
 # What a stand-in takes from a malformed manifest. Each may depend on those before it.
-_CARRIED: Final = ("main", "id", "l10n", "name", "description", "hostPermissions", "contributes")
+_CARRIED: Final = {
+    MANIFEST_FILE: ("main", "id", "l10n", "name", "description", "hostPermissions", "contributes"),
+    SHORT_MANIFEST_FILE: ("main", "id", "permissions", "hosts", "config"),
+}
 _LEAST_MANIFEST: Final = {
     "manifestVersion": 1,
     "id": "unknown.plugin",
@@ -59,6 +64,10 @@ _LEAST_MANIFEST: Final = {
     "permissions": [],
     "activationEvents": ["*"],
     "contributes": {},
+}
+_LEAST: Final[dict[str, dict[str, Any]]] = {
+    MANIFEST_FILE: _LEAST_MANIFEST,
+    SHORT_MANIFEST_FILE: {"id": "unknown.plugin"},
 }
 
 
@@ -96,10 +105,7 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
         try:
             found.manifest = load_manifest(data, file)
         except HookError:
-            found.manifest, found.stand_in = (
-                _stand_in(data) if file == MANIFEST_FILE else None,
-                True,
-            )
+            found.manifest, found.stand_in = _stand_in(data, file), True
         if files and found.manifest:
             builtin = builtin or found.manifest.id in load_builtins(settings.builtin_lock)
         found.problems += manifest_problems(data, file, host_version=version, builtin=builtin)
@@ -141,17 +147,28 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
                     yield _warning(ConfigCode.INVALID, at, f"does not fit its own schema: {fault}")
 
 
-def _stand_in(data: bytes) -> Manifest | None:
+def offer_problems(manifest: Manifest, loaded: Loaded | None, offer: Offer) -> Iterator[Problem]:
+    if loaded and not (manifest.is_motrix or loaded.subscriptions or loaded.commands):
+        yield _warning(ManifestCode.NO_EFFECT, "main", "handles nothing: it never calls on()")
+    # With no application at hand, there is no telling what it has.
+    if not offer.is_empty:
+        for error in unoffered(manifest, loaded.subscriptions if loaded else (), offer):
+            at = error.details.get("field", "main")
+            # Both messages begin with their subject, and so does a problem.
+            yield Problem(code=error.code, field=at, message=error.message.partition(" ")[2])
+
+
+def _stand_in(data: bytes, file: str) -> Manifest | None:
     """Lets the bundle, locales and schemas be checked in the same pass as a malformed manifest."""
     try:
         document = read_document(data)
     except ValueError:
         return None
-    sound, manifest = _LEAST_MANIFEST, None
-    for key in filter(document.__contains__, _CARRIED):
+    sound, manifest = _LEAST[file], None
+    for key in filter(document.__contains__, _CARRIED[file]):
         fields = sound | {key: document[key]}
         with suppress(ValueError, HookError):
-            manifest, sound = load_manifest(json.dumps(fields).encode()), fields
+            manifest, sound = load_manifest(json.dumps(fields).encode(), file), fields
     return manifest
 
 

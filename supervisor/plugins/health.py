@@ -13,7 +13,7 @@ from hookrun.journal.store.tenants import list_tenants
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import ConfigCode, HostCode, RuntimeCode, StorageCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import id_of, tenant_prefix
+from hookrun.protocol.keys import hookctl, id_of, tenant_prefix
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.home import Home
@@ -63,7 +63,7 @@ def _setting_problems(stored: catalog.Stored) -> Iterator[Notice]:
     if stored.row.policy.enabled and (missing := stored.missing_settings()):
         message = (
             f"A required setting is unset: {', '.join(missing)}."
-            f" Set it with `hookctl plugins config {plugin_id}`."
+            f" Set it with {hookctl(f'plugins config {plugin_id}', stored.row.lock.key)}."
         )
         yield Notice(code=ConfigCode.INCOMPLETE.value, message=message)
 

@@ -49,7 +49,12 @@ def checked_page(raw: Any, after: Cursor | None, size: int) -> Page:
 
 
 async def recover_packages(
-    repository: Repository, recover: Recover, *, pages: int, page_size: int
+    repository: Repository,
+    recover: Recover,
+    *,
+    pages: int,
+    page_size: int,
+    tenant_named: Callable[[str], str | None] = lambda key: None,
 ) -> PackageRecovery:
     async def read(after: Cursor | None, size: int) -> Page:
         return checked_page(await repository.page(after, size), after, size)
@@ -65,6 +70,7 @@ async def recover_packages(
                     plugin_id=id_of(row.plugin_id),
                     installation_id=row.installation_id,
                     outcome=outcome,
+                    tenant=tenant_named(row.plugin_id),
                 )
             )
         if (cursor := page.cursor) is None:
@@ -76,6 +82,7 @@ async def recover_packages(
         outcomes=outcomes,
         truncated=cursor is not None,
         remaining=id_of(probe.rows[0].plugin_id) if probe.rows else None,
+        remaining_tenant=tenant_named(probe.rows[0].plugin_id) if probe.rows else None,
         safe_to_admit=cursor is None and not probe.rows and not manual,
     )
 

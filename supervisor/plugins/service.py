@@ -32,10 +32,10 @@ from hookrun.journal.store.plugins import (
     is_being_removed,
     is_known,
 )
-from hookrun.journal.store.tenants import KeepTenant, tenant_limits
+from hookrun.journal.store.tenants import KeepTenant, tenant_limits, tenant_name
 from hookrun.protocol.codes import InstallCode, Reason
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import DEFAULT_TENANT, PREFIX, id_of
+from hookrun.protocol.keys import DEFAULT_TENANT, PREFIX, id_of, tenant_of
 from hookrun.protocol.manifest.model import Manifest, Problem
 from hookrun.protocol.manifest.structure import PLUGIN_ID
 from hookrun.protocol.messages import Loaded
@@ -113,6 +113,7 @@ class Packages:
             self._recover_one,
             pages=settings.recovery_pages,
             page_size=settings.recovery_page_size,
+            tenant_named=lambda key: tenant_name(repository.store.db, tenant_of(key)),
         )
         db = repository.store.db
         for key in sorted({*known_keys(db, DEFAULT_TENANT), *untidy_keys(db)}):
@@ -186,11 +187,11 @@ class Packages:
 
         return await self._turns.take(key, change)
 
-    async def check(self, path: str, builtin: bool, offer: Offer | None) -> list[Problem]:
-        from hookrun.supervisor.plugins.check import examine, schema_problems
+    async def check(self, path: str, builtin: bool, offer: Offer) -> list[Problem]:
+        from hookrun.supervisor.plugins.check import examine, offer_problems, schema_problems
 
         found = await in_thread(examine, Path(path), self._settings, builtin=builtin)
-        problems, manifest = found.problems, found.manifest
+        problems, manifest, loaded = found.problems, found.manifest, None
 
         if manifest:
             problems += [problem async for problem in schema_problems(manifest, self._schemas)]
@@ -199,16 +200,18 @@ class Packages:
             lenient, registry = replace(manifest, permissions=()), self.registries.default
             try:
                 loaded = await self._try_out(registry, lenient, found.files, manifest.permissions)
-                if offer:
-                    check_offered(manifest, loaded, offer)
             except HookError as error:
                 found.note_load_failure(error)
+        if manifest:
+            problems += offer_problems(manifest, loaded, offer)
         return sorted(problems, key=lambda problem: problem.severity)
 
-    async def pack(self, folder: str, into: str, key: str | None, builtin: bool) -> Packed:
+    async def pack(
+        self, folder: str, into: str, key: str | None, builtin: bool, offer: Offer
+    ) -> Packed:
         from hookrun.supervisor.plugins.pack import pack, refuse_errors
 
-        refuse_errors(await self.check(folder, builtin, None))
+        refuse_errors(await self.check(folder, builtin, offer))
         return await in_thread(pack, Path(folder), Path(into), Path(key) if key else None)
 
     async def uninstall(self, key: str) -> None:

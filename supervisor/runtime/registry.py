@@ -8,7 +8,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from hookrun.journal.writer.cells import CellStatus
 from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import plugin_key
+from hookrun.protocol.keys import hookctl, plugin_key
 from hookrun.protocol.manifest.model import ROLES
 from hookrun.supervisor.logs.plugin_logs import PluginLog
 from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
@@ -112,7 +112,7 @@ class Registry:
     def require(self, plugin_id: str) -> Instance:
         if instance := self.get(plugin_id):
             return instance
-        advice = "not installed; `hookctl plugins list` shows what is"
+        advice = f"not installed; {hookctl('plugins list', self.tenant.prefix)} shows what is"
         raise HookError(HostCode.UNKNOWN_PLUGIN, advice, plugin_id=plugin_id)
 
     def for_trial(self, plugin: InstalledPlugin) -> Instance:

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from json import dumps
+from json import dumps, loads
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Final, Self
@@ -21,19 +21,26 @@ from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.dto import Hook
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.logs import LogEntry
+from hookrun.protocol.messages import NULL, RunHook
 from hookrun.protocol.plugins import Plugin
 from hookrun.protocol.sources import admit_filename
 from hookrun.protocol.tasks import Task, new_task_id
 from hookrun.protocol.timeline import Step
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.blocking import OwnerThread
-from hookrun.supervisor.api.operations.declare import Blocking
+from hookrun.supervisor.api.operations.declare import Blocking, Namespace, operation
 from hookrun.supervisor.api.operations.signature import PathArg
+from hookrun.supervisor.api.operations.tenants import TenantApi
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app import declarations
+from hookrun.supervisor.app.script import Script
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.testing.application import MockApp
+from hookrun.supervisor.testing.loading import load_app
 from hookrun.supervisor.testing.mocks import Mock, MockNetwork, SentRequest
+from hookrun.supervisor.testing.samples import sample_of
 from hookrun.supervisor.testing.trial import Trial, explained, is_bookkeeping
 
 Content = bytes | os.PathLike[str]
@@ -50,7 +57,7 @@ _EVERY_ENTRY: Final = 100_000
 
 
 def install_for_development(
-    host: Api[Blocking], source: PathArg, deny: Collection[str] = ()
+    host: TenantApi[Blocking], source: PathArg | Script | bytes, deny: Collection[str] = ()
 ) -> Plugin:
     """With everything that it asks for, but for the optional permissions in `deny`."""
     review = host.plugins.inspect(source)
@@ -68,6 +75,21 @@ class _Run:
     task_id: str = field(default_factory=new_task_id)
     effects: dict[str, Any] = field(default_factory=dict)
     result: Any = None
+    value: Any = None
+
+
+class _Workers(Namespace[Blocking]):
+    @operation
+    async def start(self, plugin_id: str) -> None:
+        """So that no part of a hook's short timeout goes on loading the bundle."""
+        runtime, instance = self._core.runtime, (await self._registry()).require(plugin_id)
+        with runtime.trace(instance, "start") as trace:
+            try:
+                # No plugin can subscribe to a name with a space in it.
+                await runtime.run(trace, RunHook(trace.id, "no hook", NULL), timeout="command")
+            except HookError as error:
+                if error.code != HookCode.NOT_REGISTERED:
+                    raise
 
 
 class Bench:
@@ -77,8 +99,11 @@ class Bench:
 
     def __init__(
         self,
-        source: PathArg,
+        source: PathArg | Script | bytes,
         *,
+        app: declarations.App | str | None = None,
+        functions: Mapping[str, Any] | None = None,
+        tenant: str | None = None,
         config: Mapping[str, Any] | None = None,
         deny: Collection[str] = (),
         commands: Mapping[str, Callable[[Any], Any]] | None = None,
@@ -86,11 +111,15 @@ class Bench:
         check: bool = True,
     ) -> None:
         self.check = check
+        self._app = MockApp(load_app(app) if isinstance(app, str) else app or declarations.App(""))
+        for name, outcome in (functions or {}).items():
+            self.mock_function(name, outcome)
         self._network = MockNetwork()
         self._notifications: list[Notification] = []
         self._last_logged = 0
         self._delivering = False
         adapters: Adapters = {
+            "app": self._app,
             "http_transport": self._network,
             "notifier": self._notifications.append,
             "commands": commands or {},
@@ -105,7 +134,9 @@ class Bench:
             self._owner.start()
             opened.callback(self._owner.close)
             self._host: Api[Blocking] = Api(self._owner)
-            self.plugin = install_for_development(self._host, source, deny)
+            self._tenant = self._host if tenant is None else self._host.tenant(tenant)
+            self._workers = _Workers(self._owner, None, tenant)
+            self.plugin = install_for_development(self._tenant, source, deny)
             if config:
                 self.configure(config)
             self._opened = opened.pop_all()
@@ -117,7 +148,7 @@ class Bench:
         self._opened.close()
 
     def configure(self, values: Mapping[str, Any]) -> None:
-        self.plugin = self._host.plugins.configure(self.plugin.id, dict(values))
+        self.plugin = self._tenant.plugins.configure(self.plugin.id, dict(values))
 
     def mock_http(
         self,
@@ -137,6 +168,39 @@ class Bench:
         self._network.mocks.append(
             Mock(pattern=pattern, method=method, status=status, headers=named, body=data)
         )
+
+    def mock_function(self, name: str, outcome: Any) -> None:
+        """Replace one of the application's functions with a result, an exception or a function."""
+        self._app.mock(name, outcome)
+
+    def run(
+        self, hook: declarations.Hook[Any, Any] | str, value: Any = UNSET, *, context: object = None
+    ) -> Trial:
+        """One of the application's hooks. With no `value`, a sample is made from its type."""
+        own = self._app.own_hook(hook)
+
+        def act(run: _Run) -> None:
+            self._require_runnable(own.name)
+            self._workers.start(self.plugin.id)
+            given = sample_of(own.input) if value is UNSET else value
+            run.value = self._tenant.run(own, given, context=context).value
+            run.result = _as_json(own, run.value)
+
+        return self._try_subscription(own.name, act)
+
+    def emit(self, event: declarations.Event[Any] | str, payload: Any = UNSET) -> Trial:
+        """One attempt at one of the application's events."""
+        own = self._app.own_event(event)
+
+        def act(run: _Run) -> None:
+            self._require_runnable(own.name)
+            emitted = self._tenant.emit(own, sample_of(own.input) if payload is UNSET else payload)
+            self._tenant.deliveries.drain()
+            for delivery in map(self._tenant.deliveries.get, emitted.deliveries):
+                if error := delivery.last_error:
+                    raise HookError(error.code, error.message, plugin_id=self.plugin.id)
+
+        return self._try_subscription(own.name, act)
 
     def before_create(self, url: str = SAMPLE_URL, **facts: Any) -> Trial:
         """`facts` are keywords of `create`, but `metadata` is the plugin's own."""
@@ -196,7 +260,7 @@ class Bench:
         self._require_declared(command_id, plugin.commands, command)
 
         def act(run: _Run) -> None:
-            run.result = self._host.call(command_id, args)
+            run.result = self._tenant.call(command_id, args)
 
         return self._try(command_id, act)
 
@@ -206,12 +270,25 @@ class Bench:
             advice = f"its manifest does not declare {given!r}. It declares: {known}."
             raise HookError(HostCode.INVALID_ARGUMENT, advice, plugin_id=self.plugin.id)
 
+    def _require_runnable(self, entry: str) -> None:
+        if problem := self.plugin.problem:
+            why = f"{entry} was not run: {problem.message}"
+            raise HookError(HookCode.NOT_RUN, why, plugin_id=self.plugin.id)
+
+    def _try_subscription(self, name: str, act: Callable[[_Run], None]) -> Trial:
+        if name not in self.plugin.subscriptions:
+            known = ", ".join(self.plugin.subscriptions) or "nothing"
+            advice = f'it never calls on("{name}"). It handles: {known}.'
+            raise HookError(HostCode.INVALID_ARGUMENT, advice, plugin_id=self.plugin.id)
+        return self._try(name, act)
+
     def _try_hook(self, hook: Hook, act: Callable[[_Run], None]) -> Trial:
         self._require_declared(hook, self.plugin.hooks, hook)
         return self._try(hook, act)
 
     def _try(self, entry: str, act: Callable[[_Run], None]) -> Trial:
         run, failure = _Run(entry, Path(mkdtemp(prefix="downloads-", dir=self._root))), None
+        self._app.calls.clear()
         try:
             act(run)
         except HookError as error:
@@ -228,6 +305,8 @@ class Bench:
             logs=[each for each in logs if not is_bookkeeping(each)],
             requests=requests,
             notifications=notifications,
+            value=run.value,
+            calls=self._app.calls.copy(),
         )
         if self.check and trial.error:
             raise trial.error.as_exception(self.plugin.id)
@@ -235,7 +314,7 @@ class Bench:
 
     def _take_traces(self) -> tuple[list[LogEntry], list[SentRequest], list[Notification]]:
         """What the plugin has logged, sent and shown since this was last asked."""
-        logs = self._host.logs.list(self.plugin.id, after=self._last_logged, limit=_EVERY_ENTRY)
+        logs = self._tenant.logs.list(self.plugin.id, after=self._last_logged, limit=_EVERY_ENTRY)
         self._last_logged = logs[-1].id if logs else self._last_logged
         traces = logs, self._network.sent.copy(), self._notifications.copy()
         self._network.sent.clear()
@@ -288,6 +367,13 @@ class Bench:
         if self._host.deliveries.summary().pending:
             self._host.plugins.disable(self.plugin.id)
             self._host.plugins.enable(self.plugin.id)
+
+
+def _as_json(hook: declarations.Hook[Any, Any], value: Any) -> Any:
+    shape = hook.returns or hook.input
+    if hook.rules.mode == "collect":
+        return [loads(shape.write("value", each)[1]) for each in value]
+    return None if value is None else loads(shape.write("value", value)[1])
 
 
 def _lay_out(save_dir: Path, name: str, content: Content) -> Path:

@@ -1,16 +1,19 @@
-"""What came of running one hook or command on sample input."""
+"""What came of running one hook, event or command on sample input."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from hookrun.protocol.calls.notify import Notification
-from hookrun.protocol.errors import HookError
+from hookrun.protocol.errors import HookError, rebuilt_error
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.records import Record
 from hookrun.supervisor.plugins.folder import read_folder, read_manifest
+from hookrun.supervisor.testing.application import CalledFunction
 from hookrun.supervisor.testing.mocks import SentRequest
 
 # Of a minified bundle's one line, this much is shown on either side of the place.
@@ -27,7 +30,8 @@ class TrialError(Record, frozen=True, kw_only=True):
     def as_exception(self, plugin_id: str) -> HookError:
         said = {"guest_code": self.guest_code, "stack": self.stack}
         details = {name: text for name, text in said.items() if text}
-        error = HookError(self.code, self.message, plugin_id=plugin_id, details=details)
+        fields = {"code": self.code, "message": self.message, "plugin_id": plugin_id}
+        error = rebuilt_error({**fields, "details": details})
         if self.stack:
             error.add_note(self.stack)
         return error
@@ -35,18 +39,26 @@ class TrialError(Record, frozen=True, kw_only=True):
 
 class Trial(Record, frozen=True, kw_only=True):
     plugin_id: str
-    # A hook's name or a command's id.
+    # The name of a hook or an event, or a command's id.
     entry: str
     # Also set if the plugin was passed over.
     error: TrialError | None
     # What changed, by its name in `Task`. `file_path` is relative to the save folder, and
     # `metadata` is all of the plugin's own.
     effects: dict[str, Any]
-    # What a command returned.
+    # What a command returned, or `value` in JSON's types.
     result: Any
     logs: list[LogEntry]
     requests: list[SentRequest]
     notifications: list[Notification]
+    # What `run` gives the application as `value`, in the application's own types.
+    value: Any = None
+    calls: list[CalledFunction] = []
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = Record.to_dict(replace(self, value=None))
+        del fields["value"]
+        return fields
 
 
 def is_bookkeeping(entry: LogEntry) -> bool:

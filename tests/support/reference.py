@@ -6,9 +6,11 @@
 import inspect
 import re
 import textwrap
+from collections.abc import Callable
 from configparser import ConfigParser
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import get_args, get_overloads
 
 import click
 import msgspec
@@ -18,7 +20,7 @@ from hookrun.cli.main import main
 from hookrun.protocol.codes import CODES, Reason
 from hookrun.supervisor import testing
 from hookrun.supervisor.api.adapters import Adapters
-from hookrun.supervisor.api.operations.declare import Declared, Stream
+from hookrun.supervisor.api.operations.declare import Declared
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.settings.tree import Settings
 
@@ -35,15 +37,83 @@ def contexts(command=main, name="hookctl", parent=None):
             yield from contexts(command.get_command(context, child), child, context)
 
 
-def operations():
-    """Each operation under the name by which it is called."""
-    host = Api(None)
-    spaces = {"": host} | {f"{k}.": space for k, space in vars(host).items() if k[0] != "_"}
+@dataclass
+class Signed:
+    """Something to call, under the name by which it is called."""
+
+    name: str
+    function: Callable
+    # Whether its first parameter is `self`.
+    is_method: bool = True
+
+    @property
+    def parameters(self):
+        return list(inspect.signature(self.function).parameters.values())[self.is_method :]
+
+    @property
+    def result(self):
+        """An overloaded method's is that of its blocking form, which comes last."""
+        if inspect.isclass(self.function):
+            return None
+        hint = [self.function, *get_overloads(self.function)][-1].__annotations__.get("return")
+        return _type_name(hint).replace("AsyncIterator", "Iterator")
+
+
+def _members(space):
+    for kind in reversed(type(space).__mro__):
+        for name, member in vars(kind).items():
+            if name[0] != "_" and (isinstance(member, Declared) or inspect.isfunction(member)):
+                yield name, getattr(member, "body", member)
+
+
+def _operations_of(root, called):
+    spaces = {"": root} | {f"{k}.": space for k, space in vars(root).items() if k[0] != "_"}
     for prefix, space in spaces.items():
-        for kind in reversed(type(space).__mro__):
-            for name, member in vars(kind).items():
-                if isinstance(member, Declared) and name[0] != "_":
-                    yield f"host.{prefix}{name}", member
+        for name, function in _members(space):
+            yield Signed(f"{called}.{prefix}{name}", function)
+
+
+def operations():
+    return list(_operations_of(Api(None), "host"))
+
+
+def tenant_operations():
+    return list(_operations_of(Api(None).tenant("any"), "tenant"))
+
+
+def _constructor(kind):
+    return Signed(kind.__name__, kind, is_method=False)
+
+
+def _methods(kind):
+    return [Signed(f"{kind.__name__}.{name}", function) for name, function in _members(kind)]
+
+
+def declaring():
+    return [
+        _constructor(supervisor.App),
+        *_methods(supervisor.App),
+        *map(_constructor, (supervisor.Script, supervisor.GuestError)),
+    ]
+
+
+def bench():
+    return [_constructor(testing.Bench), *_methods(testing.Bench)]
+
+
+def attributes():
+    """Of the classes that are no records."""
+    return {
+        "Result": [each.name for each in fields(supervisor.Result)],
+        "Call": [each.name for each in fields(supervisor.Call)],
+        "GuestError": [*vars(supervisor.GuestError("code"))],
+        "HookError": [*vars(supervisor.HookError("code", "message"))],
+        **{
+            kind.__name__: [name for name, it in vars(kind).items() if isinstance(it, property)]
+            for kind in (supervisor.Rejected, supervisor.Tenant, supervisor.Hook)
+        },
+        "Event": ["name"],
+    }
 
 
 def structs_in(hint, found):
@@ -58,8 +128,11 @@ def structs_in(hint, found):
 
 def records():
     found = [supervisor.Progress, supervisor.Notification]
-    for _, declared in operations():
-        structs_in(declared.signature.result, found)
+    structs_in(supervisor.Emitted | testing.Trial, found)
+    public = {each.function for each in operations()}
+    for declared in Declared.by_name.values():
+        if declared.body in public:
+            structs_in(declared.signature.result, found)
     return sorted(found, key=lambda record: record.__name__)
 
 
@@ -89,9 +162,10 @@ def surface():
     lines |= {f"setting {key}" for key in settings_keys()}
     lines |= {f"code {code}" for code in error_codes()}
     lines |= {f"field {r.__name__}.{name}" for r in records() for name in r.__struct_fields__}
-    for name, declared in operations():
-        parameters = _parameters(declared)
-        required = [each.name for each in parameters if each.default is each.empty]
+    lines |= {f"field {kind}.{name}" for kind, names in attributes().items() for name in names}
+    for called in (*operations(), *tenant_operations(), *declaring(), *bench()):
+        name, parameters = called.name, called.parameters
+        required = [each.name for each in parameters if _is_required(each)]
         lines.add(f"call {name}({', '.join(required)})")
         for at, each in enumerate(parameters):
             place = "keyword" if each.kind is each.KEYWORD_ONLY else at
@@ -115,17 +189,20 @@ def cli_page():
 
 def api_page():
     lines = ["# Python API\n", "[Embedding](embedding.md) says how to get a `host`.", _GENERATED]
-    lines.append("\n## Operations")
-    for name, declared in operations():
-        shown = [p.replace(annotation=p.empty) for p in _parameters(declared)]
-        result = _type_name(get_type_hints(declared.body)["return"])
-        result = (
-            result.replace("AsyncIterator", "Iterator") if isinstance(declared, Stream) else result
-        )
-        call = f"{name}{inspect.Signature(shown)} -> {result}"
-        lines.append(f"\n```text\n{textwrap.fill(call, 100, subsequent_indent='    ')}\n```")
-        if declared.__doc__:
-            lines.append("\n" + inspect.cleandoc(declared.__doc__))
+    lines += ["\n## Declaring", *_entries(declaring())]
+    lines += ["\n## Operations", *_entries(operations())]
+    of_the_host = {each.name.removeprefix("host.") for each in operations()}
+    names = {each.name.removeprefix("tenant."): each for each in tenant_operations()}
+    both = dict.fromkeys(f"`{name.partition('.')[0]}`" for name in names if name in of_the_host)
+    told = f"`host.tenant(name)` has the host's {', '.join(both)}, for that tenant alone."
+    told += " Annotate it as `AsyncTenant` or `BlockingTenant`. It also has:"
+    lines += ["\n## A tenant\n", textwrap.fill(told, 100)]
+    lines += _entries(each for name, each in names.items() if name not in of_the_host)
+    lines += ["\n## Testing\n", "This is in `hookrun.supervisor.testing`.", *_entries(bench())]
+    lines += ["\n## Objects\n", "| Class | Attributes | What it is |", "|---|---|---|"]
+    for kind, names in attributes().items():
+        summary = inspect.getdoc(getattr(supervisor, kind)).partition("\n")[0]
+        lines.append(f"| `{kind}` | {', '.join(f'`{name}`' for name in names)} | {summary} |")
     lines += ["\n## Records\n", "| Record | Fields |", "|---|---|"]
     for record in records():
         fields = ", ".join(_field(field) for field in msgspec.structs.fields(record))
@@ -137,8 +214,17 @@ def pages():
     return {ROOT / "docs/cli.md": cli_page(), ROOT / "docs/api.md": api_page()}
 
 
-def _parameters(declared):
-    return list(inspect.signature(declared.body).parameters.values())[1:]
+def _is_required(parameter):
+    return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
+
+
+def _entries(section):
+    for called in section:
+        shown = inspect.Signature([p.replace(annotation=p.empty) for p in called.parameters])
+        call = f"{called.name}{shown}" + (f" -> {called.result}" if called.result else "")
+        yield f"\n```text\n{textwrap.fill(call, 100, subsequent_indent='    ')}\n```"
+        if doc := called.function.__doc__:
+            yield "\n" + inspect.cleandoc(doc)
 
 
 def _field(field):
@@ -148,7 +234,12 @@ def _field(field):
 
 def _type_name(hint):
     text = hint.__name__ if isinstance(hint, type) else str(hint)
-    return re.sub(r"\w+\.", "", text).replace("NoneType", "None")
+    return (
+        re.sub(r"\w+\.", "", text)
+        .replace("NoneType", "None")
+        .replace("~", "")
+        .replace("[Mode]", "")
+    )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from hookrun.protocol.manifest.model import Problem
 from hookrun.protocol.plugins import (
@@ -59,7 +60,12 @@ class Plugins(Namespace[Mode]):
     @operation
     async def inspect(self, source: SourceArg, *, sha256: str | None = None) -> Review:
         """Fetch and verify a package, and say what it asks for. Stores nothing and runs nothing."""
-        return await self._core.packages.inspect(self._prefix, cast("Source", source), sha256)
+        review = await self._core.packages.inspect(self._prefix, cast("Source", source), sha256)
+        opened: dict[str, builtins.list[str]] = {}
+        for name, function in self._core.app.functions.items():
+            if function.permission and function.permission in review.permissions:
+                opened.setdefault(function.permission, []).append(name)
+        return replace(review, functions=opened)
 
     @operation
     async def install(
@@ -138,18 +144,15 @@ class Plugins(Namespace[Mode]):
     @operation
     async def check(self, path: PathArg, *, builtin: bool = False) -> builtins.list[Problem]:
         """Every problem of a folder or a `.moext`. Its bundle is loaded in a scratch worker."""
-        app = self._core.app
-        # With no application at hand, there is no telling which hooks it has.
-        offer = app.offer if app.hooks or app.events or app.functions else None
-        return await self._core.packages.check(str(path), builtin, offer)
+        return await self._core.packages.check(str(path), builtin, self._core.app.offer)
 
     @operation
     async def pack(
         self, folder: PathArg, into: PathArg, *, key: PathArg | None = None, builtin: bool = False
     ) -> Packed:
         """Check a folder, and write `<id>-<version>.moext` in `into`, signed if given a `key`."""
-        signing = str(key) if key else None
-        return await self._core.packages.pack(str(folder), str(into), signing, builtin)
+        core, signing = self._core, str(key) if key else None
+        return await core.packages.pack(str(folder), str(into), signing, builtin, core.app.offer)
 
     @report
     def unfinished(self) -> builtins.list[Installation]:

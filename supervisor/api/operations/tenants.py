@@ -13,7 +13,7 @@ from hookrun.protocol.codes import HostCode
 from hookrun.protocol.deliveries import Emitted
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.runs import HookName
-from hookrun.protocol.tenants import Limits, TenantInfo, Usage
+from hookrun.protocol.tenants import Limits, TenantInfo, Usage, checked_name
 from hookrun.supervisor.api.operations.declare import (
     Async,
     Blocking,
@@ -148,6 +148,7 @@ class TenantApi(Namespace[Mode]):
 
     @report
     def limits(self) -> Limits:
+        """What `set_limits` has stored."""
         from hookrun.journal.store.tenants import tenant_limits
 
         return tenant_limits(self._view.db, self._prefix)
@@ -180,6 +181,11 @@ class Tenant(TenantApi[Mode]):
         await self._core.tenants.remove(await self._registry())
 
 
+# For annotations.
+AsyncTenant = Tenant[Async]
+BlockingTenant = Tenant[Blocking]
+
+
 class Tenants(Namespace[Mode]):
     @report
     def list(
@@ -189,3 +195,10 @@ class Tenants(Namespace[Mode]):
         from hookrun.journal.store.tenants import list_tenants
 
         return list_tenants(self._view.db, after, limit or -1)
+
+    @report
+    def get(self, name: Name) -> TenantInfo | None:
+        """None if that tenant has stored nothing."""
+        from hookrun.journal.store.tenants import find_tenant
+
+        return find_tenant(self._view.db, checked_name(name))

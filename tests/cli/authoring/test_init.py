@@ -9,7 +9,7 @@ from support.pages import examples, run_in_shell
 
 
 def test_the_manuals_five_commands_and_the_tests_that_they_write(tmp_path):
-    [five] = examples("authoring.md", "sh")
+    five = examples("authoring.md", "sh")[-1]
     assert len(five.splitlines()) == 5
     printed = run_in_shell(five, tmp_path).splitlines()
     assert "file_path   Films/sample.mkv" in printed
