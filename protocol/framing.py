@@ -11,6 +11,7 @@ from hookrun.protocol import limits
 T = TypeVar("T")
 
 _LENGTH = struct.Struct(">I")
+_HEADER = _LENGTH.size
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,25 +48,30 @@ class FrameDecoder(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         """Yield each complete message. Those not taken stay buffered."""
-        if self._failure is not None:
-            raise FrameError(self._failure)
-        buffer = self._buffer
-        while len(buffer) >= _LENGTH.size:
-            (size,) = _LENGTH.unpack_from(buffer)
-            if size > self.max_size:
-                raise self._fail(f"a frame of {size} bytes is over the limit of {self.max_size}")
-            end = _LENGTH.size + size
-            if len(buffer) < end:
-                return
-            body = bytes(buffer[_LENGTH.size : end])
-            del buffer[:end]
-            try:
-                message = self._decode(body)
-            except (ValueError, msgspec.DecodeError) as error:
-                raise self._fail(f"a malformed message: {error}") from None
-            except RecursionError:
-                raise self._fail("a message that is nested too deeply") from None
+        while (message := self.take()) is not None:
             yield message
+
+    def take(self) -> T | None:
+        """The next message, if all of it is here."""
+        buffer = self._buffer
+        if len(buffer) < _HEADER:
+            if self._failure is not None:
+                raise FrameError(self._failure)
+            return None
+        (size,) = _LENGTH.unpack_from(buffer)
+        if size > self.max_size:
+            raise self._fail(f"a frame of {size} bytes is over the limit of {self.max_size}")
+        end = _HEADER + size
+        if len(buffer) < end:
+            return None
+        body = bytes(buffer[_HEADER:end])
+        del buffer[:end]
+        try:
+            return self._decode(body)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self._fail(f"a malformed message: {error}") from None
+        except RecursionError:
+            raise self._fail("a message that is nested too deeply") from None
 
     def _fail(self, reason: str) -> FrameError:
         self._failure = reason

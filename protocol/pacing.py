@@ -1,8 +1,9 @@
-"""How often something may be tried: a rate limiter, a back-off, a breaker and a fair share.
+"""How often something may be tried: rate limits, back-offs, breakers, shares and polling.
 
 They are told the time, in any one unit, so the same rules serve in memory and in the database.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -72,3 +73,33 @@ def within_share(held: int, free: int, total: int) -> bool:
     be taken back from a call that is running.
     """
     return held < max(1, total // 4) or free > total // 4
+
+
+class Polling:
+    """Waiting for another process without going to sleep, for as long as that keeps paying.
+
+    Waking costs more than a short call takes, and leaves the caches cold. But while both ends share
+    a core, or calls are far apart, polling only wastes time, so each miss doubles the rest from it.
+    """
+
+    SECONDS = 250e-6
+    _LONGEST_REST = 256
+
+    def __init__(self, ready: Callable[[int], object], clock: Callable[[], float]) -> None:
+        """`ready(0)` says at once whether there is something to read."""
+        self._ready = ready
+        self._clock = clock
+        self._rest = self._resting = 0
+
+    def arrived(self) -> bool:
+        if self._resting:
+            self._resting -= 1
+            return False
+        ready, clock = self._ready, self._clock
+        end = clock() + self.SECONDS
+        while not ready(0):
+            if clock() > end:
+                self._rest = self._resting = min(2 * self._rest + 1, self._LONGEST_REST)
+                return False
+        self._rest //= 2
+        return True

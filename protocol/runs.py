@@ -47,6 +47,8 @@ class RunOutcome(Struct, frozen=True):
 class CheckAnswer(Struct, frozen=True, tag=True):
     plugin_id: str
     answer: bytes
+    # Another plugin will be given it.
+    passed_on: bool
 
 
 class CallFunction(Struct, frozen=True, tag=True):

@@ -79,6 +79,11 @@ class Engine:
     def open(self, entry: bytes) -> None:
         self._open(self._context.parse_json(entry.decode()))
 
+    def run_at_once(self, entry: bytes) -> bool:
+        """Open the entry, and close it too if its handler awaited nothing and left nothing."""
+        exit = self._open(self._context.parse_json(entry.decode()))
+        return exit is not None and not self.drain() and self.bridge.send(exit, False) == ""
+
     def abort(self, message: bytes) -> None:
         self._abort(self._context.parse_json(message.decode()))
 
@@ -116,19 +121,20 @@ class Engine:
         else:
             self._evaluating(evaluation, msgspec.json.encode(imports).decode())
 
-    def drain(self) -> None:
-        """Run promise jobs until none is left."""
-        run_one = self._context.execute_pending_job
+    def drain(self) -> bool:
+        """Run promise jobs until none is left. Returns whether there were any."""
+        run_one, any_ran = self._context.execute_pending_job, False
         while True:
             try:
                 while run_one():
-                    pass
+                    any_ran = True
             except quickjs.JSException as error:
                 # Otherwise a finalization callback threw, which concerns nobody.
                 if is_exhaustion(error):
                     raise
+                any_ran = True
             else:
-                return
+                return any_ran
 
     def heap_is_full(self) -> bool:
         """Slow: it walks the heap."""

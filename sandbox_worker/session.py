@@ -29,6 +29,7 @@ from hookrun.protocol.messages import (
     RunHook,
     frame_limit,
 )
+from hookrun.protocol.pacing import Polling
 from hookrun.sandbox_worker.bundle import OWN_SPECIFIER, SDK_SPECIFIER
 from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
@@ -59,6 +60,7 @@ class _Inbox:
         self._frames = FrameDecoder(lambda body: (_decode(body), body), _FRAME_BYTES)
         self._readable = select.poll()
         self._readable.register(connection, select.POLLIN)
+        self._polling = Polling(self._readable.poll, time.monotonic)
         # What came while the guest was waiting for a lookup.
         self._held: deque[Received] = deque()
 
@@ -72,8 +74,9 @@ class _Inbox:
 
     def next(self) -> Received:
         while (received := self._buffered()) is None:
-            # Asleep in `recv`, it would also be woken each time the supervisor reads from us.
-            self._readable.poll()
+            if not self._polling.arrived():
+                # Asleep in `recv`, it would also be woken each time the supervisor reads from us.
+                self._readable.poll()
             self._read()
         return received
 
@@ -86,9 +89,7 @@ class _Inbox:
         return received
 
     def _buffered(self) -> Received | None:
-        if self._held:
-            return self._held.popleft()
-        return next(iter(self._frames), None) if self._frames.buffered else None
+        return self._held.popleft() if self._held else self._frames.take()
 
     def _read(self) -> None:
         data = self._connection.recv(_READ_BYTES)
@@ -147,11 +148,12 @@ class _Session:
                 entry.source, entry.imports, OWN_SPECIFIER if entry.identity else SDK_SPECIFIER
             )
         else:
-            if isinstance(entry, RunHook):
+            if isinstance(entry, RunHook) and not entry.max_bytes:
                 check_metadata(entry.metadata)
                 if entry.hook in _INPUTS:
                     _INPUTS[entry.hook].decode(entry.input)
-            engine.open(body)
+            if engine.run_at_once(body):
+                return True
         while True:
             engine.drain()
             need = engine.advance()

@@ -1,7 +1,7 @@
 """Runs declared operations against a live host, whoever asked for them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from functools import lru_cache
 from typing import Any, TypeVar, TypeVarTuple
@@ -41,11 +41,11 @@ class Dispatcher:
         self._running = 0
         self._drained: asyncio.Event | None = None
 
-    async def call(self, declared: Declared, arguments: Arguments) -> Any:
-        return await self._admit(self._perform, declared, arguments)
+    def call(self, declared: Declared, arguments: Arguments) -> Coroutine[Any, Any, Any]:
+        return self._admit(self._perform, declared, arguments)
 
-    async def run(self, request: RunRequest, ask: Ask) -> RunOutcome:
-        return await self._admit(self._run_hook, request, ask)
+    def run(self, request: RunRequest, ask: Ask) -> Coroutine[Any, Any, RunOutcome]:
+        return self._admit(self._run_hook, request, ask)
 
     async def _perform(self, declared: Declared, arguments: Arguments) -> Any:
         tenant, arguments = split_tenant(arguments)
@@ -59,7 +59,8 @@ class Dispatcher:
     async def _run_hook(self, request: RunRequest, ask: Ask) -> RunOutcome:
         if self.gate_shut:
             raise self.gate_shut
-        registry = await self.core.registries.whole(request.tenant)
+        registries = self.core.registries
+        registry = registries.at_hand(request.tenant) or await registries.whole(request.tenant)
         return await run_hook(self.core.chains, registry, request, ask)
 
     async def _admit(self, work: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:

@@ -90,9 +90,7 @@ class Function:
             raise ValueError(f"it takes {len(parameters)} argument(s), and was given {len(given)}")
         if missing := [each.name for each in parameters[len(given) :] if not each.optional]:
             raise ValueError(f"`{missing[0]}` is missing")
-        args = [
-            p.shape.read(p.name, bytes(raw))[0] for p, raw in zip(parameters, given, strict=False)
-        ]
+        args = [p.shape.read(p.name, bytes(raw)) for p, raw in zip(parameters, given, strict=False)]
         if self._takes_call:
             args.insert(0, Call(asked.tenant, asked.plugin_id, context))
         return partial(self.body, *args)

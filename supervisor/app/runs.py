@@ -1,7 +1,8 @@
 """The caller's side of one run: it holds the types, the context and the functions."""
 
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from hookrun.protocol.codes import HookCode, HostCode
 from hookrun.protocol.errors import HookError
@@ -14,8 +15,7 @@ from hookrun.supervisor.app.functions import FunctionCall
 Out = TypeVar("Out")
 
 
-@dataclass(frozen=True, slots=True)
-class Result(Generic[Out]):
+class Result(Struct, Generic[Out], frozen=True):
     """What `run` gives: the plugins' answer, and a warning for each that was dropped."""
 
     value: Out
@@ -38,26 +38,29 @@ class Run:
         self._answers: dict[str, object] = {}
 
     def check(self, asked: CheckAnswer) -> Response:
-        """The answer as the next plugin in a chain gets it."""
+        """The answer as the next plugin in a chain gets it, if there is one."""
         if (returns := self._hook.returns) is None:
             advice = "this hook takes no answer; call reject() to say no"
             return Refusal(HookCode.OUTPUT_INVALID, advice)
         try:
-            self._answers[asked.plugin_id], data = returns.read("answer", asked.answer)
+            value = returns.read("answer", asked.answer)
+            data = returns.json_of("answer", value) if asked.passed_on else b""
         except ValueError as error:
             return Refusal(HookCode.OUTPUT_INVALID, str(error))
         except (
             Exception
         ) as error:  # A validator of the application's own, on a value it cannot use.
             return Refusal(HookCode.OUTPUT_INVALID, f"`answer` raised {type(error).__name__}")
+        self._answers[asked.plugin_id] = value
         return data
 
     def function(self, asked: CallFunction) -> FunctionCall:
         return FunctionCall(self._hook.app.functions, asked, self._context)
 
     def result(self, outcome: RunOutcome) -> Result[Any]:
-        answers, mode = [self._answers[each] for each in outcome.answered], self._hook.rules.mode
+        answered, mode = outcome.answered, self._hook.rules.mode
         if mode == "collect":
-            return Result(answers, outcome.warnings)
-        unanswered = self._value if mode == "chain" else None
-        return Result(answers[-1] if answers else unanswered, outcome.warnings)
+            return Result([self._answers[each] for each in answered], outcome.warnings)
+        if answered:
+            return Result(self._answers[answered[-1]], outcome.warnings)
+        return Result(self._value if mode == "chain" else None, outcome.warnings)

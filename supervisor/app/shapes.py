@@ -1,5 +1,6 @@
 """An application's types, as JSON: msgspec reads them, or pydantic if they hold one of its own."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,14 +13,16 @@ from hookrun.protocol.exact_json import exact_json
 
 T = TypeVar("T")
 
-_exact = partial(exact_json, safe=True)
+_encode = msgspec.json.Encoder().encode
+# What may be an integer that JavaScript has rounded.
+_LONG_NUMBER = re.compile(rb"\d{16}")
 
 
 class Shape(Generic[T]):
     """Its methods raise ValueError, which names the field that is wrong.
 
-    Each gives the value in its declared type, and the JSON of just that, so that a field which was
-    never declared reaches no plugin.
+    JSON is only ever made from the declared type, so a field that was never declared reaches no
+    plugin.
     """
 
     def __init__(self, annotation: Any) -> None:
@@ -43,13 +46,20 @@ class Shape(Generic[T]):
     def is_pydantic(self) -> bool:
         return self._adapter is not None
 
-    def read(self, field: str, data: bytes) -> tuple[T, bytes]:
-        return self._checked(field, self._decode, data)
+    def read(self, field: str, data: bytes) -> T:
+        """A guest's JSON, which holds no NaN."""
+        value = self._decoded(field, self._decode, data)
+        if _LONG_NUMBER.search(data):
+            self.json_of(field, value)
+        return value
 
     def write(self, field: str, value: object) -> tuple[T, bytes]:
+        """The value in its declared type, and the JSON of just that."""
         if self._adapter:
-            return self._checked(field, self._adapter.validate_python, value)
-        return self.read(field, _exact(field, value))
+            typed = self._decoded(field, self._adapter.validate_python, value)
+            return typed, self.json_of(field, typed)
+        typed = self._decoded(field, self._decode, exact_json(field, value, safe=True))
+        return typed, _encode(typed)
 
     def schema(self, *, written: bool) -> dict[str, Any]:
         """The JSON Schema of what it reads, or of what it writes, where defaults are filled in."""
@@ -57,18 +67,19 @@ class Shape(Generic[T]):
             return _pydantic_schema(self._adapter, written)
         return _msgspec_schema(self.annotation, written)
 
-    def _checked(self, field: str, check: Callable[[Any], T], given: object) -> tuple[T, bytes]:
+    def json_of(self, field: str, value: T) -> bytes:
+        if self._adapter:
+            dump = partial(self._adapter.dump_python, mode="json", by_alias=True, warnings="error")
+            value = self._decoded(field, dump, value)
+        return exact_json(field, value, safe=True)
+
+    def _decoded(self, field: str, check: Callable[[Any], T], given: object) -> T:
         try:
-            value = plain = check(given)
-            if self._adapter:
-                plain = self._adapter.dump_python(
-                    value, mode="json", by_alias=True, warnings="error"
-                )
+            return check(given)
         except RecursionError:
             raise ValueError(f"`{field}` is nested too deeply") from None
         except (ValueError, msgspec.DecodeError) as error:
             raise ValueError(_problem(field, error)) from None
-        return value, _exact(field, plain)
 
 
 def _adapter(annotation: Any) -> Any:

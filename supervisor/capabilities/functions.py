@@ -14,7 +14,7 @@ from hookrun.supervisor.app.functions import CALLED_BY, Function, FunctionCall
 from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
-from hookrun.supervisor.tools.locks import Turns, to_the_end
+from hookrun.supervisor.tools.locks import Turns
 from hookrun.supervisor.tools.threads import Threads
 
 # Puts a question to whoever called `run`, wherever that is.
@@ -26,27 +26,20 @@ _THREADS_PER_PLUGIN: Final = 8
 class RunScope:
     """One run's functions share its caller's transaction, so they take turns, and end before it."""
 
-    __slots__ = ("_ask", "_turns")
+    __slots__ = ("_ask", "functions")
 
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
-        self._turns: Turns | None = None
+        # Made at the first call.
+        self.functions: Turns | None = None
 
     async def call(self, caller: Invocation, asked: CallFunction) -> Response:
         async def when_its_turn_comes() -> Response:
             caller.check_live()
             return await self._ask(asked)
 
-        self._turns = self._turns or Turns()
-        return await self._turns.take(None, when_its_turn_comes)
-
-    async def idle(self) -> None:
-        if self._turns:
-            await self._turns.idle()
-
-    async def close(self) -> None:
-        if self._turns:
-            await to_the_end(self._turns.close())
+        self.functions = self.functions or Turns()
+        return await self.functions.take(None, when_its_turn_comes)
 
 
 def application_threads(_: Instance) -> Threads:

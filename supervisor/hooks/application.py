@@ -13,16 +13,24 @@ from hookrun.supervisor.hooks.spec import Chain, HookSpec
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.recorder import Trace
 from hookrun.supervisor.runtime.registry import Registry, Snapshot
+from hookrun.supervisor.tools.locks import to_the_end
 
 
 async def run_hook(chains: Chains, registry: Registry, request: RunRequest, ask: Ask) -> RunOutcome:
-    chain = _ApplicationChain(request, ask)
-    candidates = chain.candidates(registry.snapshot)
+    rules = request.rules
+    candidates = registry.snapshot.handling(rules.name)
+    if not candidates:
+        return RunOutcome([], [])
+    chain = _ApplicationChain(request, ask, candidates[-1].id)
     try:
         warnings = await chains.run(registry, chain, candidates)
     finally:
-        await chain.scope.close()
-    return RunOutcome([each.id for each in candidates if each.id in chain.answered], warnings)
+        if chain.scope.functions:
+            await to_the_end(chain.scope.functions.close())
+    answered = chain.answered
+    if rules.mode == "collect":
+        answered = [each.id for each in candidates if each.id in answered]
+    return RunOutcome(answered, warnings)
 
 
 @lru_cache(maxsize=1024)
@@ -42,10 +50,11 @@ def _spec(rules: HookRules) -> HookSpec[Raw]:
 class _ApplicationChain(Chain[Raw]):
     scope: RunScope
 
-    def __init__(self, request: RunRequest, ask: Ask) -> None:
+    def __init__(self, request: RunRequest, ask: Ask, last: str) -> None:
         self.spec = _spec(request.rules)
         self.scope = RunScope(ask)
-        self.answered: set[str] = set()
+        self.answered: list[str] = []
+        self._last = last
         self._mode = request.rules.mode
         self._value = request.input
         self._ask = ask
@@ -55,8 +64,8 @@ class _ApplicationChain(Chain[Raw]):
 
     async def ready(self) -> None:
         # A function that outlasted an earlier plugin would use up this one's time.
-        if not self.spec.side_by_side:
-            await self.scope.idle()
+        if self.scope.functions:
+            await self.scope.functions.idle()
 
     def input(self, trace: Trace) -> tuple[object, dict[str, Any]]:
         trace.args_bytes = len(self._value)
@@ -68,10 +77,12 @@ class _ApplicationChain(Chain[Raw]):
         trace.result_bytes, most = len(answer), self.spec.max_bytes
         if len(answer) > most:
             raise ValueError(f"it is {len(answer)} bytes of JSON, and `max_bytes` is {most}")
-        checked = await self._ask(CheckAnswer(trace.instance.id, bytes(answer)))
+        plugin_id = trace.instance.id
+        passed_on = self._mode == "chain" and plugin_id != self._last
+        checked = await self._ask(CheckAnswer(plugin_id, bytes(answer), passed_on))
         if isinstance(checked, Refusal):
             raise ValueError(checked.message)
-        self.answered.add(trace.instance.id)
+        self.answered.append(plugin_id)
         self.done = self._mode == "first"
-        if self._mode == "chain":
+        if passed_on:
             self._value = checked

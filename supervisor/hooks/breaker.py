@@ -21,22 +21,19 @@ class HookBreakers:
         self._rule = BreakerRule(settings.breaker_threshold, _FORGOTTEN_AFTER, pause)
         self._clock = clock
         self._instance = instance
-        self._breakers: dict[str, Breaker] = {}
+        self.failing: dict[str, Breaker] = {}
         self._last_cause: dict[str, BaseException] = {}
 
     def check(self, hook: str) -> None:
         """Raise while the breaker is open. Once the pause is over, one call goes through."""
-        if (breaker := self._breakers.get(hook)) and breaker.paused_until is not None:
+        if (breaker := self.failing.get(hook)) and breaker.paused_until is not None:
             now = self._clock.monotonic()
             if breaker.is_open(now):
                 raise self._open(hook, breaker.paused_until - now)
             if now - (breaker.paused_until - self._rule.pause) < _FORGOTTEN_AFTER:
-                self._breakers[hook] = Breaker(paused_until=now + self._rule.pause)
+                self.failing[hook] = Breaker(paused_until=now + self._rule.pause)
             else:
-                del self._breakers[hook]
-
-    def succeeded(self, hook: str) -> None:
-        self._breakers.pop(hook, None)
+                del self.failing[hook]
 
     def failed(self, hook: str, error: HookError) -> None:
         """An opening breaker also lets go of the calls that are queued for the hook."""
@@ -45,11 +42,11 @@ class HookBreakers:
         if "waited_ms" in error.details:
             return  # It was not given its whole time.
         if error.fault is Fault.VERDICT:
-            self.succeeded(hook)
+            self.failing.pop(hook, None)
         elif error.fault is Fault.PLUGIN and not counted:
             self._last_cause[hook] = cause
-            before = self._breakers.get(hook, Breaker())
-            after = self._breakers[hook] = before.after_failure(self._clock.monotonic(), self._rule)
+            before = self.failing.get(hook, Breaker())
+            after = self.failing[hook] = before.after_failure(self._clock.monotonic(), self._rule)
             if after.paused_until is not None and (lane := self._instance.lane):
                 for waiter in [each for each in lane.queue if each.name == hook]:
                     waiter.share(self._open(hook, self._rule.pause))

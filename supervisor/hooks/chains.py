@@ -1,7 +1,6 @@
 """The one loop that runs a hook: each plugin in turn sees what the earlier ones left."""
 
 import asyncio
-from collections import deque
 from functools import partial
 from typing import Any
 
@@ -40,31 +39,75 @@ class Chains:
     ) -> list[Notice]:
         """Returns a warning for each failure that the chain outlived."""
         warnings: list[Notice] = []
-        waiting, turn = deque(candidates), partial(self._turn_of, registry, chain)
-        begun = chain.spec.side_by_side and len(waiting) > 1
-        tasks = {each: asyncio.create_task(turn(each)) for each in waiting} if begun else {}
+        begun = None
+        if chain.spec.side_by_side and len(candidates) > 1:
+            begun = [asyncio.create_task(self._ask(chain, each)) for each in candidates]
+        asked = 0
         try:
-            while waiting and not chain.done:
-                instance = waiting.popleft()
-                if warning := await (tasks[instance] if begun else turn(instance)):
+            for instance in candidates:
+                if asked and not begun:
+                    await chain.ready()
+                asked += 1
+                error = await (begun[asked - 1] if begun else self._ask(chain, instance))
+                if error and (warning := await self._after(error, registry, chain, instance)):
                     warnings.append(warning)
+                if chain.done:
+                    break
         finally:
-            for instance in waiting:
+            for instance in candidates[asked:]:
                 chain.never_asked(instance)
-            if tasks:
-                for task in tasks.values():
+            if begun:
+                for task in begun:
                     task.cancel()
-                await asyncio.gather(*tasks.values(), return_exceptions=True)
+                await asyncio.gather(*begun, return_exceptions=True)
         return warnings
 
-    async def _turn_of(
-        self, registry: Registry, chain: Chain[Any], instance: Instance
+    async def _ask(self, chain: Chain[Any], instance: Instance) -> HookError | None:
+        """One plugin's turn."""
+        spec, breakers, failure = chain.spec, instance.part(self._breakers), None
+        name, trace = (
+            spec.name,
+            self._runtime.trace(instance, spec.name, chain.subject, CALLER.get()),
+        )
+        try:
+            with trace:
+                if name in breakers.failing:
+                    breakers.check(name)
+                output = await self._runtime.run(
+                    trace,
+                    _message(chain, trace),
+                    timeout=spec.timeout,
+                    scope=chain.scope,
+                    on_overrun=breakers.failed,
+                )
+                try:
+                    if spec.answer is not Raw:
+                        large = len(output) > _INLINE_BYTES
+                        output = (
+                            await in_thread(spec.decode, output) if large else spec.decode(output)
+                        )
+                    await chain.accept(trace, output)
+                except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                    problem, details = chain.invalid(error)
+                    raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
+            breakers.failing.pop(name, None)
+        except HookError as error:
+            threw = error.code == RuntimeCode.FAULT and not error.details.get("activating")
+            if threw and spec.throws_verdicts(instance.plugin):
+                error.make_verdict()
+            failure, error.task_id = error.about(instance.id), chain.subject
+            breakers.failed(name, error)
+        finally:
+            chain.turn_ended(trace, failure)
+        return failure
+
+    async def _after(
+        self, error: HookError, registry: Registry, chain: Chain[Any], instance: Instance
     ) -> Notice | None:
-        """Raises a failure that ends the chain."""
-        await chain.ready()
-        error, timeout = await self._take_turn(chain, instance), chain.spec.timeout
+        """What comes of a turn that failed. Raises if it ends the chain."""
+        timeout = chain.spec.timeout
         # It never ran. Whatever the policy change leaves takes its turn.
-        while error and error.code == RuntimeCode.ADMISSION_CLOSED:
+        while error.code == RuntimeCode.ADMISSION_CLOSED:
             try:
                 async with asyncio.timeout(None if isinstance(timeout, str) else timeout):
                     successor = await registry.settled(instance.id)
@@ -72,9 +115,9 @@ class Chains:
                 break
             if not successor or successor not in chain.candidates(registry.snapshot):
                 return None
-            instance, error = successor, await self._take_turn(chain, successor)
-        if error is None:
-            return None
+            if (again := await self._ask(chain, successor)) is None:
+                return None
+            instance, error = successor, again
         if error.code == HookCode.REJECTED:
             raise error
         instance.log.failure(chain.spec.name, error, chain.subject)
@@ -82,48 +125,15 @@ class Chains:
             raise error
         return Notice(code=error.code, message=error.message, plugin_id=instance.id)
 
-    async def _take_turn(self, chain: Chain[Any], instance: Instance) -> HookError | None:
-        spec, breakers, failure = chain.spec, instance.part(self._breakers), None
-        trace = self._runtime.trace(instance, spec.name, chain.subject, CALLER.get())
-        try:
-            with trace:
-                breakers.check(spec.name)
-                await self._ask(chain, trace, breakers)
-            breakers.succeeded(spec.name)
-        except HookError as error:
-            threw = error.code == RuntimeCode.FAULT and not error.details.get("activating")
-            if threw and spec.throws_verdicts(instance.plugin):
-                error.make_verdict()
-            failure, error.task_id = error.about(instance.id), chain.subject
-            breakers.failed(spec.name, error)
-        finally:
-            chain.turn_ended(trace, failure)
-        return failure
 
-    async def _ask(self, chain: Chain[Any], trace: Trace, breakers: HookBreakers) -> None:
-        spec = chain.spec
-        try:
-            value, metadata = chain.input(trace)
-            message = RunHook(
-                trace.id, spec.name, Raw(_encode(value)), metadata, max_bytes=spec.max_bytes
-            )
-        except ValueError as error:
-            problem = f"{spec.name} cannot be given its input: {error}"
-            raise HookError(HookCode.INPUT_INVALID, problem) from None
-        output = await self._runtime.run(
-            trace,
-            message,
-            timeout=spec.timeout,
-            scope=chain.scope,
-            on_overrun=partial(breakers.failed, spec.name),
-        )
-        try:
-            large = len(output) > _INLINE_BYTES and spec.answer is not Raw
-            answer = await in_thread(spec.decode, output) if large else spec.decode(output)
-            await chain.accept(trace, answer)
-        except (ValueError, msgspec.DecodeError, RecursionError) as error:
-            problem, details = chain.invalid(error)
-            raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
+def _message(chain: Chain[Any], trace: Trace) -> RunHook:
+    spec = chain.spec
+    try:
+        value, metadata = chain.input(trace)
+        return RunHook(trace.id, spec.name, Raw(_encode(value)), metadata, max_bytes=spec.max_bytes)
+    except ValueError as error:
+        problem = f"{spec.name} cannot be given its input: {error}"
+        raise HookError(HookCode.INPUT_INVALID, problem) from None
 
 
 def _ends_chain(chain: Chain[Any], instance: Instance, error: HookError) -> bool:

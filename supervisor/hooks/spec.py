@@ -53,7 +53,7 @@ class Chain(ABC, Generic[Answer]):
         """In the order that they run."""
 
     async def ready(self) -> None:
-        """Awaited before each turn, and not charged to the plugin."""
+        """Awaited between two turns, and charged to neither plugin."""
 
     @abstractmethod
     def input(self, trace: Trace) -> tuple[object, dict[str, Any]]:

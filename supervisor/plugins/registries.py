@@ -40,13 +40,17 @@ class Registries:
         self._recent: OrderedDict[str, Registry] = OrderedDict()
         self._loading = KeyedLock()
 
-    async def named(self, name: str | None) -> Registry:
+    def at_hand(self, name: str | None) -> Registry | None:
+        """The registry, if it is in memory and whole."""
         if name is None:
             return self.default
-        if registry := self._recent.get(name):
-            self._recent.move_to_end(name)
-            return registry
-        return await self._load(tenant_prefix(name), name)
+        if (registry := self._recent.get(name)) is None or registry.damaged:
+            return None
+        self._recent.move_to_end(name)
+        return registry
+
+    async def named(self, name: str | None) -> Registry:
+        return self.at_hand(name) or await self._load(tenant_prefix(name), name)
 
     async def whole(self, name: str | None) -> Registry:
         """For running plugins: one that is left out by damage may have been a check."""

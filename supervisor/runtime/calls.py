@@ -1,7 +1,6 @@
 """The capability calls of one open entry."""
 
 import asyncio
-import inspect
 import io
 import logging
 from collections.abc import Callable
@@ -62,13 +61,16 @@ class EntryCalls:
         """Whether a call that cannot be cancelled is still at work."""
         return any(not pending.cancellable for pending in self._pending.values())
 
-    def receive(self, message: Call | CancelCall | Chunk) -> None:
+    def receive(self, message: Call | CancelCall | Chunk) -> bool:
+        """True if it was a call, and every call has now been answered."""
         if isinstance(message, Call):
             self._start(message)
-        elif isinstance(message, Chunk):
+            return not self._pending
+        if isinstance(message, Chunk):
             self._attach(message.data)
         elif message.call in self._pending:
             self._cancel(message.call)
+        return False
 
     def close(self) -> None:
         """The guest has rejected every promise: reply no more, and stop what can be stopped."""
@@ -103,7 +105,7 @@ class EntryCalls:
         except Exception as error:
             self._refuse(call.call, error)
             return
-        if not inspect.isawaitable(result):
+        if not hasattr(result, "__await__"):
             self._reply(call.call, result)
             return
         task = asyncio.ensure_future(result)

@@ -23,7 +23,8 @@ class LostTime:
         # An injected clock jumps on purpose.
         self._measuring = isinstance(clock, SystemClock)
         self._clock = clock
-        self._entries = 0
+        # How many are open, in all workers.
+        self.entries = 0
         self._lost = 0.0
         self._beat_due: float | None = None
 
@@ -51,40 +52,36 @@ class LostTime:
         return alarm
 
     def entry_opened(self) -> None:
-        self._entries += 1
+        self.entries += 1
         if self._beat_due is None and self._measuring:
             self._beat()
-
-    def entry_closed(self) -> None:
-        self._entries -= 1
 
     def _beat(self) -> None:
         now = self._clock.monotonic()
         self._lost, self._beat_due = self.total(now), None
-        if self._entries:
+        if self.entries:
             self._beat_due = now + _BEAT_SECONDS
             asyncio.get_running_loop().call_later(_BEAT_SECONDS, self._beat)
 
 
 class Deadline:
-    _earned = 0.0
+    # Seconds that the guest spent waiting for a job of the host's.
+    earned = 0.0
     _mark = (0.0, 0.0)
 
-    def __init__(
-        self, clock: Clock, lost: LostTime, now: float, budget: float, allowance: float, pid: int
-    ) -> None:
-        self._clock = clock
+    def __init__(self, lost: LostTime, due: float, allowance: float, pid: int) -> None:
+        """`due` is by a clock that stands still while the host loses time."""
         self._lost = lost
-        self._due = now + budget - lost.total(now)
+        self._due = due
         self._allowance = allowance
         self._pid = pid
 
     def due(self, now: float) -> float:
-        return self._due + self._lost.total(now) + min(self._earned, self._allowance)
+        return self._due + self._lost.total(now) + min(self.earned, self._allowance)
 
     @property
     def allowance_spent(self) -> bool:
-        return self._earned >= self._allowance
+        return self.earned >= self._allowance
 
     def meter(self) -> Callable[[], None]:
         began = self._now()
@@ -93,9 +90,9 @@ class Deadline:
             # Jobs share one mark, so two that overlap do not earn the same second twice.
             since, now = max(began, self._mark), self._now()
             self._mark = now
-            self._earned += max(0.0, (now[0] - since[0]) - max(0.0, now[1] - since[1]))
+            self.earned += max(0.0, (now[0] - since[0]) - max(0.0, now[1] - since[1]))
 
         return progress
 
     def _now(self) -> tuple[float, float]:
-        return self._clock.monotonic(), cpu_time(self._pid)
+        return self._lost.monotonic(), cpu_time(self._pid)

@@ -10,9 +10,13 @@ from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode, TenantCod
 from hookrun.protocol.errors import HookError, Rejected
 from hookrun.protocol.messages import GuestFailure, RunCommand, RunHook
 from hookrun.protocol.text import clipped
+from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.logs.secret_values import without_secrets
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
+
+# With less than this much of its time, a plugin that runs out of it is not to blame.
+_FAIR_SHARE_OF_TIME = 0.9
 
 _TITLES = {
     "load": "loading its bundle",
@@ -48,6 +52,26 @@ def timeout_error(invocation: Invocation) -> HookError:
     return invocation.error(
         code, f"{title(invocation)} took over {seconds:g} s (timeouts.{setting})"
     )
+
+
+def give_up(invocation: Invocation, clock: Clock) -> None:
+    """The caller goes on now. The abort, and if need be the kill, follow behind it."""
+    within, started, deadline = invocation.within, invocation.started, invocation.deadline
+    if not (within and deadline) or started is None:
+        return
+    why, ran = timeout_error(invocation), clock.monotonic() - started - deadline.earned
+
+    def judge() -> None:
+        if invocation.on_overrun and invocation.killed and clock.monotonic() - started >= within:
+            invocation.on_overrun(invocation.name, timeout_error(invocation))
+
+    if ran < within * _FAIR_SHARE_OF_TIME:
+        why.details["waited_ms"] = round((within - ran) * 1000)
+        why.message += f", of which it waited {within - ran:.3f} s for the host"
+        invocation.on_close(judge)
+    invocation.abort(why)
+    if not invocation.outcome.done():
+        invocation.outcome.set_result(invocation.aborted or why)
 
 
 def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:

@@ -35,8 +35,7 @@ CALLER: ContextVar[Invocation | None] = ContextVar("caller", default=None)
 
 def invocation_ids() -> Callable[[], str]:
     """Ids that no other supervisor, before or after this one, gives out."""
-    prefix, counter = secrets.token_hex(6), itertools.count(1)
-    return lambda: f"{prefix}-{next(counter):08x}"
+    return map(f"{secrets.token_hex(6)}-%08x".__mod__, itertools.count(1)).__next__
 
 
 class Invocation:
@@ -52,10 +51,16 @@ class Invocation:
     runner: object = None
     # An application's hook has so many seconds, its wait included.
     within: float | None = None
+    # When those end, by a clock that stands still while the host loses time.
+    due = 0.0
+    # Hears of it if it proves to have overrun only after its caller went on.
+    on_overrun: Callable[[str, HookError], None] | None = None
     # It ignored its abort.
     killed = False
     # The host failed one of its calls, so a throw is not the guest's fault.
     host_fault: HookError | None = None
+    # The calls that it has made to other plugins, and that have not ended.
+    children: frozenset[Invocation] = frozenset()
     _cell: Cell | None = None
     _closers: tuple[Callable[[], object], ...] = ()
 
@@ -84,9 +89,8 @@ class Invocation:
         self.permissions = plugin.permissions if ceiling is None else plugin.permissions & ceiling
         self.parent = parent
         # The keys of the plugins that are waiting for it, and then its own.
-        self.chain: tuple[str, ...] = (*(parent.chain if parent else ()), instance.key)
-        self.children: set[Invocation] = set()
-        self.outcome: asyncio.Future[Raw | HookError] = asyncio.get_running_loop().create_future()
+        self.chain: tuple[str, ...] = (*parent.chain, instance.key) if parent else (instance.key,)
+        self.outcome: asyncio.Future[Raw | HookError] = asyncio.Future()
 
     @property
     def budget(self) -> float:
@@ -152,18 +156,20 @@ class Invocation:
     def settle(self, outcome: Raw | HookError) -> None:
         self.ended = True
         self.on_abort = None
-        self._withdraw_authority()
+        if self._cell or self.children:
+            self._withdraw_authority()
         if self.parent:
-            self.parent.children.discard(self)
-        for release in self._closers:
-            release()
-        self._closers = ()
+            self.parent.children -= {self}
+        if self._closers:
+            for release in self._closers:
+                release()
+            self._closers = ()
         if not self.outcome.done():
             self.outcome.set_result(outcome)
 
     def _withdraw_authority(self) -> None:
         if self._cell:
             self._cell.revoke_nowait()
-        while self.children:
-            child = self.children.pop()
+        children, self.children = self.children, frozenset()
+        for child in children:
             child.abort(child.error(HookCode.ABORTED, "its caller has ended"))

@@ -15,7 +15,7 @@ from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.lifecycle import State
 from hookrun.supervisor.runtime.runner import Runner
 from hookrun.supervisor.runtime.slots import Slots
-from hookrun.supervisor.runtime.vm import Services
+from hookrun.supervisor.runtime.vm import Services, Vm
 from hookrun.supervisor.tools.waking import Alarm
 
 STOPPING: Final = "the host is shutting down"
@@ -54,18 +54,24 @@ class Lane:
     def served(self) -> bool:
         return any(runner.state is State.ACTIVE for runner in self.runners)
 
-    def submit(self, invocation: Invocation) -> None:
+    def submit(self, invocation: Invocation) -> Vm | None:
+        """Returns the worker that it has entered, if it had no need to wait."""
         if not self.queue:
             for runner in self.runners:
                 if runner.try_enter(invocation):
-                    return
+                    return runner.vm
+        self._enqueue(invocation)
+        return None
+
+    def _enqueue(self, invocation: Invocation) -> None:
         if len(self.queue) >= self.services.settings.queue_length:
             full = f"{len(self.queue)} calls are already waiting for it (workers.queue_length)"
             invocation.settle(invocation.error(RuntimeCode.QUEUE_FULL, full))
             return
-        patience = self.instance.settings.timeouts.queue
-        expire = partial(self.expire, invocation, f"{patience:g} s (timeouts.queue)")
-        self.queue[invocation] = self.services.clock.call_later(patience, expire)
+        patience, clock = self.instance.settings.timeouts.queue, self.services.clock
+        if invocation.within:
+            patience, clock = invocation.within, self.services.lost_time
+        self.queue[invocation] = clock.call_later(patience, partial(self._expire, invocation))
         invocation.on_abort = partial(self._withdraw, invocation)
         for runner in self.runners:
             runner.advance()
@@ -109,7 +115,10 @@ class Lane:
             for waiter in self.waiters():
                 waiter.share(error, activating=True)
 
-    def expire(self, invocation: Invocation, waited: str) -> None:
+    def _expire(self, invocation: Invocation) -> None:
+        waited = f"{self.instance.settings.timeouts.queue:g} s (timeouts.queue)"
+        if invocation.within:
+            waited = f"{invocation.within:g} s (its hook's timeout)"
         if all(runner.vm is None for runner in self.runners):
             cap = self.slots.cap
             why = f"waited {waited} for one of the host's {cap} workers (workers.max_active)"

@@ -33,6 +33,8 @@ class Trace:
 
     outcome: Outcome = "running"
     error_code: str | None = None
+    # Set once it has been submitted.
+    invocation: Invocation | None = None
     queue_time = activation_time = run_time = duration = 0.0
     patches = metadata_ops = args_bytes = result_bytes = 0
 
@@ -41,8 +43,8 @@ class Trace:
         recorder: Recorder,
         instance: Instance,
         entry: str,
-        subject: str | None,
-        parent: Invocation | None,
+        subject: str | None = None,
+        parent: Invocation | None = None,
     ) -> None:
         self.id = recorder.next_id()
         self.instance = instance
@@ -53,46 +55,50 @@ class Trace:
         self._entry = entry
         self._recorder = recorder
         self.started_at = recorder.clock.time()
-        self._began = recorder.clock.monotonic()
+        self.began = recorder.clock.monotonic()
 
     def __enter__(self) -> Trace:
         self._recorder.note(self)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self.duration = self._recorder.clock.monotonic() - self._began
+        recorder, invocation = self._recorder, self.invocation
+        self.duration = duration = recorder.clock.monotonic() - self.began
+        if invocation:
+            # Not kept, since it holds the payload.
+            self.invocation, started = None, invocation.started
+            self.queue_time = waited = duration if started is None else started - self.began
+            self.run_time = duration - waited
+            if invocation.activation_time:
+                self.activation_time = min(invocation.activation_time, waited)
+        used = recorder.usage[self.instance.key]
+        used.calls += 1
         if error is None:
             self.outcome = "ok"
         elif isinstance(error, asyncio.CancelledError):
             self.outcome = "cancelled"
+        elif not isinstance(error, HookError):
+            self.outcome, self.error_code = "failed", HostCode.INTERNAL
+        elif error.code == HookCode.CIRCUIT_OPEN:
+            self.outcome, self.error_code = "skipped", error.code
+            used.calls -= 1
         else:
-            self.error_code = error.code if isinstance(error, HookError) else HostCode.INTERNAL
-            self.outcome = "skipped" if self.error_code == HookCode.CIRCUIT_OPEN else "failed"
-        if self.outcome != "skipped":
-            used = self._recorder.usage[self.instance.key]
-            used.calls += 1
-            used.failures += isinstance(error, HookError) and error.fault is Fault.PLUGIN
-        self._recorder.note(self)
-
-    def time(self, invocation: Invocation) -> None:
-        now = self._recorder.clock.monotonic()
-        entered = now if invocation.started is None else invocation.started
-        self.queue_time = entered - self._began
-        self.activation_time = min(invocation.activation_time, self.queue_time)
-        self.run_time = now - entered
+            self.outcome, self.error_code = "failed", error.code
+            used.failures += error.fault is Fault.PLUGIN
+        recorder.note(self)
 
     def row(self) -> tuple[object, ...]:
         manifest, chain = self.plugin.manifest, self.parent.chain if self.parent else ()
         roles, key = manifest.hooks, self.instance.key
         caller = id_of(chain[-1]) if chain and tenant_of(chain[-1]) == tenant_of(key) else None
         return (
-            *(self.id, key, manifest.version, self._entry, roles.get(self._entry)),
-            *(self.subject, caller, len(chain)),
-            *(int(self.started_at * 1000), self.outcome, self.error_code),
-            *(self.queue_time * 1e3, self.activation_time * 1e3),
-            *(self.run_time * 1e3, self.duration * 1e3),
-            *(self.patches, self.metadata_ops, self.args_bytes, self.result_bytes),
-        )
+            self.id, key, manifest.version, self._entry, roles.get(self._entry),
+            self.subject, caller, len(chain),
+            int(self.started_at * 1000), self.outcome, self.error_code,
+            self.queue_time * 1e3, self.activation_time * 1e3,
+            self.run_time * 1e3, self.duration * 1e3,
+            self.patches, self.metadata_ops, self.args_bytes, self.result_bytes,
+        )  # fmt: skip
 
 
 class _Used:
@@ -110,15 +116,6 @@ class Recorder:
         self._unwritten: dict[Trace, None] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._writing: Future[Any] | None = None
-
-    def trace(
-        self,
-        instance: Instance,
-        entry: str,
-        subject: str | None = None,
-        parent: Invocation | None = None,
-    ) -> Trace:
-        return Trace(self, instance, entry, subject, parent)
 
     def note(self, trace: Trace) -> None:
         if len(self._unwritten) < _BACKLOG:

@@ -130,7 +130,7 @@ class Runner:
         if vm.entries and self._slots.waiting and self.lane.queue and self._slots.is_wanted(self):
             self.dismiss()
             return
-        while not vm.invocation and (invocation := self.lane.take(self)):
+        while self.lane.queue and not vm.invocation and (invocation := self.lane.take(self)):
             vm.enter(invocation)
         if not vm.invocation:
             self.idle_since = self._clock.monotonic()

@@ -14,7 +14,7 @@ from hookrun.protocol.keys import id_of, tenant_of
 from hookrun.protocol.messages import ConfigChanged, Loaded, LocaleChanged, RunCommand, RunHook
 from hookrun.protocol.status import WorkerStatus
 from hookrun.supervisor.runtime import activation
-from hookrun.supervisor.runtime.failures import check_budget, timeout_error
+from hookrun.supervisor.runtime.failures import check_budget
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 from hookrun.supervisor.runtime.lane import STOPPING, Lane, close_lanes
@@ -28,13 +28,12 @@ from hookrun.supervisor.tools.threads import in_thread
 Waits = Mapping[str, Collection[str]]
 
 NESTED_CALLS: Final = 8
-# With less than this much of its time, a plugin that runs out of it is not to blame.
-_FAIR_SHARE_OF_TIME: Final = 0.9
 
 
 class Runtime:
     def __init__(self, services: Services, recorder: Recorder) -> None:
-        self.trace = recorder.trace
+        self.trace = partial(Trace, recorder)
+        self._recorder = recorder
         self._services = services
         self._slots = Slots(services.settings.max_active, services.clock)
         self._closed = False
@@ -47,7 +46,7 @@ class Runtime:
         timeout: str | float | None = None,
         scope: object = None,
         ceiling: frozenset[str] | None = None,
-        on_overrun: Callable[[HookError], None] | None = None,
+        on_overrun: Callable[[str, HookError], None] | None = None,
     ) -> Raw:
         """Run one entry in its plugin's lane. Cancelling the caller aborts it.
 
@@ -74,19 +73,14 @@ class Runtime:
         )
         if parent:
             self._check_nesting(parent, invocation)
-            parent.children.add(invocation)
-        lane, deadline = instance.lane or self._open_lane(instance), None
+            parent.children |= {invocation}
         if isinstance(timeout, float):
-            invocation.within = timeout
-            give_up = partial(self._give_up, lane, invocation, on_overrun)
-            deadline = self._services.lost_time.call_later(timeout, give_up)
-        lane.submit(invocation)
-        try:
-            return await invocation.result()
-        finally:
-            if deadline:
-                deadline.cancel()
-            trace.time(invocation)
+            invocation.within, invocation.on_overrun = timeout, on_overrun
+            invocation.due = trace.began + timeout - self._services.lost_time.total(trace.began)
+        trace.invocation = invocation
+        if vm := (instance.lane or self._open_lane(instance)).submit(invocation):
+            vm.poll()
+        return await invocation.result()
 
     async def trial(self, instance: Instance) -> Loaded:
         """Load a bundle in a worker of its own, where it can call nothing."""
@@ -134,6 +128,13 @@ class Runtime:
             )
         ]
 
+    async def flush_records(self) -> None:
+        """Store the records and the usage so far, that of running workers included."""
+        for runner in self._slots.holders:
+            if runner.vm:
+                runner.vm.read_cpu()
+        await self._recorder.flush()
+
     async def close(self, budget: float) -> None:
         self._closed = True
         await close_lanes(self._lanes(), budget)
@@ -146,29 +147,6 @@ class Runtime:
         lane = instance.lane = Lane(instance, self._services, self._slots)
         instance.held.push_async_callback(close_lanes, [lane])
         return lane
-
-    def _give_up(
-        self, lane: Lane, invocation: Invocation, on_overrun: Callable[[HookError], None] | None
-    ) -> None:
-        """The caller goes on now. The abort, and if need be the kill, follow behind it."""
-        within, started, clock = invocation.budget, invocation.started, self._services.clock
-        if invocation.outcome.done():
-            return
-        if started is None:
-            lane.expire(invocation, f"{within:g} s, its hook's timeout,")
-            return
-        why, ran = timeout_error(invocation), clock.monotonic() - started
-        if ran < within * _FAIR_SHARE_OF_TIME:
-            why.details["waited_ms"] = round((within - ran) * 1000)
-            why.message += f", of which it waited {within - ran:.3f} s for a worker"
-
-            def judge() -> None:
-                if on_overrun and invocation.killed and clock.monotonic() - started >= within:
-                    on_overrun(timeout_error(invocation))
-
-            invocation.on_close(judge)
-        invocation.abort(why)
-        invocation.outcome.set_result(invocation.aborted or why)
 
     def _refusal(self, trace: Trace) -> HookError:
         if self._closed:

@@ -27,7 +27,7 @@ from hookrun.supervisor.runtime.calls import EntryCalls, Violation
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.cpu import CpuMeter
 from hookrun.supervisor.runtime.deadline import Deadline, LostTime
-from hookrun.supervisor.runtime.failures import check_budget, guest_error, timeout_error
+from hookrun.supervisor.runtime.failures import check_budget, give_up, guest_error, timeout_error
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation, invocation_ids
 from hookrun.supervisor.runtime.lookups import Lookups
@@ -97,7 +97,11 @@ class Vm:
         heap_mb = instance.whole_heap_mb or instance.plugin.manifest.requested_heap_mb
         self._worker = await self._services.workers.spawn(heap_mb, self)
         self.pid = self._worker.pid
-        self._cpu = CpuMeter(self.pid, self._charge, may_lose_priority=bool(instance.tenant.prefix))
+        self._cpu = CpuMeter(self.pid, self, self._charge)
+
+    def read_cpu(self) -> None:
+        if self.pid is not None:
+            self._cpu.read()
 
     def kill(self) -> None:
         self._fail(HookCode.WORKER_CRASHED, "the worker was stopped")
@@ -115,12 +119,15 @@ class Vm:
         if self.fault:
             invocation.settle(invocation.error(*self.fault))
             return
-        clock = self._services.clock
-        invocation.started = clock.monotonic()
+        instance, lost = self.instance, self._services.lost_time
+        invocation.started = now = self._services.clock.monotonic()
         try:
-            if invocation.phase in ("hook", "command"):
-                check_budget(self.instance, invocation.started)
-            self._send(invocation.message)
+            if instance.tenant.limits.cpu_per_minute and invocation.phase in ("hook", "command"):
+                check_budget(instance, now)
+            if instance.plugin.config is self._config:
+                self._worker.send(invocation.message)
+            else:
+                self._send_with_config(invocation.message)
         except HookError as error:
             invocation.settle(invocation.error(error.code, error.message))
             return
@@ -131,12 +138,22 @@ class Vm:
         self.invocation = invocation
         invocation.on_abort = self._abort
         self.entries += 1
-        self._cpu.entry_opened(loading=invocation.phase == "load")
-        now, budget, lost = invocation.started, invocation.budget, self._services.lost_time
-        allowance = self.instance.settings.timeouts.long_operation
+        if not self._cpu.watching:
+            self._cpu.watch()
         lost.entry_opened()
-        invocation.deadline = Deadline(clock, lost, now, budget, allowance, self._worker.pid)
-        self._watchdog.ring_by(now + budget)
+        lost_so_far = lost.total(now)
+        if invocation.within:
+            due, allowance = invocation.due, 0.0
+        else:
+            due = now + invocation.budget - lost_so_far
+            allowance = instance.settings.timeouts.long_operation
+        invocation.deadline = Deadline(lost, due, allowance, self._worker.pid)
+        self._watchdog.ring_by(due + lost_so_far)
+
+    def poll(self) -> None:
+        """Take the guest's next message now, if it comes at once and nobody else is waiting."""
+        if self.invocation and self._services.lost_time.entries == 1:
+            self._worker.poll()
 
     def on_message(self, message: WorkerMessage) -> None:
         invocation = self.invocation
@@ -153,7 +170,8 @@ class Vm:
                 self._lookup = asyncio.create_task(self._look_up(invocation, message))
             else:
                 self._calls = self._calls or self._open_calls(invocation)
-                self._calls.receive(message)
+                if self._calls.receive(message):
+                    self.poll()
         except Violation as violation:
             self._violated(violation)
 
@@ -185,13 +203,14 @@ class Vm:
             self._lookup = None
             self._worker.send(Found(invocation.id, Raw(found)))
 
-    def _send(self, message: Entry) -> None:
-        config = self.instance.plugin.config
-        if config is not self._config and isinstance(message, RunHook) and message.max_bytes:
-            self._worker.send(replace(message, config=self._services.config_of(self.instance)))
-            self._config = config
-        else:
-            self._worker.send(message)
+    def _send_with_config(self, message: Entry) -> None:
+        plugin = self.instance.plugin
+        handler = isinstance(message, RunHook) and message.max_bytes
+        if handler:
+            message = replace(message, config=self._services.config_of(self.instance))
+        self._worker.send(message)
+        if handler or plugin.manifest.is_motrix:
+            self._config = plugin.config
 
     def _charge(self, seconds: float) -> None:
         if self.instance.installed:
@@ -218,8 +237,9 @@ class Vm:
             self._calls.close()
         if message.failure and message.failure.cause == "out_of_memory":
             self._fail(HookCode.WORKER_CRASHED, "the worker ran out of memory")
-        else:
-            self._settle_if_done()
+        elif not (self._calls and self._calls.must_wait):
+            self._settle()
+            self._changed()
 
     def _settle_if_done(self) -> None:
         # A write that the guest did not await is still ahead of whatever the next entry reads.
@@ -232,6 +252,8 @@ class Vm:
             now = self._services.clock.monotonic()
             if (due := deadline.due(now)) > now:
                 self._watchdog.ring_by(due)
+            elif invocation.within:
+                give_up(invocation, self._services.clock)
             else:
                 invocation.abort(timeout_error(invocation))
 
@@ -285,6 +307,7 @@ class Vm:
             assert left is not None
             outcome = left.output
         self.invocation = self._calls = self._exit = self._grace = None
-        self._services.lost_time.entry_closed()
-        self._cpu.entry_closed()
+        self._services.lost_time.entries -= 1
+        if self.instance.tenant.limits.cpu_per_minute:
+            self._cpu.read()
         invocation.settle(outcome)

@@ -4,16 +4,18 @@ Pacing follows the loop's own time and not the injected clock: what it shares ou
 """
 
 import asyncio
+import select
 import socket
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Final, NamedTuple, cast
+from typing import Final, NamedTuple
 
 import msgspec
 
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
-from hookrun.protocol.limits import KIB, MESSAGE_BYTES, MIB
+from hookrun.protocol.limits import KIB, MIB
 from hookrun.protocol.messages import (
     Abort,
     Chunk,
@@ -24,13 +26,15 @@ from hookrun.protocol.messages import (
     WorkerMessage,
     frame_limit,
 )
-from hookrun.protocol.pacing import RateLimiter
+from hookrun.protocol.pacing import Polling, RateLimiter
 
 LOAD_BYTES: Final = 32 * MIB
 # The largest attachment, in base64, and half as much again.
 UNSENT_BYTES: Final = 128 * MIB
 MESSAGES_PER_TURN: Final = 4
 _READ_BYTES: Final = 32 * KIB
+_POLLING_PER_TURN: Final = 0.001
+_INSIDE_AN_ENTRY: Final = (Reply, Abort, Found)
 
 
 class Pace(NamedTuple):
@@ -49,49 +53,85 @@ BYTES: Final = Pace(per_entry=4 * MIB, per_second=32 * MIB, reserve=96 * MIB)
 _decode = msgspec.json.Decoder(WorkerMessage).decode
 
 
-class WorkerChannel(asyncio.BufferedProtocol):
+class LoopTurn:
+    """Bounds how long an event loop's channels, all together, poll in one of its turns."""
+
+    def __init__(self) -> None:
+        self._ends: float | None = None
+
+    def has_time(self) -> bool:
+        if self._ends is None:
+            self._ends = time.monotonic() + _POLLING_PER_TURN
+            asyncio.get_running_loop().call_soon(self._over)
+        return time.monotonic() < self._ends
+
+    def _over(self) -> None:
+        self._ends = None
+
+
+class WorkerChannel:
     """Calls `on_end` at most once: with the rule the worker broke, or None if it hung up."""
 
-    _transport: asyncio.Transport
-
     def __init__(
-        self, on_message: Callable[[WorkerMessage], None], on_end: Callable[[str | None], None]
+        self,
+        connection: socket.socket,
+        turn: LoopTurn,
+        on_message: Callable[[WorkerMessage], None],
+        on_end: Callable[[str | None], None],
     ) -> None:
+        connection.setblocking(False)
+        self._socket = connection
+        self._turn = turn
         self._on_message = on_message
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
-        self._open = False
-        self._inbox = memoryview(bytearray(_READ_BYTES))
         self._decoder: FrameDecoder[WorkerMessage] = FrameDecoder(_decode)
+        readable = select.poll()
+        readable.register(connection, select.POLLIN)
+        self._polling = Polling(readable.poll, time.monotonic)
+        self._open = self._reading = True
+        self._delivering = self._expecting = False
+        # What the open entry has paid for, and the reserves beyond that.
+        self._paid_messages = self._paid_bytes = 0
         self._messages = RateLimiter(MESSAGES.per_second, MESSAGES.reserve)
         self._bytes = RateLimiter(BYTES.per_second, BYTES.reserve)
-        # Held here because the transport's own queue takes linear time to measure itself.
-        self._unsent: deque[bytes | Chunk] = deque()
+        self._unsent: deque[bytes | memoryview | Chunk] = deque()
         self._unsent_bytes = 0
-        self._congested = False
+        self._loop.add_reader(connection, self._read)
 
     def send(self, message: HostMessage) -> None:
-        opens_entry, limit = False, MESSAGE_BYTES
-        if not isinstance(message, (Reply, Chunk, Abort, Found)):
-            opens_entry, self._decoder.max_size = True, frame_limit(message)
-            limit = LOAD_BYTES if isinstance(message, Load) else self._decoder.max_size
-        # A chunk is encoded in its turn: a whole attachment at once would hold up the loop.
-        item = message if isinstance(message, Chunk) else encode_frame(message, limit)
-        if not self._open or self._transport.is_closing():
+        """Never blocks, and does nothing once the worker is dead. FrameError if over the limit."""
+        item: bytes | Chunk
+        if isinstance(message, Chunk):
+            # It is encoded in its turn: a whole attachment at once would hold up the loop.
+            item = message
+        elif isinstance(message, _INSIDE_AN_ENTRY):
+            item = encode_frame(message)
+        else:
+            limit = frame_limit(message)
+            item = encode_frame(message, LOAD_BYTES if isinstance(message, Load) else limit)
+            self._decoder.max_size = limit
+            self._paid_messages, self._paid_bytes = MESSAGES.per_entry, BYTES.per_entry
+        if not self._open:
             return
-        if opens_entry:
-            self._messages.grant(MESSAGES.per_entry)
-            self._bytes.grant(BYTES.per_entry)
-        if not self._congested:
-            self._write(item)
+        if not self._unsent:
+            if rest := self._write(item):
+                self._queue(rest)
+                self._loop.add_writer(self._socket, self._flush)
         elif self._unsent_bytes + _size(item) <= UNSENT_BYTES:
-            self._unsent.append(item)
-            self._unsent_bytes += _size(item)
+            self._queue(item)
         else:
             # Ceasing to read instead would deadlock an honest worker that is busy writing.
             self._end(f"it left more than {UNSENT_BYTES // MIB} MiB of messages unread")
 
+    def poll(self) -> None:
+        """An answer is expected at once, and the loop has no other worker to listen to."""
+        self._expecting = True
+        if not self._delivering:
+            self._read(only_if_soon=True)
+
     def has_room_for(self, attachment_bytes: int) -> bool:
+        """False if so much is unread that sending this could cost the worker its life."""
         # Base64 adds a third, and the last quarter is kept for replies with no attachment.
         return self._unsent_bytes + attachment_bytes * 4 / 3 <= UNSENT_BYTES * 3 / 4
 
@@ -99,67 +139,79 @@ class WorkerChannel(asyncio.BufferedProtocol):
         """End after what has already arrived, even if some process still holds the other end."""
         if self._open:
             with suppress(OSError):
-                self._transport.get_extra_info("socket").shutdown(socket.SHUT_RD)
+                self._socket.shutdown(socket.SHUT_RD)
 
     def close(self) -> None:
         """Drop whatever is unread or unsent. No callback follows."""
         if self._open:
-            self._open = False
+            self._open = self._reading = False
             self._unsent.clear()
             self._unsent_bytes = 0
-            self._transport.abort()
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            self._socket.close()
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._open = True
+    def _read(self, only_if_soon: bool = False) -> None:
+        while self._reading:
+            if only_if_soon and not (
+                self._expecting and self._turn.has_time() and self._polling.arrived()
+            ):
+                return
+            only_if_soon, self._expecting = True, False
+            try:
+                data = self._socket.recv(_READ_BYTES)
+            except BlockingIOError:
+                return
+            except OSError:
+                data = b""
+            if not data:
+                self._end(None)
+                return
+            self._decoder.feed(data)
+            self._take_turn(len(data))
 
-    def eof_received(self) -> None:
-        self._end(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._end(None)
-
-    def pause_writing(self) -> None:
-        self._congested = True
-
-    def resume_writing(self) -> None:
-        # Not from inside the transport's write callback, which mishandles a failure there.
-        self._loop.call_soon(self._flush)
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._inbox
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._decoder.feed(self._inbox[:nbytes])
-        self._take_turn(nbytes)
-
-    def _take_turn(self, nbytes: int = 0) -> None:
+    def _take_turn(self, size: int = 0) -> None:
         """Deliver a few messages, and read no further until the rest are delivered and paid for."""
+        if not self._open:
+            return
         delivered = self._deliver()
         if not self._open:
             return
-        now = self._loop.time()
         # A read that completes no message costs one too, or dribbling bytes would be free.
-        debt = max(self._messages.spend(delivered or 1, now), self._bytes.spend(nbytes, now))
-        if debt and (nbytes or delivered):
-            self._transport.pause_reading()
+        self._paid_messages -= delivered or 1
+        self._paid_bytes -= size
+        debt = self._draw_on_reserves() if self._paid_messages < 0 or self._paid_bytes < 0 else 0
+        if debt and (size or delivered):
+            self._stop_reading()
             self._loop.call_later(debt, self._take_turn)
         elif delivered == MESSAGES_PER_TURN and self._decoder.buffered:
-            self._transport.pause_reading()
+            self._stop_reading()
             self._loop.call_soon(self._take_turn)
-        elif not nbytes:
-            self._transport.resume_reading()
+        elif not self._reading:
+            self._reading = True
+            self._loop.add_reader(self._socket, self._read)
+
+    def _draw_on_reserves(self) -> float:
+        """Returns the seconds until they are out of debt."""
+        now, messages, size = self._loop.time(), self._paid_messages, self._paid_bytes
+        self._paid_messages, self._paid_bytes = max(messages, 0), max(size, 0)
+        return max(
+            self._messages.spend(max(-messages, 0), now), self._bytes.spend(max(-size, 0), now)
+        )
+
+    def _stop_reading(self) -> None:
+        if self._reading:
+            self._reading = False
+            self._loop.remove_reader(self._socket)
 
     def _deliver(self) -> int:
-        delivered = 0
+        delivered, self._delivering = 0, True
         try:
-            for message in self._decoder:
-                if not self._open:
-                    break
+            while (
+                delivered < MESSAGES_PER_TURN and self._open and (message := self._decoder.take())
+            ):
                 self._on_message(message)
                 delivered += 1
-                if delivered == MESSAGES_PER_TURN:
-                    break
         except FrameError as error:
             self._end(f"it sent {error}")
         except Exception as error:
@@ -167,16 +219,32 @@ class WorkerChannel(asyncio.BufferedProtocol):
             self._loop.call_exception_handler(
                 {"message": "hookrun failed to handle a worker's message", "exception": error}
             )
+        self._delivering = False
         return delivered
 
-    def _flush(self) -> None:
-        self._congested = False
-        while self._unsent and not self._congested and not self._transport.is_closing():
-            self._unsent_bytes -= _size(self._unsent[0])
-            self._write(self._unsent.popleft())
+    def _queue(self, item: bytes | memoryview | Chunk) -> None:
+        self._unsent.append(item)
+        self._unsent_bytes += _size(item)
 
-    def _write(self, item: bytes | Chunk) -> None:
-        self._transport.write(encode_frame(item) if isinstance(item, Chunk) else item)
+    def _flush(self) -> None:
+        # One for each turn of the loop, since encoding a chunk takes a while.
+        self._unsent_bytes -= _size(item := self._unsent.popleft())
+        if rest := self._write(item):
+            self._unsent.appendleft(rest)
+            self._unsent_bytes += len(rest)
+        elif not self._unsent:
+            self._loop.remove_writer(self._socket)
+
+    def _write(self, item: bytes | memoryview | Chunk) -> memoryview | None:
+        """Returns what the socket had no room for."""
+        data = encode_frame(item) if isinstance(item, Chunk) else item
+        try:
+            sent = self._socket.send(data, socket.MSG_NOSIGNAL)
+        except BlockingIOError:
+            sent = 0
+        except OSError:
+            return None  # The worker has gone, as reading will tell after its last words.
+        return memoryview(data)[sent:] if sent < len(data) else None
 
     def _end(self, violation: str | None) -> None:
         if self._open:
@@ -184,5 +252,5 @@ class WorkerChannel(asyncio.BufferedProtocol):
             self._on_end(violation)
 
 
-def _size(item: bytes | Chunk) -> int:
+def _size(item: bytes | memoryview | Chunk) -> int:
     return len(item.data) * 4 // 3 if isinstance(item, Chunk) else len(item)

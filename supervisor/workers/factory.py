@@ -6,6 +6,7 @@ import sys
 from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.supervisor.workers.channel import LoopTurn
 from hookrun.supervisor.workers.server import Server, ServerLost
 from hookrun.supervisor.workers.worker import Listener, Worker
 
@@ -18,6 +19,7 @@ class WorkerFactory:
         self._server: Server | None = None
         self._lives: set[asyncio.Task[None]] = set()
         self._closed = False
+        self._turn = LoopTurn()
 
     async def spawn(self, heap_mb: int, listener: Listener) -> Worker:
         try:
@@ -56,9 +58,7 @@ class WorkerFactory:
                 details=confinement.to_dict(),
             )
         child, connection = await server.fork(heap_mb)
-        worker = Worker(child, listener)
-        await worker.connect(connection)
-        return worker
+        return Worker(child, connection, self._turn, listener)
 
     async def _ready_server(self) -> tuple[Server, Confinement]:
         if self._closed:

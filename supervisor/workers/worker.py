@@ -4,9 +4,9 @@ import asyncio
 import socket
 from typing import Final, Protocol
 
-from hookrun.protocol.messages import HostMessage, WorkerMessage
+from hookrun.protocol.messages import WorkerMessage
 from hookrun.supervisor.workers import death
-from hookrun.supervisor.workers.channel import WorkerChannel
+from hookrun.supervisor.workers.channel import LoopTurn, WorkerChannel
 from hookrun.supervisor.workers.child import Child
 from hookrun.supervisor.workers.death import Death
 
@@ -25,33 +25,21 @@ class Listener(Protocol):
 
 
 class Worker:
-    def __init__(self, child: Child, listener: Listener) -> None:
+    def __init__(
+        self, child: Child, connection: socket.socket, turn: LoopTurn, listener: Listener
+    ) -> None:
         self.pid = child.pid
         self._child = child
         self._listener = listener
         self._loop = asyncio.get_running_loop()
-        self._channel = WorkerChannel(listener.on_message, self._on_channel_end)
+        self._channel = WorkerChannel(connection, turn, listener.on_message, self._on_channel_end)
+        self.send, self.poll = self._channel.send, self._channel.poll
+        self.has_room_for = self._channel.has_room_for
         self._silent = False
         self._verdict: Death | None = None
         self._hang_up: asyncio.TimerHandle | None = None
         self._death: asyncio.Future[Death] = self._loop.create_future()
-
-    async def connect(self, connection: socket.socket) -> None:
-        """If this fails or is cancelled, the process is killed and the listener hears nothing."""
-        try:
-            await self._loop.create_unix_connection(lambda: self._channel, sock=connection)
-        except BaseException:
-            self.kill()
-            raise
-        self._child.ended.add_done_callback(self._on_process_end)
-
-    def send(self, message: HostMessage) -> None:
-        """Never blocks, and does nothing once the worker is dead. FrameError if over the limit."""
-        self._channel.send(message)
-
-    def has_room_for(self, attachment_bytes: int) -> bool:
-        """False if so much is unread that sending this could cost the worker its life."""
-        return self._channel.has_room_for(attachment_bytes)
+        child.ended.add_done_callback(self._on_process_end)
 
     def kill(self) -> None:
         """No message is delivered after this."""

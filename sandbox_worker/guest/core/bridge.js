@@ -35,10 +35,14 @@ function allocated(text) {
   return text;
 }
 
-/** Send a message, given its other members as JSON. Returns why it cannot go, or "". */
+/** A message, given its other members as JSON. */
+export function compose(kind, entry, members) {
+  return flat(`{"kind":"${kind}","invocationId":${entry.idJson}${members}}`);
+}
+
+/** Returns why it cannot go, or "". */
 export function send(kind, entry, members, attachment = false) {
-  const message = `{"kind":"${kind}","invocationId":${entry.idJson}${members}}`;
-  return allocated(hostSend(flat(message), attachment && flat(attachment)));
+  return allocated(hostSend(compose(kind, entry, members), attachment && flat(attachment)));
 }
 
 /** Call one of the worker's synchronous services. */

@@ -1,12 +1,12 @@
 // What the worker calls: it opens an entry, then drains promise jobs and asks `advance` what the
 // entry needs, until that is "closed".
 
-import { send, toJson } from "./bridge.js";
+import { compose, send, toJson } from "./bridge.js";
 import { abandonCalls, deliverReply, rejectCalls } from "./calls.js";
 import { Entry, openEntry } from "./entry.js";
 import { describeFailure } from "./errors.js";
 import { plugin } from "./plugin.js";
-import { noteHandled, noteRejected, reportRejections } from "./rejections.js";
+import { hasRejections, noteHandled, noteRejected, reportRejections } from "./rejections.js";
 import {
   dueTimersOfOneKind,
   fireTimer,
@@ -49,6 +49,11 @@ function runDueTimers(entry) {
   entry.succeed();
 }
 
+function timerDue() {
+  const delay = nextTimerDelay();
+  return delay === null ? "" : `,"timerDue":${delay}`;
+}
+
 function advance() {
   const entry = openEntry;
   if (entry.exhausted) return "exhausted";
@@ -61,12 +66,10 @@ function advance() {
   if (!(entry.kind === "Load" && entry.failed) && reportRejections()) return "drain";
   entry.deadlines?.forEach(removeTimer);
   if (plugin.extra && entry.background) removeBackgroundTimers();
-  const delay = nextTimerDelay();
-  const timerDue = delay === null ? "" : `,"timerDue":${delay}`;
-  const problem = send("Exit", entry, entry.outcome + timerDue);
+  const problem = send("Exit", entry, entry.outcome + timerDue());
   if (problem) {
     entry.fail({ cause: "output_too_large", message: `the result cannot be sent: ${problem}` });
-    send("Exit", entry, entry.outcome + timerDue);
+    send("Exit", entry, entry.outcome + timerDue());
   }
   entry.close();
   return "closed";
@@ -91,9 +94,14 @@ function abortEntry({ reason }) {
 
 // The worker takes this off the global object before it loads a plugin.
 globalThis.sdk = {
+  /** Returns the entry's `Exit` if, short of a promise job, nothing is left to do. */
   open(message) {
     const kind = ENTRIES[message.kind];
-    kind.start(new Entry(message, kind), message);
+    const entry = new Entry(message, kind);
+    kind.start(entry, message);
+    const plain = !kind.background && !kind.lingers && entry.sent.size === 0 && entry.deadlines === null;
+    if (!plain || entry.outcome === null || entry.exhausted || hasRejections()) return null;
+    return compose("Exit", entry, entry.outcome + timerDue());
   },
   describeBundle(lastLine, hasSourceMap) {
     Object.assign(plugin, { lastLine, hasSourceMap });

@@ -44,14 +44,28 @@ export class Entry {
   }
 
   /** Settle with what `work` gives, which `render` turns into the output's JSON. */
-  async run(work, render) {
+  run(work, render) {
     try {
-      const result = await work();
+      const result = work();
+      if (typeof result?.then === "function") void this.#await(result, render);
+      else this.succeed(render?.(result));
+    } catch (thrown) {
+      this.#threw(thrown);
+    }
+  }
+
+  async #await(promise, render) {
+    try {
+      const result = await promise;
       this.succeed(render?.(result));
     } catch (thrown) {
-      if (isOutOfMemory(thrown)) this.exhausted = true;
-      else this.fail(describeThrown(thrown));
+      this.#threw(thrown);
     }
+  }
+
+  #threw(thrown) {
+    if (isOutOfMemory(thrown)) this.exhausted = true;
+    else this.fail(describeThrown(thrown));
   }
 
   succeed(outputJson) {

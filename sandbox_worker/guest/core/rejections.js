@@ -12,6 +12,10 @@ const unhandled = new Set();
 export const noteRejected = unhandled.add.bind(unhandled);
 export const noteHandled = unhandled.delete.bind(unhandled);
 
+export function hasRejections() {
+  return unhandled.size > 0;
+}
+
 /** Says whether there were any, in which case promise jobs will write the lines. */
 export function reportRejections() {
   if (unhandled.size === 0) return false;

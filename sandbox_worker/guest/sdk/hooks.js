@@ -31,7 +31,8 @@ export function runHook(entry, { hook, input: context, metadata: snapshot = {}, 
   context.schemaVersion = 1;
   context.invocationId = entry.id;
   context.signal = entry.signal = createSignal();
-  entry.run(() => handler(context), renderEffects);
+  // Always a promise, so that an effect made in a job that the handler queued still counts.
+  entry.run(() => Promise.resolve(handler(context)), renderEffects);
 }
 
 function readOnly(event, metadata) {

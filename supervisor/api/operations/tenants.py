@@ -158,7 +158,7 @@ class TenantApi(Namespace[Mode]):
         """Calls, failures and seconds of CPU for each plugin, its timers included."""
         from hookrun.journal.store.tenants import list_usage
 
-        self._view.ask(lambda core: core.recorder.flush())
+        self._view.ask(lambda core: core.runtime.flush_records())
         return list_usage(self._view.db, self._prefix)
 
 
