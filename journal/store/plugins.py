@@ -60,8 +60,9 @@ def plugin_keys(
 def is_known(db: Database, key: str) -> bool:
     """Whether there is anything to uninstall. Reads nothing that could be damaged."""
     (found,) = db.execute(
-        "SELECT :id IN (SELECT id FROM plugins UNION SELECT plugin_id FROM installations"
-        " UNION SELECT plugin_id FROM plugin_removals)",
+        """SELECT EXISTS (SELECT 1 FROM plugins WHERE id = :id)
+               OR EXISTS (SELECT 1 FROM installations WHERE plugin_id = :id)
+               OR EXISTS (SELECT 1 FROM plugin_removals WHERE plugin_id = :id)""",
         {"id": key},
     ).fetchone()
     return bool(found)

@@ -5,14 +5,18 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
+from hookrun.journal.store.plugins import is_known
+from hookrun.journal.store.store import read_only
 from hookrun.supervisor import BlockingSupervisor, HookError, connect_blocking
 from support import reference, small_shop
 from support.hookctl import hookctl
 from support.operating import BIN
+from support.packages import sql
 from support.plugins import write_plugin
 from support.shop import script
 from support.small_shop import Cart, Order, app, created, discount
@@ -184,3 +188,28 @@ def test_serve_runs_the_application_and_status_shows_whose_workers_run(home):
         finally:
             serve.terminate()
             serve.communicate()
+
+
+def test_an_install_that_shuts_the_home_names_its_tenant(home):
+    sql(home, "UPDATE installations SET state = 'activating', lock = 'damaged'")
+    assert f"in the tenant {ACME!r}" in hookctl(home, "status").stdout
+    for _ in (ACME, HOSTILE):
+        error = json.loads(hookctl(home, "recover", "--json", status=1).stderr)["error"]
+        name = error["details"]["outcomes"][0]["tenant"]
+        assert f"In the tenant {name!r}" in error["message"]
+        assert "`hookctl --tenant NAME plugins abandon acme.sale`" in error["message"]
+        of(name, home, "plugins", "abandon", "acme.sale")
+    hookctl(home, "recover")
+
+
+def test_finding_a_plugin_takes_no_more_steps_in_a_fuller_home(home):
+    def steps():
+        counted = []
+        with closing(read_only(home)) as db:
+            db.conn.set_progress_handler(lambda: counted.append(1), 1)
+            assert not is_known(db, "acme.absent")
+        return len(counted)
+
+    before = steps()
+    of("third", home, "install", write_plugin(home / "src", "acme.more", ""), "--yes")
+    assert steps() == before
