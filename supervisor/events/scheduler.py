@@ -237,7 +237,9 @@ class Scheduler:
         for each in settled.recorded:
             self._count(key, failed=int(each.failed), **{each.status: 1})
             if each.status == "dead_letter":
-                _logger.warning("A delivery to %s is now a dead letter: %s", key, each.reason)
+                _logger.warning(
+                    "A delivery to %s is now a dead letter: %s", turn.recipient, each.reason
+                )
         self._watchers.announce()
         if ended:
             turn.cell.revoke_nowait()

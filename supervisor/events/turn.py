@@ -39,6 +39,8 @@ class Turn:
         # The host's own trouble, if that ended the turn.
         self.trouble: HookError | None = None
         self.stopping = False
+        # The plugin, as the host's log names it.
+        self.recipient = id_of(lease.key)
         self._registries = registries
         self._attempts = attempts
         self._clock = clock
@@ -52,6 +54,8 @@ class Turn:
             self.trouble = error
             return
         plugin_id = id_of(self.lease.key)
+        if (tenant := registry.tenant.name) is not None:
+            self.recipient = f"{plugin_id} of the tenant {tenant!r}"
         instance = await registry.settled(plugin_id)
         if instance and instance.plugin.generation > self.lease.generation:
             return

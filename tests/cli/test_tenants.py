@@ -91,7 +91,7 @@ def test_a_dead_letter_is_found_read_and_replayed(home):
     assert {each["name"]: each["dead_letters"] for each in listed} == {ACME: 0, HOSTILE: 1}
 
 
-def test_a_queued_commands_dead_letter_is_counted_too(tmp_path):
+def test_a_queued_commands_dead_letter_is_counted_too(tmp_path, caplog):
     source = 'commands.register("acme.a.go", (fail) => { if (fail) throw new Error(); });'
     with BlockingSupervisor(tmp_path / "home", settings={"delivery": {"attempts": 1}}) as host:
         acme = host.tenant("acme")
@@ -103,6 +103,7 @@ def test_a_queued_commands_dead_letter_is_counted_too(tmp_path):
         host.deliveries.drain()
         assert host.tenants.get("acme").dead_letters == 1
         assert any("'acme' has 1" in each.message for each in host.status().warnings)
+    assert "A delivery to acme.a of the tenant 'acme' is now a dead letter" in caplog.text
 
 
 def test_names_and_payloads_stay_text(home):
