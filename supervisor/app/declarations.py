@@ -188,6 +188,11 @@ class App:
                         "a chain hands each answer to the next plugin, so `returns` must be the "
                         'input\'s type; choose the mode "first" or "collect"'
                     )
+            if answer and mode == "chain" and (lost := shape.one_way_fields()):
+                raise ValueError(
+                    f"`{lost[0]}` would be lost when a plugin hands the value back, since it is "
+                    "excluded, or is written under a name that is not read; give it one `alias`"
+                )
             hook = self.hooks[name] = Hook(self, rules, shape, answer, doc)
         return hook
 

@@ -61,6 +61,10 @@ class Shape(Generic[T]):
         typed = self._decoded(field, self._decode, exact_json(field, value, safe=True))
         return typed, _encode(typed)
 
+    def one_way_fields(self) -> list[str]:
+        """Those that would be lost if it read what it had written."""
+        return [*_one_way_fields(self._adapter.core_schema, {})] if self._adapter else []
+
     def schema(self, *, written: bool) -> dict[str, Any]:
         """The JSON Schema of what it reads, or of what it writes, where defaults are filled in."""
         if self._adapter:
@@ -147,6 +151,29 @@ def _pydantic_schema(adapter: Any, written: bool) -> dict[str, Any]:
         if written and "prefixItems" in schema:
             schema["minItems"] = len(schema["prefixItems"])
     return {**roots[wanted], **document}
+
+
+def _one_way_fields(schema: Any, config: dict[str, Any]) -> Iterator[str]:
+    if isinstance(schema, dict):
+        if schema.get("type") in ("model", "dataclass", "typed-dict"):
+            config = schema.get("config", {})
+        if schema.get("type") in ("model-fields", "dataclass-args", "typed-dict"):
+            fields = schema["fields"]
+            named = fields if isinstance(fields, dict) else {it["name"]: it for it in fields}
+            yield from (name for name, it in named.items() if not _is_read_back(name, it, config))
+        # In a table of fields, these two are names like any other.
+        data = ("default", "metadata") if isinstance(schema.get("type"), str) else ()
+        schema = [part for key, part in schema.items() if key not in data]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        yield from _one_way_fields(part, config)
+
+
+def _is_read_back(name: str, field: dict[str, Any], config: dict[str, Any]) -> bool:
+    written, read = field.get("serialization_alias", name), field.get("validation_alias", name)
+    by_name = config.get("validate_by_name") or config.get("populate_by_name")
+    # An alias is a key, a path of keys, or a list of paths.
+    fits = read in (written, [written]) or (isinstance(read, list) and [written] in read)
+    return bool(fits or (by_name and written == name)) and not field.get("serialization_exclude")
 
 
 def _problem(field: str, error: Exception) -> str:

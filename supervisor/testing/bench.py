@@ -372,8 +372,8 @@ class Bench:
 def _as_json(hook: declarations.Hook[Any, Any], value: Any) -> Any:
     shape = hook.returns or hook.input
     if hook.rules.mode == "collect":
-        return [loads(shape.write("value", each)[1]) for each in value]
-    return None if value is None else loads(shape.write("value", value)[1])
+        return [loads(shape.json_of("value", each)) for each in value]
+    return None if value is None else loads(shape.json_of("value", value))
 
 
 def _lay_out(save_dir: Path, name: str, content: Content) -> Path:

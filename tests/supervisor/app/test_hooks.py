@@ -262,3 +262,35 @@ def test_a_mistake_is_caught_where_it_is_declared(app, declare, names):
     with pytest.raises(HookError, match="invalid_argument") as caught:
         declare(app)
     assert names in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("options", "by_name", "survives"),
+    [
+        ({"alias": "giftNote"}, False, True),
+        ({"serialization_alias": "giftNote"}, True, False),
+        ({"validation_alias": "giftNote"}, False, False),
+        ({"validation_alias": "giftNote"}, True, True),
+        ({"validation_alias": pydantic.AliasChoices("a", "note")}, False, True),
+        ({"validation_alias": pydantic.AliasPath("note", 0)}, False, False),
+        ({"exclude": True}, False, False),
+    ],
+)
+def test_a_chain_refuses_a_model_that_would_lose_a_field_on_the_way_back(
+    options, by_name, survives
+):
+    class Gift(pydantic.BaseModel, populate_by_name=by_name):
+        note: str = pydantic.Field("", **options)
+
+    app, holder = (
+        App("shop"),
+        pydantic.create_model("Holder", type=(str, ""), metadata=(list[Gift], [])),
+    )
+    shape = app.hook("collected", holder, mode="collect").input
+    value = holder(metadata=[Gift.model_construct(note="Thanks")])
+    assert (shape.read("answer", shape.write("value", value)[1]) == value) == survives
+    if survives:
+        app.hook("chained", holder)
+    else:
+        with pytest.raises(HookError, match="`note` would be lost"):
+            app.hook("chained", holder)
