@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Final, NamedTuple
 
 import msgspec
@@ -85,6 +86,7 @@ class WorkerChannel:
         self._on_message = on_message
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
         self._decoder: FrameDecoder[WorkerMessage] = FrameDecoder(_decode)
         readable = select.poll()
         readable.register(connection, select.POLLIN)
@@ -128,7 +130,8 @@ class WorkerChannel:
         """An answer is expected at once, and the loop has no other worker to listen to."""
         self._expecting = True
         if not self._delivering:
-            self._read(only_if_soon=True)
+            # Whatever a message starts inherits the context, which must not be one caller's.
+            self._context.run(self._read, True)
 
     def has_room_for(self, attachment_bytes: int) -> bool:
         """False if so much is unread that sending this could cost the worker its life."""

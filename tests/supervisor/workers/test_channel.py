@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections import Counter
+from contextvars import ContextVar
 
 import pytest
 from msgspec import Raw
@@ -11,6 +12,7 @@ from msgspec import Raw
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.limits import MESSAGE_BYTES, MIB
 from hookrun.protocol.messages import Call, Exit, Reply, RunCommand
+from hookrun.protocol.pacing import Polling
 from hookrun.supervisor.workers import channel
 from hookrun.supervisor.workers import worker as worker_module
 from support.rogue import allow_rogues, rogue
@@ -203,3 +205,31 @@ async def test_entries_pay_for_ordinary_work_however_fast_they_come(monkeypatch)
                 worker.send(Reply("entry", message.call))
                 calls += 1
             assert isinstance(message, Exit)
+
+
+async def test_no_message_is_handled_with_the_context_variables_of_whoever_polled(monkeypatch):
+    monkeypatch.setattr(Polling, "SECONDS", 20)
+    request, seen = ContextVar("request", default=None), []
+    script = """
+        while True:
+            connection.sendall(frame("Exit", receive(), output=0) * 9)
+    """
+
+    class Witness(Inbox):
+        def on_message(self, message):
+            seen.append(request.get())
+            super().on_message(message)
+
+    async def poll():
+        request.set("one caller's")
+        worker.send(command())
+        worker.poll()
+        assert seen
+
+    async with open_factory() as factory:
+        worker, inbox = await start_rogue(factory, script, Witness())
+        await asyncio.create_task(poll())
+        worker.send(command())
+        for _ in range(18):
+            await inbox.output()
+    assert seen == [None] * 18
