@@ -10,6 +10,7 @@ import msgspec
 from msgspec import NODEFAULT, inspect
 
 from hookrun.protocol.exact_json import exact_json
+from hookrun.supervisor.app.finishing import Finisher, parts_of
 
 T = TypeVar("T")
 
@@ -30,11 +31,15 @@ class Shape(Generic[T]):
         self.annotation = annotation
         self._decode: Callable[[bytes], T]
         self._adapter: Any = None
+        self._finish: Callable[[T], None] | None = None
         try:
-            for part in _parts(inspect.type_info(annotation), set()):
+            info = inspect.type_info(annotation)
+            for part in parts_of(info):
                 if isinstance(part, inspect.CustomType) and part.cls is not object:
                     raise TypeError(f"{part.cls.__name__} cannot be JSON")
             self._decode = msgspec.json.Decoder(annotation).decode
+            if (finisher := Finisher(info)).needed:
+                self._finish = finisher.finish
         except TypeError:
             # An application that has a model has imported pydantic.
             if "pydantic" not in sys.modules:
@@ -58,8 +63,9 @@ class Shape(Generic[T]):
         if self._adapter:
             typed = self._decoded(field, self._adapter.validate_python, value)
             return typed, self.json_of(field, typed)
-        typed = self._decoded(field, self._decode, exact_json(field, value, safe=True))
-        return typed, _encode(typed)
+        given = exact_json(field, value, safe=True)
+        typed = self._decoded(field, self._decode, given)
+        return typed, given if _encode(typed) == given else self.json_of(field, typed)
 
     def one_way_fields(self) -> list[str]:
         """Those that would be lost if it read what it had written."""
@@ -79,7 +85,10 @@ class Shape(Generic[T]):
 
     def _decoded(self, field: str, check: Callable[[Any], T], given: object) -> T:
         try:
-            return check(given)
+            value = check(given)
+            if self._finish:
+                self._finish(value)
+            return value
         except RecursionError:
             raise ValueError(f"`{field}` is nested too deeply") from None
         except (ValueError, msgspec.DecodeError) as error:
@@ -94,19 +103,11 @@ def _adapter(annotation: Any) -> Any:
         raise TypeError(f"{annotation} cannot be JSON") from None
 
 
-def _parts(info: Any, seen: set[int]) -> Iterator[Any]:
-    if isinstance(info, tuple | inspect.Type | inspect.Field) and id(info) not in seen:
-        seen.add(id(info))
-        yield info
-        for part in info if isinstance(info, tuple) else msgspec.structs.astuple(info):
-            yield from _parts(part, seen)
-
-
 def _msgspec_schema(annotation: Any, written: bool) -> dict[str, Any]:
     # A schema does not tell a field with a default from one that may be absent. Its class does.
     classes = [
         part
-        for part in _parts(inspect.type_info(annotation), set())
+        for part in parts_of(inspect.type_info(annotation))
         if written and hasattr(part, "fields") and not _omits_defaults(part.cls)
     ]
     (root, *references), definitions = msgspec.json.schema_components(

@@ -1,7 +1,10 @@
 """An application's own hooks: none of these is known to the core."""
 
 import asyncio
+import math
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, TypedDict
 
 import msgspec
@@ -227,6 +230,53 @@ async def test_each_kind_of_type_is_checked_both_ways(tmp_path, app, kind, make)
             error = await refusal(lambda: host.run(price, value))
             assert error.code == "plugin.hook.input_invalid"
             assert "`value[0].unitPrice`" in error.message
+
+
+@dataclass(frozen=True)
+class Basket:
+    carts: dict[str, list[Cart]]
+    inner: "Basket | None" = None
+    label: str = "plain"
+
+
+async def test_a_field_that_was_left_out_reaches_the_next_plugin_with_its_default(tmp_path, app):
+    pack, seen = app.hook("pack", Basket, on_failure="stop"), []
+    app.function("see")(seen.append)
+    cart = {"total": 1, "discount": 0, "notes": []}
+    inner = {"carts": {"a": [cart]}, "inner": None, "label": "plain"}
+    async with open_shop(tmp_path, app) as host:
+        await install(
+            host, "a", 'on("pack", () => ({carts: {}, inner: {carts: {a: [{total: 1}]}}}))'
+        )
+        await install(host, "b", 'on("pack", (basket) => api.see(basket))')
+        await host.run(pack, Basket({}))
+        await host.plugins.disable("acme.a")
+        await host.run(pack, {"carts": {"a": [{"total": 1}]}})
+    assert seen == [{"carts": {}, "inner": inner, "label": "plain"}, inner]
+
+
+class Priced(msgspec.Struct, rename="camel"):
+    unit_prices: list[Decimal]
+
+
+@dataclass
+class Unbounded:
+    most: float = field(default=math.inf)
+
+
+async def test_no_decimal_or_default_brings_in_a_number_that_is_not_finite(tmp_path, app):
+    price = app.hook("price", str, returns=Priced, mode="first")
+    async with open_shop(tmp_path, app, settings={"workers": {"breaker_threshold": 9}}) as host:
+        await install(host, "a", 'on("price", (text) => ({unitPrices: [1, text]}))')
+        assert (await host.run(price, "1.50")).value == Priced([Decimal(1), Decimal("1.50")])
+        for text in ("NaN", "sNaN", "-Infinity"):
+            (warning,) = (await host.run(price, text)).warnings
+            assert "`answer.unitPrices[1]`: Expected a finite number" in warning.message
+        given = [(app.hook("a", Decimal), Decimal("NaN")), (app.hook("b", Unbounded), {})]
+        for hook, value in given:
+            assert (
+                await refusal(lambda: host.run(hook, value))
+            ).code == "plugin.hook.input_invalid"
 
 
 @pytest.mark.parametrize("form", ["async", "blocking client"])
