@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Final, Literal, Union, get_args, get_origin
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, UnsetType
 
 from hookrun.protocol.manifest.document import misspelling_of, quoted
 
@@ -21,6 +21,7 @@ _NOUNS: Final[dict[Any, str]] = {
     str: "text",
     **dict.fromkeys((list, tuple, set, frozenset), "a list"),
 }
+_LEFT_OUT: Final = (NoneType, UnsetType)
 _BOUNDS: Final = {
     "gt": "above {}",
     "ge": "at least {}",
@@ -70,8 +71,9 @@ def _unwrapped(hint: Any) -> tuple[Any, list[Meta]]:
     if origin is Annotated:
         kind, metas = _unwrapped(members[0])
         return kind, metas + [meta for meta in members[1:] if isinstance(meta, Meta)]
-    if origin in (Union, UnionType) and len(members) == 2 and NoneType in members:
-        return _unwrapped(next(member for member in members if member is not NoneType))
+    given = [member for member in members if member not in _LEFT_OUT]
+    if origin in (Union, UnionType) and len(given) == 1:
+        return _unwrapped(given[0])
     return hint, []
 
 
@@ -96,7 +98,7 @@ def _in_words(kind: Any, metas: list[Meta]) -> str:
     if origin is Literal:
         return f"one of: {', '.join(map(json.dumps, get_args(kind)))}"
     if origin in (Union, UnionType):
-        members = [member for member in get_args(kind) if member is not NoneType]
+        members = [member for member in get_args(kind) if member not in _LEFT_OUT]
         return " or ".join(dict.fromkeys(_in_words(*_unwrapped(member)) for member in members))
     bounds = [
         words.format(limit)

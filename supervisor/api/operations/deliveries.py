@@ -22,7 +22,10 @@ from hookrun.supervisor.api.operations.signature import Limit
 
 # No lone surrogates: SQLite cannot be given them.
 Name = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z", description="valid Unicode text")]
-Key = Annotated[Name, Meta(min_length=1, max_length=256)]
+Key = Annotated[
+    Name,
+    Meta(min_length=1, max_length=256, description="valid Unicode text of 1 to 256 characters"),
+]
 
 
 class Deliveries(Namespace[Mode]):

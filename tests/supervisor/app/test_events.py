@@ -168,6 +168,7 @@ async def test_a_bad_emit_names_its_field_and_stores_nothing(tmp_path, shop):
             (Cart("one"), {}, "plugin.hook.input_invalid", "`value.total`"),
             (Cart(2**53 + 1), {}, "plugin.hook.input_invalid", "`value.total`"),
             (Cart(1), {"key": ""}, "host.invalid_argument", "`key`"),
+            (Cart(1), {"key": "k" * 257}, "host.invalid_argument", "1 to 256 characters"),
             (Cart(1), {"delay": -1}, "host.invalid_argument", "`delay`"),
             (Cart(1), {"connection": object()}, "host.misuse", "`connection`"),
         ]:

@@ -198,6 +198,8 @@ async def test_limits_are_stored_and_each_is_a_clear_failure(tmp_path, app):
     async with open_shop(tmp_path, app, clock=clock) as host:
         acme, other = host.tenant("acme"), host.tenant("other")
         assert (await acme.limits()).pending is None
+        wrong = await refusal(lambda: acme.set_limits(memory_mb=1))
+        assert wrong.message.endswith("must be a whole number, at least 4 and at most 4096")
         for tenant in (acme, other):
             await install(tenant, "a", source)
         assert (
