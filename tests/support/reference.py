@@ -104,7 +104,7 @@ def bench():
 def attributes():
     """Of the classes that are no records."""
     return {
-        "Result": [each.name for each in fields(supervisor.Result)],
+        "Result": [*supervisor.Result.__struct_fields__],
         "Call": [each.name for each in fields(supervisor.Call)],
         "GuestError": [*vars(supervisor.GuestError("code"))],
         "HookError": [*vars(supervisor.HookError("code", "message"))],
