@@ -6,7 +6,9 @@ JavaScript would write back with other digits. So 10**18 passes, as does all tha
 
 import math
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Final
 
 import msgspec
@@ -30,11 +32,20 @@ def exact_json(field: str, value: Any, *, safe: bool = False) -> bytes:
     """
     try:
         encoded = _encode(value)
-        if _may_change(value, encoded):
-            _check_numbers(field, msgspec.to_builtins(value), safe)
+        found = _may_change(value, encoded) and _first_change(
+            [(field, msgspec.to_builtins(value))], safe
+        )
     except (TypeError, UnicodeError, RecursionError) as error:
         raise ValueError(f"`{field}` cannot be JSON: {error}") from None
+    if found:
+        keys, problem = found
+        raise ValueError(f"`{reduce(_step, reversed(keys[:-1]), field)}` {problem}")
     return encoded
+
+
+def has_long_digits(encoded: bytes) -> bool:
+    """False if no integer in this JSON can be past 2**53 - 1."""
+    return encoded.translate(_SHAPES).find(_LONG) >= 0
 
 
 def _may_change(value: Any, encoded: bytes) -> bool:
@@ -49,17 +60,37 @@ def _may_change(value: Any, encoded: bytes) -> bool:
     return packed.find(b"\xcb\x7f") >= 0 or packed.find(b"\xcb\xff") >= 0
 
 
-def _check_numbers(place: str, value: Any, safe: bool) -> None:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            _check_numbers(member(place, str(key)), item, safe)
-    elif isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            _check_numbers(f"{place}[{index}]", item, safe)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"`{place}` is {value}, which JSON cannot hold")
-    elif isinstance(value, int) and abs(value) > SAFE_INTEGER and (safe or _is_rounded(value)):
-        raise ValueError(f"`{place}` is an integer that JavaScript would round; pass it as text")
+def _first_change(
+    values: Iterable[tuple[object, Any]], safe: bool
+) -> tuple[list[object], str] | None:
+    """The keys that lead to a number, innermost first, and what is wrong with it.
+
+    A guest chooses what is walked, so no path is built until one is needed.
+    """
+    for key, value in values:
+        kind = type(value)
+        if not value or kind is str:
+            continue
+        if kind is int:
+            if abs(value) > SAFE_INTEGER and (safe or _is_rounded(value)):
+                return [key], "is an integer that JavaScript would round; pass it as text"
+        elif kind is float:
+            if not math.isfinite(value):
+                return [key], f"is {value}, which JSON cannot hold"
+        elif kind is dict or kind is list or kind is tuple:
+            inside = (
+                zip(map(str, value), value.values(), strict=True)
+                if kind is dict
+                else enumerate(value)
+            )
+            if found := _first_change(inside, safe):
+                found[0].append(key)
+                return found
+    return None
+
+
+def _step(place: str, key: object) -> str:
+    return member(place, key) if isinstance(key, str) else f"{place}[{key}]"
 
 
 def _is_rounded(number: int) -> bool:

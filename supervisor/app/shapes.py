@@ -1,6 +1,5 @@
 """An application's types, as JSON: msgspec reads them, or pydantic if they hold one of its own."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,14 +8,12 @@ from typing import Any, Generic, TypeVar, get_origin
 import msgspec
 from msgspec import NODEFAULT, inspect
 
-from hookrun.protocol.exact_json import exact_json
+from hookrun.protocol.exact_json import exact_json, has_long_digits
 from hookrun.supervisor.app.finishing import Finisher, parts_of
 
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder().encode
-# What may be an integer that JavaScript has rounded.
-_LONG_NUMBER = re.compile(rb"\d{16}")
 
 
 class Shape(Generic[T]):
@@ -54,7 +51,7 @@ class Shape(Generic[T]):
     def read(self, field: str, data: bytes) -> T:
         """A guest's JSON, which holds no NaN."""
         value = self._decoded(field, self._decode, data)
-        if _LONG_NUMBER.search(data):
+        if has_long_digits(data):
             self.json_of(field, value)
         return value
 
