@@ -138,7 +138,7 @@ def build_core(
 
     schemas, secrets = Schemas(patterns), Secrets(home.secret_key, effects)
     services.on_cpu, services.config_of = recorder.note_cpu, partial(effective_config, secrets)
-    functions = Functions(app.functions)
+    functions = Functions(app.functions, clock)
     commands, files = Commands(runtime, schemas), Files(home, effects, settings.files)
     for rows in (
         functions.rows(),

@@ -11,6 +11,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Refusal
 from hookrun.protocol.runs import CallFunction, Question, Response
 from hookrun.supervisor.app.functions import CALLED_BY, Function, FunctionCall
+from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.runtime.capability import Attached, Capability
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
@@ -48,9 +49,10 @@ def application_threads(_: Instance) -> Threads:
 
 
 class Functions:
-    def __init__(self, own: Mapping[str, Function]) -> None:
+    def __init__(self, own: Mapping[str, Function], clock: Clock) -> None:
         """`own` serve whatever is not part of a run, such as an event."""
         self._own = own
+        self._clock = clock
         # By id, the open entries that have called a function.
         self._callers: dict[str, Invocation] = {}
 
@@ -73,6 +75,8 @@ class Functions:
         asked = CallFunction(
             call.name, args, instance.tenant.name, instance.id, caller.permissions, caller.id
         )
+        if (tenant := caller.instance.tenant).prefix:
+            await tenant.reading.admit(asked.args, self._clock)
         if isinstance(caller.scope, RunScope):
             response = await caller.scope.call(caller, asked)
         else:

@@ -2,15 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import asyncio
+from functools import cached_property
+from typing import TYPE_CHECKING, Final
 
 from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.keys import DEFAULT_TENANT
 from hookrun.protocol.pacing import RateLimiter
 from hookrun.protocol.tenants import Limits
+from hookrun.supervisor.clock import Clock, sleep
 
 if TYPE_CHECKING:
     from hookrun.supervisor.runtime.registry import Registry
+
+# Reading JSON costs by the item, not by the byte. At worst, these take a quarter of a second.
+_ITEMS_PER_SECOND: Final = 500_000
+
+
+class Reading:
+    """Paces the JSON that a tenant's plugins send unasked, which the host reads on its loop."""
+
+    def __init__(self) -> None:
+        self._items = RateLimiter(_ITEMS_PER_SECOND, _ITEMS_PER_SECOND)
+        self._turn = asyncio.Lock()
+
+    async def admit(self, data: bytes, clock: Clock) -> None:
+        """Charged only after its wait, so calls that are given up leave no debt."""
+        async with self._turn:
+            if debt := self._items.spend(0, clock.monotonic()):
+                await sleep(clock, debt)
+            self._items.spend(sum(map(data.count, b",[{")), clock.monotonic())
 
 
 class TenantState:
@@ -23,6 +44,10 @@ class TenantState:
         self.cell = Cell("the tenant")
         self.limits = Limits()
         self._cpu: RateLimiter | None = None
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading()
 
     def set_limits(self, limits: Limits) -> None:
         seconds = limits.cpu_per_minute

@@ -156,3 +156,26 @@ async def test_a_caller_that_is_cancelled_waits_for_its_function_and_ends_the_ca
         await asyncio.wait([running])
         while not await host.invocations.list(outcome="cancelled"):
             pass
+
+
+async def test_a_tenant_whose_arguments_are_costly_to_read_waits_alone(tmp_path, app, evaluate):
+    clock, seen = ManualClock(), []
+
+    @app.function("count")
+    async def count(call: Call, items: list[int]) -> None:
+        seen.append((call.tenant, len(items)))
+
+    async with open_shop(tmp_path, app, clock=clock) as host:
+        greedy, other = host.tenant("greedy"), host.tenant("other")
+        for tenant in (greedy, other):
+            await install(tenant, "a", EVALUATE, permissions=["storage"])
+        await greedy.run(evaluate, "api.count(Array(750_000).fill(0))")
+        code = "Promise.all([api.count([0]), api.count([0, 0]), storage.set('sent', 1)])"
+        waiting = asyncio.ensure_future(greedy.run(evaluate, code))
+        while (await greedy.run(evaluate, "storage.keys()")).value != ["sent"]:
+            pass
+        await other.run(evaluate, "api.count([0])")
+        assert seen == [("greedy", 750_000), ("other", 1)]
+        clock.advance(0.6)
+        await waiting
+    assert seen[2:] == [("greedy", 1), ("greedy", 2)]
