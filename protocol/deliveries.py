@@ -50,6 +50,10 @@ class Delivery(Record, frozen=True, kw_only=True):
     payload: Any = None
 
 
+# What `emit` begins a key with when it makes one up, in order to repeat itself safely.
+OWN_KEY = "hookrun-emit-"
+
+
 class Emitted(Record, frozen=True, kw_only=True):
     """An event that is on disk, with a delivery for each subscriber."""
 

@@ -18,7 +18,7 @@ from hookrun.journal.store.occurrences import forget_unheard, insert_occurrence
 from hookrun.journal.store.tenants import KeepTenant
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import PostCode, Reason
-from hookrun.protocol.deliveries import Delivery, Emitted
+from hookrun.protocol.deliveries import OWN_KEY, Delivery, Emitted
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of
@@ -103,13 +103,15 @@ class EmitEvent(Struct, frozen=True):
 
     def apply(self, db: Database) -> Emitted:
         event = self.admission.event
-        if earlier := _emitted_under(db, event.tenant, event.name, event.subject["key"]):
+        key = event.subject["key"]
+        if earlier := _emitted_under(db, event.tenant, event.name, key):
             return earlier
         admitted = self.admission.apply(db)
-        if self.admission.recipients or event.subject["key"] is not None:
+        keyed = key is not None and not key.startswith(OWN_KEY)
+        if self.admission.recipients or keyed:
             self.tenant.apply(db)
         if not self.admission.recipients:
-            forget_unheard(db, admitted.occurrence)
+            forget_unheard(db, admitted.occurrence, keep_key=keyed)
         return Emitted(
             id=admitted.occurrence_id, deliveries=admitted.delivery_ids, full=[*admitted.refused]
         )

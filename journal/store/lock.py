@@ -41,13 +41,7 @@ class HomeLock:
         deadline = time.monotonic() + timeout
         while not self._try(root):
             if time.monotonic() >= deadline:
-                pid = home_owner(root)
-                raise HookError(
-                    StorageCode.HOME_LOCKED,
-                    f"{root} is owned by {f'process {pid}' if pid else 'another process'}. "
-                    "Connect to that supervisor, stop it, or use another home.",
-                    details={"pid": pid or None},
-                )
+                raise home_locked(root, home_owner(root))
             time.sleep(_POLL)
 
     def release(self) -> None:
@@ -74,6 +68,15 @@ class HomeLock:
             with suppress(OSError):
                 os.pwrite(descriptor, b"%10d\n" % self._pid, 0)
             return True
+
+
+def home_locked(root: Path, pid: int | None) -> HookError:
+    return HookError(
+        StorageCode.HOME_LOCKED,
+        f"{root} is owned by {f'process {pid}' if pid else 'another process'}. "
+        "Connect to that supervisor, stop it, or use another home.",
+        details={"pid": pid or None},
+    )
 
 
 def home_owner(root: Path) -> int | None:

@@ -38,9 +38,9 @@ def insert_occurrence(db: Database, **columns: Any) -> tuple[int, str]:
     return seq, f"{seq:010}-{nonce}"
 
 
-def forget_unheard(db: Database, seq: int) -> None:
-    """Of an event that has no subscriber, only the key is worth keeping."""
-    db.execute("DELETE FROM occurrences WHERE seq = ? AND key IS NULL", [seq])
+def forget_unheard(db: Database, seq: int, *, keep_key: bool) -> None:
+    """Of an event that has no subscriber, only a key of the application's is worth keeping."""
+    db.execute("DELETE FROM occurrences WHERE seq = ? AND NOT ?", [seq, keep_key])
     db.execute("UPDATE occurrences SET body = NULL WHERE seq = ?", [seq])
 
 

@@ -31,3 +31,8 @@ class Adapters(TypedDict, total=False):
     jitter: Callable[[], float]
     # Every file action and commit. Crash drills wrap it.
     effects: Effects
+
+
+def check_keywords(adapters: Adapters) -> None:
+    if unknown := adapters.keys() - Adapters.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

@@ -3,15 +3,18 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from concurrent.futures import CancelledError, Future
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.answering import BlockedCaller
+from hookrun.supervisor.api.candidate import Candidate
+from hookrun.supervisor.api.connect_or_own import EitherChannel
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
@@ -32,9 +35,14 @@ class BlockingSupervisor(Api[Blocking]):
         *,
         settings: Overrides | None = None,
         listen: bool = False,
+        shared: bool = False,
         **adapters: Unpack[Adapters],
     ) -> None:
-        self._thread = OwnerThread(Owner(Home(home), settings, adapters, listen=listen))
+        self._thread: OwnerThread | EitherChannel
+        if shared:
+            self._thread = EitherChannel(Candidate(Home(home), settings, adapters))
+        else:
+            self._thread = OwnerThread(Owner(Home(home), settings, adapters, listen=listen))
         super().__init__(self._thread)
 
     def start(self) -> None:
@@ -57,10 +65,12 @@ class OwnerThread:
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
+        self._hurried = False
         self._thread: threading.Thread | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop = asyncio.Event()
         self._closed: Future[None] = Future()
+        self._tasks: set[asyncio.Task[Any]] = set()
         # Held to submit and to stop accepting, so that nothing is left on a loop that has ended.
         self._accepting = threading.Lock()
 
@@ -86,8 +96,9 @@ class OwnerThread:
             self.close()
             raise
 
-    def close(self) -> None:
+    def close(self, *, hurried: bool = False) -> None:
         self._check_caller()
+        self._hurried = hurried
         if thread := self._thread:
             with self._accepting:
                 if self._loop:
@@ -97,13 +108,13 @@ class OwnerThread:
             self._closed.result()
 
     def call(self, declared: Declared, arguments: Arguments) -> Any:
-        return self._run(lambda: self._owner.call(declared, arguments))
+        return self._run(lambda owner: owner.call(declared, arguments))
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
-        async def begin() -> AsyncIterator[Any]:
-            return self._owner.iterate(declared, arguments)
+        async def begin(owner: Owner) -> AsyncIterator[Any]:
+            return owner.iterate(declared, arguments)
 
-        async def step() -> Any:
+        async def step(_: Owner) -> Any:
             return await anext(items, None)
 
         items = self._run(begin)
@@ -112,7 +123,32 @@ class OwnerThread:
 
     def run(self, run: Run) -> Any:
         caller = BlockedCaller(run)
-        return self._run(lambda: self._owner.run(run, caller.ask), caller.serve_until)
+        return self._run(lambda owner: owner.run(run, caller.ask), caller.serve_until)
+
+    def submit(self, work: Callable[[Owner], Awaitable[T]]) -> Future[T]:
+        """Cancelling the future cancels the work. Nothing else does: that is an error instead."""
+        outcome: Future[T] = Future()
+
+        def begin(loop: asyncio.AbstractEventLoop) -> None:
+            async def perform() -> T:
+                return await work(self._owner)
+
+            def cancel(_: object) -> None:
+                if outcome.cancelled():
+                    with suppress(RuntimeError):  # The loop has ended, and the task with it.
+                        loop.call_soon_threadsafe(task.cancel)
+
+            task = loop.create_task(perform())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(partial(_pass_on, outcome))
+            outcome.add_done_callback(cancel)
+
+        with self._accepting:
+            if not self._loop:
+                raise _not_running()
+            self._loop.call_soon_threadsafe(begin, self._loop)
+        return outcome
 
     def _serve(self, started: Future[None]) -> None:
         try:
@@ -129,35 +165,46 @@ class OwnerThread:
         started.set_result(None)
         await self._stop.wait()
         try:
-            await self._owner.close()
+            await self._owner.close(hurried=self._hurried)
             self._closed.set_result(None)
         except BaseException as error:
             self._closed.set_exception(error)
         with self._accepting:
             self._loop = None
-        # Calls submitted until now become tasks here, which `run_loop` then cancels.
+        # Calls submitted until now become tasks, and are refused. `run_loop` cancels older ones.
+        await asyncio.sleep(0)
         await asyncio.sleep(0)
 
     def _run(
         self,
-        build: Callable[[], Coroutine[Any, Any, T]],
+        work: Callable[[Owner], Awaitable[T]],
         meanwhile: Callable[[Future[T]], None] | None = None,
     ) -> T:
         self._check_caller()
-        with self._accepting:
-            future = self._loop and asyncio.run_coroutine_threadsafe(build(), self._loop)
-        if future:
-            try:
-                if meanwhile:
-                    meanwhile(future)
-                with suppress(CancelledError):
-                    return future.result()
-            finally:
-                future.cancel()  # After Ctrl-C, the work ends with its caller.
-        raise HookError(HostCode.NOT_RUNNING, "the supervisor is not running; call start()")
+        future = self.submit(work)
+        try:
+            if meanwhile:
+                meanwhile(future)
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, the work ends with its caller.
 
     def _check_caller(self) -> None:
         self._owner.check_process()
         if threading.current_thread() is self._thread:
             advice = "the supervisor's own loop cannot wait for it; call from a plain function"
             raise HookError(HostCode.MISUSE, advice)
+
+
+def _pass_on(outcome: Future[T], task: asyncio.Task[T]) -> None:
+    error = _not_running(begun=True) if task.cancelled() else task.exception()
+    if outcome.set_running_or_notify_cancel():
+        if error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(task.result())
+
+
+def _not_running(**details: bool) -> HookError:
+    advice = "the supervisor is not running; call start()"
+    return HookError(HostCode.NOT_RUNNING, advice, details=details)

@@ -2,81 +2,82 @@
 
 import os
 import socket
-from collections.abc import Awaitable, Generator, Iterator
-from contextlib import closing, suppress
-from typing import Any, Self
+from collections.abc import Awaitable, Coroutine, Iterator
+from contextlib import closing
+from typing import Any, Self, TypeVar
 
-from hookrun.protocol.runs import CheckAnswer
+from hookrun.protocol.runs import CheckAnswer, Question, Response
 from hookrun.supervisor.api import wire
+from hookrun.supervisor.api.calling import Connections
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.surface import Api
+from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 
+T = TypeVar("T")
+
 
 class BlockingClient(Api[Blocking]):
-    """Each call has a connection of its own, so it is safe across threads, forks and restarts."""
+    """It is safe across threads, forks and the owner's restarts."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """There is no connection to close."""
+        if isinstance(self._channel, BlockingSocket):
+            self._channel.close()
 
 
-def connect_blocking(home: str | os.PathLike[str]) -> BlockingClient:
-    """The API of the supervisor that owns `home` and listens."""
-    return BlockingClient(BlockingSocket(Home(home)))
+def connect_blocking(home: str | os.PathLike[str], *, app: App | None = None) -> BlockingClient:
+    """The API of the supervisor that owns `home` and listens.
+
+    With `app`, an install is judged by its declarations, and not by the owner's.
+    """
+    return BlockingClient(BlockingSocket(Home(home), app))
 
 
-class BlockingSocket:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-
+class BlockingSocket(Connections):
     def call(self, declared: Declared, arguments: Arguments) -> Any:
-        with closing(self._replies(wire.request(declared, arguments))) as replies:
-            return wire.value_of(declared, next(replies))
+        return _finish(self._call(declared, arguments))
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
-        with closing(self._replies(wire.request(declared, arguments))) as replies:
-            for reply in replies:
-                if "result" in reply:
-                    return
+        connection, reply = _finish(self._begin(wire.request(declared, arguments, self._app)))
+        with closing(connection):
+            while "result" not in reply:
                 yield wire.value_of(declared, reply)
+                reply = _finish(self._next_reply(connection))
 
     def run(self, run: Run) -> Any:
-        with closing(self._replies(wire.run_request(run))) as replies:
-            reply = next(replies)
-            while question := wire.question_in(reply):
-                if isinstance(question, CheckAnswer):
-                    response = run.check(question)
-                else:
-                    response = run.function(question).run(_wait_for)
-                reply = replies.send(wire.response_to(reply, response))
-            return wire.result_of(run, reply)
+        async def answer(question: Question) -> Response:
+            if isinstance(question, CheckAnswer):
+                return run.check(question)
+            return run.function(question).run(_wait_for)
 
-    def _replies(self, request: bytes) -> Generator[Any, bytes | None, None]:
-        """What is sent into it goes to the owner."""
-        frames, greeting = wire.decoder(), b""
-        try:
-            with socket.socket(socket.AF_UNIX) as owner:
-                owner.settimeout(wire.GREETING_SECONDS)
-                with wire.socket_address(self._home) as address:
-                    owner.connect(address)
-                greeting = owner.recv(len(wire.GREETING))
-                if greeting == wire.GREETING:
-                    owner.settimeout(None)
-                    owner.sendall(request)
-                    while data := owner.recv(wire.READ_BYTES):
-                        frames.feed(data)
-                        for reply in frames:
-                            if response := (yield reply):
-                                # The owner may have ended the run, and its result be on its way.
-                                with suppress(BrokenPipeError):
-                                    owner.sendall(response)
-        except OSError as error:
-            raise wire.unanswered(self._home, greeting, error) from error
-        raise wire.unanswered(self._home, greeting, None)
+        return _finish(self._run(run, answer))
+
+    async def _greeting(self, owner: socket.socket, address: str) -> bytes:
+        owner.settimeout(wire.GREETING_SECONDS)
+        owner.connect(address)
+        greeting = owner.recv(len(wire.GREETING))
+        owner.settimeout(None)
+        return greeting
+
+    async def _send(self, owner: socket.socket, data: bytes) -> None:
+        owner.sendall(data, socket.MSG_NOSIGNAL)
+
+    async def _receive(self, owner: socket.socket) -> bytes:
+        return owner.recv(wire.READ_BYTES)
+
+
+def _finish(steps: Coroutine[Any, Any, T]) -> T:
+    """Each of them blocks, and so none needs a loop."""
+    try:
+        steps.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise AssertionError("a blocking step was suspended")
 
 
 def _wait_for(awaitable: Awaitable[Any]) -> Any:

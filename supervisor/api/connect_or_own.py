@@ -1,29 +1,24 @@
 """Reaches a home whether or not it has an owner. Beside one, it loads no more than a client."""
 
-from __future__ import annotations
-
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any, Final, Literal
+from typing import Any, Literal, TypeVar
 
 from hookrun.journal import inbox
-from hookrun.protocol.codes import HostCode, StorageCode
+from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient, BlockingSocket
+from hookrun.supervisor.api.candidate import Candidate
 from hookrun.supervisor.api.operations.declare import Arguments, Channel, Declared, Report
 from hookrun.supervisor.api.purpose import Purpose
+from hookrun.supervisor.api.search import RETRY_SECONDS, Search
+from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
 
-if TYPE_CHECKING:
-    from hookrun.supervisor.api.adapters import Adapters
-    from hookrun.supervisor.api.blocking import OwnerThread
-    from hookrun.supervisor.app.declarations import App
-
-_RETRY_SECONDS: Final = 0.05
+T = TypeVar("T")
 
 
 class ClientOrOwner(BlockingClient):
@@ -36,12 +31,14 @@ class ClientOrOwner(BlockingClient):
     def __init__(self, home: Home, purpose: Purpose, app: App | None = None) -> None:
         self._home = home
         self._purpose = purpose
-        self._either = EitherChannel(home, partial(_passing_owner, home, purpose, app))
+        self._candidate = Candidate(home, None, {"app": app} if app else {}, purpose)
+        self._either = EitherChannel(self._candidate)
         self._reports_before = _waiting_reports(home)
         super().__init__(self._either)
 
     def __exit__(self, *raised: object) -> None:
-        if (owner := self._either.owner) is None:
+        if self._candidate.owner is None:
+            self._either.close()
             return
         self.owned = True
         try:
@@ -49,8 +46,7 @@ class ClientOrOwner(BlockingClient):
             if self._purpose is Purpose.TASKS and isinstance(raised[1], HookError | None):
                 self.awaiting_retry = self.deliveries.drain().remaining
         finally:
-            self._either.owner = None
-            owner.close()
+            self._either.close()
             # An adapter may have given up waiting for the lock while we held it.
             arrived = _waiting_reports(self._home) - self._reports_before
             if arrived and not inbox.is_watched(self._home.inbox):
@@ -68,7 +64,6 @@ def connect_or_own(
 
     As the owner, `tasks` delivers what is due before it leaves, `administer` starts no delivery,
     and `repair` also works on a home whose unfinished installs keep a supervisor from starting.
-    `app` counts only if this process does become the owner.
     """
     if purpose not in ("tasks", "administer", "repair"):
         raise HookError(HostCode.INVALID_ARGUMENT, "`purpose` is tasks, administer or repair")
@@ -76,49 +71,58 @@ def connect_or_own(
 
 
 class EitherChannel:
-    """Decides at each call, since another process that owns the home may leave at any time."""
+    """Decides at each call, since the process that owns the home may leave at any time."""
 
-    def __init__(self, home: Home, build_owner: Callable[[], OwnerThread]) -> None:
-        self.owner: OwnerThread | None = None
-        self._home = home
-        self._build_owner = build_owner
-        self._socket = BlockingSocket(home)
+    def __init__(self, candidate: Candidate) -> None:
+        self._candidate = candidate
+        self._socket = BlockingSocket(candidate.home, candidate.app)
+
+    def start(self) -> None:
+        self._candidate.start()
+
+    def close(self) -> None:
+        try:
+            self._candidate.close()
+        finally:
+            self._socket.close()
 
     @shortages()
     def call(self, declared: Declared, arguments: Arguments) -> Any:
-        if self.owner is None and isinstance(declared, Report):
+        candidate = self._candidate
+        if isinstance(declared, Report) and not (candidate.stays or candidate.owner):
             return self._report(declared, arguments)
-        # Progress can go undrawn. Any other callback is refused, since it may guard something.
-        sendable = {name: value for name, value in arguments.items() if name != "progress"}
-        return self._reach(
-            lambda channel: channel.call(
-                declared, sendable if channel is self._socket else arguments
-            )
+        search = Search(candidate, declared, arguments)
+        return search.result(
+            self._reach(search, lambda channel: channel.call(declared, search.arguments(channel)))
         )
 
     @shortages()
     def run(self, run: Run) -> Any:
-        return self._reach(lambda channel: channel.run(run))
+        return self._reach(Search(self._candidate), lambda channel: channel.run(run))
 
-    def _reach(self, ask: Callable[[Channel], Any]) -> Any:
-        # When each process was first found to hold the lock in silence.
-        silent_since: dict[object, float] = {}
-        while self.owner is None:
+    def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
+        def begin(channel: Channel) -> tuple[Iterator[Any], Any]:
+            items = channel.iterate(declared, arguments)
+            return items, next(items, None)
+
+        if not self._candidate.stays:
+            yield from (self._candidate.owner or self._socket).iterate(declared, arguments)
+            return
+        search = Search(self._candidate)
+        items, item = self._reach(search, begin)
+        with search.streaming():
+            while item is not None and not self._candidate.closed:
+                yield item
+                item = next(items, None)
+
+    def _reach(self, search: Search, ask: Callable[[Channel], T]) -> T:
+        while True:
             try:
-                return ask(self._socket)
+                return ask(self._candidate.open() or self._socket)
             except HookError as error:
-                if error.code != HostCode.NOT_RUNNING:
-                    raise
-                # An owner that is starting or stopping has deadlines of its own.
-                if error.details.get("owned"):
-                    silent_since.clear()
-                elif self._try_to_own(silent_since):
-                    continue
-            time.sleep(_RETRY_SECONDS)
-        return ask(self.owner)
-
-    def iterate(self, declared: Declared, arguments: Arguments) -> Any:
-        return (self.owner or self._socket).iterate(declared, arguments)
+                search.check(error)
+                if not search.found_after(error):
+                    time.sleep(RETRY_SECONDS)
 
     def _report(self, declared: Declared, arguments: Arguments) -> Any:
         """It needs no owner, but one that listens can add what only it knows."""
@@ -129,32 +133,7 @@ class EitherChannel:
                 raise
         from hookrun.supervisor.api.reader import Reader
 
-        return Reader(self._home).call(declared, arguments)
-
-    def _try_to_own(self, silent_since: dict[object, float]) -> bool:
-        from hookrun.supervisor.settings.tree import load_settings
-
-        owner = self._build_owner()
-        try:
-            owner.start()
-        except HookError as error:
-            if error.code != StorageCode.HOME_LOCKED:
-                raise
-            since = silent_since.setdefault(error.details.get("pid"), time.monotonic())
-            if time.monotonic() - since >= load_settings(self._home.settings_file).lock_timeout:
-                raise
-            return False
-        self.owner = owner
-        return True
-
-
-def _passing_owner(home: Home, purpose: Purpose, app: App | None) -> OwnerThread:
-    from hookrun.supervisor.api.blocking import OwnerThread
-    from hookrun.supervisor.api.supervisor import Owner
-
-    adapters: Adapters = {} if app is None else {"app": app}
-    # No waiting on the lock: whoever holds it may be about to listen.
-    return OwnerThread(Owner(home, {"lock_timeout": 0}, adapters, listen=True, purpose=purpose))
+        return Reader(self._candidate.home).call(declared, arguments)
 
 
 def _waiting_reports(home: Home) -> set[str]:

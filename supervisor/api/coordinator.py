@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
@@ -17,10 +17,14 @@ from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.reloading import LiveSettings
 from hookrun.supervisor.api.server import ControlServer
+from hookrun.supervisor.api.standby import has_standby
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.settings.tree import Overrides
 from hookrun.supervisor.tools.locks import to_the_end
 from hookrun.supervisor.tools.threads import clean_up, end_spare_threads, in_thread
+
+# For the attempts that are running, when the home is being handed on. Nobody is served meanwhile.
+_HANDOVER_SECONDS = 0.3
 
 _logger = logging.getLogger("hookrun.startup")
 
@@ -28,7 +32,11 @@ _logger = logging.getLogger("hookrun.startup")
 class Coordinator:
     dispatcher: Dispatcher
 
-    def __init__(self, home: Home, adapters: Adapters, purpose: Purpose, *, listen: bool) -> None:
+    def __init__(
+        self, home: Home, adapters: Adapters, purpose: Purpose, *, listen: bool, waits: bool
+    ) -> None:
+        self._waits = waits
+        self._hurried = False
         self._home = home
         self._adapters = adapters
         self._purpose = purpose
@@ -46,7 +54,9 @@ class Coordinator:
             await self.close()
             raise
 
-    async def close(self) -> None:
+    async def close(self, *, hurried: bool = False) -> None:
+        """When `hurried`, it leaves what is due for delivery to the next owner."""
+        self._hurried = hurried
         self._start_budget()
         with shortages():
             await to_the_end(self._started.aclose())
@@ -57,12 +67,15 @@ class Coordinator:
         settings = self._settings = await in_thread(LiveSettings, home.settings_file, overrides)
         effects = self._adapters.get("effects") or Effects()
         _logger.debug("open the database")
-        store = await to_the_end(self._open(effects, settings.current.lock_timeout))
+        lock_timeout = settings.current.lock_timeout if self._waits else 0
+        store = await to_the_end(self._open(effects, lock_timeout))
         server = ControlServer(home)
         if self._listen:
             await server.bind()
             closing.push_async_callback(server.unbind)
-        core = build_core(closing, self._budget, home, settings, store, effects, self._adapters)
+        core = build_core(
+            closing, self._delivery_budget, home, settings, store, effects, self._adapters
+        )
         downloads = build_downloads(closing, self._budget, core, self._adapters)
         self.dispatcher = Dispatcher(core, downloads)
         closing.push_async_callback(lambda: self._stop_admitting(self.dispatcher, downloads))
@@ -98,9 +111,7 @@ class Coordinator:
             for instance in core.registries.default.snapshot.instances.values():
                 core.runtime.prestart(instance)
             if core.app.hooks:
-                # Starting the fork server would take up the whole timeout of the first call.
-                with suppress(HookError):
-                    await core.services.workers.confinement()
+                await self.dispatcher.warm_up()
         if self._listen:
             server.start(self.dispatcher)
             closing.push_async_callback(self._stop_listening, server, core, downloads)
@@ -119,9 +130,10 @@ class Coordinator:
             await self._stop_admitting(server, downloads)
             return
         # Nobody asked a passing owner to stop, so it serves other commands until it is idle.
+        # It never would be beside an application, which is waiting to take the home anyway.
         try:
             seen = None
-            while seen != server.accepted:
+            while seen != server.accepted and not has_standby(self._home):
                 seen = server.accepted
                 await downloads.ingest.finish()
                 await server.finish_calls()
@@ -144,3 +156,7 @@ class Coordinator:
 
     def _budget(self) -> float:
         return max(0.0, self._out_of_time - time.monotonic())
+
+    def _delivery_budget(self) -> float:
+        handing_on = self._hurried or has_standby(self._home)
+        return min(self._budget(), _HANDOVER_SECONDS) if handing_on else self._budget()

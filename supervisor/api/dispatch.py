@@ -2,16 +2,22 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import lru_cache
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
-from hookrun.protocol.runs import RunOutcome, RunRequest
+from hookrun.protocol.runs import Offer, RunOutcome, RunRequest
 from hookrun.supervisor.api.assembly import Core, Downloads
-from hookrun.supervisor.api.operations.declare import Arguments, Declared, Report, split_tenant
+from hookrun.supervisor.api.operations.declare import (
+    Arguments,
+    Channel,
+    Declared,
+    Report,
+    split_tenant,
+)
 from hookrun.supervisor.api.view import View
 from hookrun.supervisor.capabilities.functions import Ask
 from hookrun.supervisor.hooks.application import run_hook
@@ -39,17 +45,30 @@ class Dispatcher:
         # A report may wait for the loop, whose own blocking work must not wait for reports.
         self._reports = Threads(_REPORTS_AT_ONCE)
         self._running = 0
+        self._warm = False
         self._drained: asyncio.Event | None = None
 
-    def call(self, declared: Declared, arguments: Arguments) -> Coroutine[Any, Any, Any]:
-        return self._admit(self._perform, declared, arguments)
+    def call(
+        self, declared: Declared, arguments: Arguments, offer: Offer | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        """`offer` is what the caller's application has declared, if that is not ours."""
+        return self._admit(self._perform, declared, arguments, offer)
 
     def run(self, request: RunRequest, ask: Ask) -> Coroutine[Any, Any, RunOutcome]:
         return self._admit(self._run_hook, request, ask)
 
-    async def _perform(self, declared: Declared, arguments: Arguments) -> Any:
+    async def warm_up(self) -> None:
+        """Starting the fork server would take up the whole timeout of the first run."""
+        with suppress(HookError):
+            await self.core.services.workers.confinement()
+        self._warm = True
+
+    async def _perform(self, declared: Declared, arguments: Arguments, offer: Offer | None) -> Any:
         tenant, arguments = split_tenant(arguments)
         namespace = self._namespace(declared.namespace, tenant)
+        if offer:
+            view = View(self.core.home, lambda: self.core.store.db, self, offer)
+            namespace = declared.namespace(cast(Channel, None), view, tenant)
         if isinstance(declared, Report):
             return await self._reports.run(declared.body, namespace, **arguments)
         if self.gate_shut and declared.name not in _MENDING:
@@ -59,6 +78,8 @@ class Dispatcher:
     async def _run_hook(self, request: RunRequest, ask: Ask) -> RunOutcome:
         if self.gate_shut:
             raise self.gate_shut
+        if not self._warm:
+            await self.warm_up()
         registries = self.core.registries
         registry = registries.at_hand(request.tenant) or await registries.whole(request.tenant)
         return await run_hook(self.core.chains, registry, request, ask)

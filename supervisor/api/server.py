@@ -5,8 +5,7 @@ import logging
 import os
 import socket
 import struct
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, closing, suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,10 +13,11 @@ import msgspec
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.runs import Question, Response, RunRequest
+from hookrun.protocol.runs import Offer, Question, Response, RunRequest
 from hookrun.protocol.tenants import checked_name
 from hookrun.supervisor.api import wire
 from hookrun.supervisor.api.answering import GONE
+from hookrun.supervisor.api.descriptors import not_inherited, unix_socket
 from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.operations.declare import (
     TENANT,
@@ -43,11 +43,45 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
     operation: str
     arguments: dict[str, Any]
     called_by: str | None = None
+    keep: bool = False
+    offer: Offer | None = None
 
 
 class _Response(msgspec.Struct):
     number: int
     response: Response
+
+
+class _Peer:
+    """One client's connection."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader = reader
+        self.writer = writer
+        self._frames = wire.decoder(wire.REQUEST_BYTES)
+
+    def send(self, message: object) -> None:
+        if not self.writer.is_closing():
+            self.writer.write(wire.encode(message))
+
+    async def receive(self) -> Any:
+        """Cancelling it loses nothing."""
+        try:
+            while True:
+                for message in self._frames:
+                    return message
+                if not (data := await self.reader.read(wire.READ_BYTES)):
+                    raise HookError(HostCode.CONNECTION_LOST, "the client has left")
+                self._frames.feed(data)
+        except (FrameError, OSError) as error:
+            raise HookError(HostCode.INVALID_ARGUMENT, f"not a request: {error}") from None
+
+    async def request(self) -> _Request:
+        async with asyncio.timeout(_REQUEST_SECONDS):
+            # The last run may have ended before its client's response came.
+            while isinstance(message := await self.receive(), dict) and "number" in message:
+                pass
+        return _converted(message, _Request)
 
 
 class ControlServer:
@@ -62,13 +96,17 @@ class ControlServer:
         self.ended_tasks = False
         self._home = home
         self._serving = False
+        # Until its last call has ended, since that may be waiting for a call of its own.
+        self._greeting = False
         self._clients: set[asyncio.Task[None]] = set()
-        # For each client, done once it has its answer or turns out to want a stream.
+        # Those whose connection is kept, while they have nothing to ask.
+        self._idle: set[asyncio.Task[Any]] = set()
+        # For each call, done once it has its answer or turns out to want a stream.
         self._calls: set[asyncio.Future[None]] = set()
         self._streams: set[asyncio.Task[None]] = set()
 
     async def bind(self) -> None:
-        path, listener = self._home.control_socket, socket.socket(socket.AF_UNIX)
+        path, listener = self._home.control_socket, unix_socket()
         try:
             # We hold the home's lock, so a socket that is there belongs to a dead owner.
             path.unlink(missing_ok=True)
@@ -91,7 +129,8 @@ class ControlServer:
         self._home.control_socket.unlink(missing_ok=True)
 
     def start(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._serving = dispatcher, True
+        self._dispatcher = dispatcher
+        self._serving = self._greeting = True
 
     async def finish_calls(self) -> None:
         """Wait for those accepted so far, except streams, which may never end."""
@@ -102,10 +141,17 @@ class ControlServer:
         self._serving = False
         for stream in self._streams:
             stream.cancel()
-        if self._clients:
-            _, late = await asyncio.wait(self._clients, timeout=budget)
-            for client in late:
-                client.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(budget):
+                await self.finish_calls()
+                self._greeting = False
+                for client in self._idle:
+                    client.cancel()
+                if self._clients:
+                    await asyncio.wait(self._clients)
+        self._greeting = False
+        for client in self._clients:
+            client.cancel()
 
     async def _keep_accepting(self) -> None:
         """Clients for whom there is no room wait in the kernel's queue.
@@ -116,7 +162,7 @@ class ControlServer:
         while True:
             try:
                 while len(self._clients) < wire.most_connections():
-                    self._accept(self._listener.accept()[0])
+                    self._accept(not_inherited(lambda: self._listener.accept()[0]))
             except BlockingIOError:
                 waiting.clear()
                 loop.add_reader(self._listener, waiting.set)
@@ -132,62 +178,94 @@ class ControlServer:
     def _accept(self, peer: socket.socket) -> None:
         credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         trusted = _CREDENTIALS.unpack(credentials)[1] in (0, os.geteuid())
-        if not (trusted and self._serving):
+        if not (trusted and self._greeting):
             with peer, suppress(OSError):
                 peer.send(wire.WAIT if trusted else b"", socket.MSG_NOSIGNAL)
             return
+        call = self._admit()
+        client = asyncio.create_task(self._attend(peer, call))
+        self._clients.add(client)
+        client.add_done_callback(self._clients.discard)
+        client.add_done_callback(lambda _: call and call.cancel())
+
+    def _admit(self) -> asyncio.Future[None] | None:
+        if not self._serving:
+            return None
         self.accepted += 1
         call = asyncio.get_running_loop().create_future()
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
-        client = asyncio.create_task(self._attend(peer, call))
-        self._clients.add(client)
-        client.add_done_callback(self._clients.discard)
-        client.add_done_callback(lambda _: call.cancel())
+        return call
 
-    async def _attend(self, peer: socket.socket, call: asyncio.Future[None]) -> None:
-        reader, writer = await asyncio.open_unix_connection(sock=peer)
-        with closing(writer):
-            await self._serve(reader, writer, call)
+    async def _attend(self, connection: socket.socket, call: asyncio.Future[None] | None) -> None:
+        peer = _Peer(*await asyncio.open_unix_connection(sock=connection))
+        with closing(peer.writer):
+            peer.writer.write(wire.GREETING)
+            kept = await self._serve(peer, None, call)
+            while kept and (request := await self._next_request(peer)):
+                kept = await self._serve(peer, request, self._admit())
+        await asyncio.gather(
+            asyncio.wait_for(peer.writer.wait_closed(), _REQUEST_SECONDS), return_exceptions=True
+        )
+
+    async def _next_request(self, peer: _Peer) -> _Request | None:
+        client, request = asyncio.current_task(), None
+        assert client
+        self._idle.add(client)
+        try:
+            with suppress(HookError, TimeoutError):
+                request = await peer.request()
+        finally:
+            self._idle.discard(client)
+            if not request:
+                peer.send(wire.HUNG_UP)
+        return request
 
     async def _serve(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, call: asyncio.Future[None]
-    ) -> None:
-        writer.write(wire.GREETING)
+        self, peer: _Peer, request: _Request | None, call: asyncio.Future[None] | None
+    ) -> bool:
+        """Returns whether the connection is kept."""
         try:
-            async with aclosing(_messages(reader)) as messages:
-                async with asyncio.timeout(_REQUEST_SECONDS):
-                    request = await _read_request(messages)
-                CALLED_BY.set(request.called_by)
-                if request.operation == wire.RUN:
-                    result = await self._run(
-                        _converted(request.arguments, RunRequest), messages, writer
-                    )
-                elif isinstance(declared := _declared(request), Stream):
-                    call.cancel()
-                    result = await self._stream(
-                        declared, _arguments(declared, request), reader, writer
-                    )
-                else:
-                    self.ended_tasks |= declared.name in _ENDS_A_TASK
-                    # Nothing watches the connection meanwhile: the request outlives its client.
-                    result = await self._dispatcher.call(declared, _arguments(declared, request))
-            reply = wire.encode({"result": result})
+            request = request or await peer.request()
+            if not (call or request.called_by):
+                raise wire.not_serving(self._home)
+            reply = wire.encode({"result": await self._perform(peer, request, call)})
         except HookError as error:
             reply = wire.encode({"error": error.to_dict()})
         except Exception as error:
             _logger.exception("a request on the control socket failed")
             failure = HookError(HostCode.INTERNAL, f"the owner failed with {error!r}")
             reply = wire.encode({"error": failure.to_dict()})
-        writer.write(reply)
-        writer.close()
-        await asyncio.gather(
-            asyncio.wait_for(writer.wait_closed(), _REQUEST_SECONDS), return_exceptions=True
-        )
+        finally:
+            if call:
+                call.cancel()
+        peer.writer.write(reply)
+        if not (request and request.keep):
+            return False
+        # Idle connections must leave room for new ones.
+        if self._serving and len(self._clients) <= wire.most_connections() // 2:
+            return True
+        peer.send(wire.HUNG_UP)
+        return False
 
-    async def _run(
-        self, request: RunRequest, messages: AsyncIterator[Any], writer: asyncio.StreamWriter
+    async def _perform(
+        self, peer: _Peer, request: _Request, call: asyncio.Future[None] | None
     ) -> Any:
+        CALLED_BY.set(request.called_by)
+        if request.operation == wire.RUN:
+            return await self._run(_converted(request.arguments, RunRequest), peer)
+        declared = _declared(request)
+        arguments = _arguments(declared, request)
+        if isinstance(declared, Stream):
+            if call:
+                call.cancel()
+            return await self._stream(declared, arguments, peer)
+        self.ended_tasks |= declared.name in _ENDS_A_TASK
+        # Nothing watches the connection meanwhile: the request outlives its client. It is a task,
+        # so that the call chain that it joins is not also the next request's.
+        return await asyncio.create_task(self._dispatcher.call(declared, arguments, request.offer))
+
+    async def _run(self, request: RunRequest, peer: _Peer) -> Any:
         """Unlike an operation, a run ends when its client leaves."""
         loop = asyncio.get_running_loop()
         responses: list[asyncio.Future[Response]] = []
@@ -195,17 +273,19 @@ class ControlServer:
         async def ask(question: Question) -> Response:
             if listening.done():
                 return GONE
-            writer.write(wire.encode({"number": len(responses), "question": question}))
+            peer.send({"number": len(responses), "question": question})
             responses.append(loop.create_future())
             return await responses[-1]
 
         async def listen() -> None:
             try:
-                async for message in messages:
-                    said = _converted(message, _Response)
+                while True:
+                    said = _converted(await peer.receive(), _Response)
                     if not responses[said.number].done():
                         responses[said.number].set_result(said.response)
             finally:
+                # First, or the plugin would be blamed for the answer that nobody checked.
+                running.cancel()
                 for response in responses:
                     if not response.done():
                         response.set_result(GONE)
@@ -215,28 +295,21 @@ class ControlServer:
         listening = asyncio.create_task(listen())
         running = asyncio.create_task(self._dispatcher.run(request, ask))
         try:
-            await asyncio.wait([listening, running], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([running])
         finally:
             listening.cancel()
-            running.cancel()
             await asyncio.gather(listening, running, return_exceptions=True)
         if running.cancelled():
             raise HookError(HostCode.CONNECTION_LOST, "the client left during its run")
         return running.result()
 
-    async def _stream(
-        self,
-        declared: Declared,
-        arguments: Arguments,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> Any:
+    async def _stream(self, declared: Declared, arguments: Arguments, peer: _Peer) -> None:
         async def send() -> None:
             async for item in self._dispatcher.iterate(declared, arguments):
-                writer.write(wire.encode({"item": item}))
-                await writer.drain()
+                peer.send({"item": item})
+                await peer.writer.drain()
 
-        sending, hung_up = asyncio.create_task(send()), asyncio.create_task(reader.read(1))
+        sending, hung_up = asyncio.create_task(send()), asyncio.create_task(peer.reader.read(1))
         self._streams.add(sending)
         if not self._serving:
             sending.cancel()
@@ -247,23 +320,6 @@ class ControlServer:
         ending, _ = await asyncio.gather(sending, hung_up, return_exceptions=True)
         if isinstance(ending, Exception) and not isinstance(ending, OSError):
             raise ending
-
-
-async def _messages(reader: asyncio.StreamReader) -> AsyncGenerator[Any, None]:
-    frames = wire.decoder(wire.REQUEST_BYTES)
-    try:
-        while data := await reader.read(wire.READ_BYTES):
-            frames.feed(data)
-            for message in frames:
-                yield message
-    except (FrameError, OSError) as error:
-        raise HookError(HostCode.INVALID_ARGUMENT, f"not a request: {error}") from None
-
-
-async def _read_request(messages: AsyncIterator[Any]) -> _Request:
-    async for message in messages:
-        return _converted(message, _Request)
-    raise HookError(HostCode.CONNECTION_LOST, "the client left without a request")
 
 
 def _converted(message: Any, kind: type[T]) -> T:

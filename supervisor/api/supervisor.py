@@ -8,12 +8,13 @@ from typing import Any, Self, Unpack
 
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
-from hookrun.supervisor.api.adapters import Adapters
+from hookrun.supervisor.api.adapters import Adapters, check_keywords
 from hookrun.supervisor.api.answering import AsyncCaller
 from hookrun.supervisor.api.coordinator import Coordinator
 from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
 from hookrun.supervisor.api.purpose import Purpose
+from hookrun.supervisor.api.sharing import AsyncEitherChannel
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.app.runs import Result, Run
 from hookrun.supervisor.capabilities.functions import Ask
@@ -26,6 +27,9 @@ class Supervisor(Api[Async]):
 
     `settings` override the home's `hookrun.toml` key by key. With `listen`, `hookctl` and
     `connect()` reach this supervisor through the home's control socket.
+
+    With `shared`, any number of processes open the same home, each at its first call. One owns it,
+    the rest go through its socket, and one of those takes over when it ends.
     """
 
     def __init__(
@@ -34,9 +38,14 @@ class Supervisor(Api[Async]):
         *,
         settings: Overrides | None = None,
         listen: bool = False,
+        shared: bool = False,
         **adapters: Unpack[Adapters],
     ) -> None:
-        self._owner = Owner(Home(home), settings, adapters, listen=listen)
+        self._owner: Owner | AsyncEitherChannel
+        if shared:
+            self._owner = AsyncEitherChannel(Home(home), settings, adapters)
+        else:
+            self._owner = Owner(Home(home), settings, adapters, listen=listen)
         super().__init__(self._owner)
 
     async def start(self) -> None:
@@ -65,10 +74,11 @@ class Owner:
         *,
         listen: bool,
         purpose: Purpose = Purpose.SERVE,
+        waits: bool = True,
     ) -> None:
-        if unknown := adapters.keys() - Adapters.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self._build = partial(Coordinator, home, adapters, purpose, listen=listen)
+        """Unless it `waits`, it gives up at once on a home that has an owner."""
+        check_keywords(adapters)
+        self._build = partial(Coordinator, home, adapters, purpose, listen=listen, waits=waits)
         self._settings = settings
         self._coordinator: Coordinator | None = None
         self._turn: asyncio.Lock | None = None
@@ -88,14 +98,14 @@ class Owner:
             self._turn = self._pid = None
             raise
 
-    async def close(self) -> None:
+    async def close(self, *, hurried: bool = False) -> None:
         self.check_process()
         if turn := self._turn:
             async with turn:
                 if turn is self._turn and self._coordinator:
                     self._dispatcher()
                     try:
-                        await self._coordinator.close()
+                        await self._coordinator.close(hurried=hurried)
                     finally:
                         self._coordinator = self._turn = self._pid = None
 

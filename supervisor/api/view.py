@@ -10,6 +10,7 @@ from hookrun.supervisor.home import Home
 
 if TYPE_CHECKING:
     from hookrun.journal.writer.operation import Database
+    from hookrun.protocol.runs import Offer
     from hookrun.supervisor.api.assembly import Core
     from hookrun.supervisor.api.dispatch import Dispatcher
     from hookrun.supervisor.settings.tree import Settings
@@ -21,9 +22,14 @@ class View:
     """A home as seen from any thread, with or without its owner."""
 
     def __init__(
-        self, home: Home, db: Callable[[], Database], owner: Dispatcher | None = None
+        self,
+        home: Home,
+        db: Callable[[], Database],
+        owner: Dispatcher | None = None,
+        offer: Offer | None = None,
     ) -> None:
         self.home = home
+        self._offer = offer
         self._db = db
         self._owner = owner
 
@@ -32,6 +38,11 @@ class View:
         """For an operation, which only ever runs in the owner."""
         assert self._owner
         return self._owner
+
+    @property
+    def offer(self) -> Offer:
+        """What the caller's application has declared, or else the owner's."""
+        return self._offer or self.owner.core.app.offer
 
     @property
     def db(self) -> Database:

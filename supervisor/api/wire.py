@@ -1,8 +1,11 @@
-"""The control socket's protocol. Each connection carries one call.
+"""The control socket's protocol.
 
 The owner greets first, so a client knows that whatever it sends next has been accepted. Then come
 one request, any number of `item` frames if it asked for a stream, and one `result` or `error`.
 During a run the owner also sends numbered `question` frames, and the client a `response` to each.
+
+A connection ends there, unless the request said `keep`. Before the owner closes a kept connection
+it sends `HUNG_UP`, which tells the client that any request that crossed it has not begun.
 """
 
 import json
@@ -10,7 +13,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,8 +21,9 @@ from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, exhaustion, rebuilt_error
 from hookrun.protocol.framing import FrameDecoder, frame
 from hookrun.protocol.limits import MIB
-from hookrun.protocol.runs import Question, Response, RunOutcome
+from hookrun.protocol.runs import Offer, Question, Response, RunOutcome
 from hookrun.supervisor.api.operations.declare import Arguments, Declared
+from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.functions import CALLED_BY
 from hookrun.supervisor.app.runs import Result, Run
 from hookrun.supervisor.home import Home
@@ -30,9 +34,32 @@ WAIT = b"hookrun/-\n"
 GREETING_SECONDS = 10
 # In place of the name of an operation.
 RUN = "run"
+EMIT = "api._emit"
+HUNG_UP = {"hung_up": True}
 READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
 _REPLY_BYTES = 2048 * MIB
+# They judge a plugin by the application's declarations, and the caller's may be the newer.
+_JUDGED = {"plugins.install", "plugins.check"}
+
+
+class Request(NamedTuple):
+    operation: str
+    arguments: object
+    # What version 0.1 of the owner refuses, and can do without.
+    extras: dict[str, object]
+
+    def encoded(self) -> bytes:
+        message = {"operation": self.operation, "arguments": self.arguments, **self.extras}
+        try:
+            return encode(message, REQUEST_BYTES)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise HookError(HostCode.INVALID_ARGUMENT, f"cannot be sent: {error}") from None
+
+    def is_too_new(self, reply: dict[str, Any]) -> bool:
+        complaint = reply.get("error", {}).get("message")
+        unknown = "not a request: Object contains unknown field `{}`"
+        return bool(complaint) and complaint in map(unknown.format, self.extras)
 
 
 def most_connections() -> int:
@@ -60,20 +87,27 @@ def decoder(max_size: int = _REPLY_BYTES) -> FrameDecoder[Any]:
     return FrameDecoder(json.loads, max_size)
 
 
-def request(declared: Declared, arguments: Arguments) -> bytes:
+def refuse_callbacks(declared: Declared, arguments: Arguments) -> None:
     for name in declared.signature.callbacks:
         if arguments.get(name) is not None:
             problem = f"`{name}` is a callback, which cannot cross the control socket"
             raise HookError(HostCode.MISUSE, problem)
-    return _request(declared.name, arguments)
 
 
-def run_request(run: Run) -> bytes:
-    return _request(RUN, run.request)
+def request(declared: Declared, arguments: Arguments, app: App | None) -> Request:
+    refuse_callbacks(declared, arguments)
+    offer = app.offer if app and declared.name in _JUDGED else None
+    return _request(declared.name, arguments, keep=declared.name == EMIT, offer=offer)
+
+
+def run_request(run: Run) -> Request:
+    return _request(RUN, run.request, keep=True)
 
 
 def question_in(reply: dict[str, Any]) -> Question | None:
-    asked: Question | None = msgspec.convert(reply.get("question"), Question | None)
+    if "question" not in reply:
+        return None
+    asked: Question = msgspec.convert(reply["question"], Question)
     return asked
 
 
@@ -85,14 +119,11 @@ def result_of(run: Run, reply: dict[str, Any]) -> Result[Any]:
     return run.result(_value(reply, RunOutcome))
 
 
-def _request(operation: str, arguments: object) -> bytes:
-    message = {"operation": operation, "arguments": arguments}
-    if invocation_id := CALLED_BY.get():
-        message["called_by"] = invocation_id
-    try:
-        return encode(message, REQUEST_BYTES)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise HookError(HostCode.INVALID_ARGUMENT, f"cannot be sent: {error}") from None
+def _request(
+    operation: str, arguments: object, *, keep: bool, offer: Offer | None = None
+) -> Request:
+    extras = {"called_by": CALLED_BY.get(), "keep": keep, "offer": offer}
+    return Request(operation, arguments, {name: it for name, it in extras.items() if it})
 
 
 def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
@@ -102,8 +133,12 @@ def value_of(declared: Declared, reply: dict[str, Any]) -> Any:
 def _value(reply: dict[str, Any], kind: Any) -> Any:
     if "error" in reply:
         raise rebuilt_error(reply["error"])
-    (value,) = reply.values()
-    return msgspec.convert(value, kind)
+    return msgspec.convert(reply["item" if "item" in reply else "result"], kind)
+
+
+def not_serving(home: Home) -> HookError:
+    advice = f"the owner of {home.root} is starting or stopping; try again"
+    return HookError(HostCode.NOT_RUNNING, advice, details={"owned": True})
 
 
 def unanswered(home: Home, greeting: bytes, error: Exception | None) -> HookError:
@@ -112,8 +147,7 @@ def unanswered(home: Home, greeting: bytes, error: Exception | None) -> HookErro
         lost = f"the owner of {home.root} went away before it answered"
         return HookError(HostCode.CONNECTION_LOST, f"{lost}; check the outcome, or repeat")
     if greeting == WAIT:
-        advice = f"the owner of {home.root} is starting or stopping; try again"
-        return HookError(HostCode.NOT_RUNNING, advice, details={"owned": True})
+        return not_serving(home)
     # A full queue of connections refuses with EAGAIN, and is no shortage of this process's.
     if error and not isinstance(error, BlockingIOError) and (ran_out := exhaustion(error)):
         return ran_out

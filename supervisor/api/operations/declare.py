@@ -20,7 +20,7 @@ client imports these modules: they import asyncio and the runtime only inside a 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from functools import cached_property, wraps
+from functools import wraps
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -121,6 +121,7 @@ class Declared:
 
     def __init__(self, body: Callable[..., Any]) -> None:
         self.body = body
+        self._signature: Signature | None = None
         self.__doc__ = body.__doc__
 
     def __set_name__(self, namespace: type[Namespace[Any]], attribute: str) -> None:
@@ -130,9 +131,11 @@ class Declared:
         self.name = f"{vars(namespace).get('_known_as', namespace.__name__.lower())}.{attribute}"
         self.by_name[self.name] = self
 
-    @cached_property
+    @property
     def signature(self) -> Signature:
-        return Signature(self.body)
+        # Not `cached_property`, whose lock in Python 3.11 can be left held by a fork.
+        self._signature = self._signature or Signature(self.body)
+        return self._signature
 
     def _bind(self, namespace: Namespace[Any] | None) -> Any:
         if namespace is None:

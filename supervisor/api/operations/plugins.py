@@ -86,7 +86,7 @@ class Plugins(Namespace[Mode]):
         """
         core, checked = self._core, cast("Source", source)
         return await core.packages.install(
-            await self._registry(), checked, sha256, approve, _listed(grants), core.app.offer
+            await self._registry(), checked, sha256, approve, _listed(grants), self._view.offer
         )
 
     @operation
@@ -144,7 +144,7 @@ class Plugins(Namespace[Mode]):
     @operation
     async def check(self, path: PathArg, *, builtin: bool = False) -> builtins.list[Problem]:
         """Every problem of a folder or a `.moext`. Its bundle is loaded in a scratch worker."""
-        return await self._core.packages.check(str(path), builtin, self._core.app.offer)
+        return await self._core.packages.check(str(path), builtin, self._view.offer)
 
     @operation
     async def pack(
@@ -152,7 +152,7 @@ class Plugins(Namespace[Mode]):
     ) -> Packed:
         """Check a folder, and write `<id>-<version>.moext` in `into`, signed if given a `key`."""
         core, signing = self._core, str(key) if key else None
-        return await core.packages.pack(str(folder), str(into), signing, builtin, core.app.offer)
+        return await core.packages.pack(str(folder), str(into), signing, builtin, self._view.offer)
 
     @report
     def unfinished(self) -> builtins.list[Installation]:
