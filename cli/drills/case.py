@@ -89,7 +89,7 @@ class Case(ABC):
     @asynccontextmanager
     async def supervised(self, site: TrialSite, steps: Steps) -> AsyncIterator[Supervisor]:
         commands: dict[str, Callable[[Any], None]] = {
-            NOTE_COMMAND: partial(_side_effect, site, steps)
+            NOTE_COMMAND: partial(side_effect, site, steps)
         }
         async with Supervisor(
             site.home, settings=self.settings(), effects=steps.effects, commands=commands
@@ -110,7 +110,7 @@ async def deliver_all(host: Supervisor) -> None:
         await asyncio.sleep(due - time.time())
 
 
-def _side_effect(site: TrialSite, steps: Steps, value: Any) -> None:
+def side_effect(site: TrialSite, steps: Steps, value: Any) -> None:
     """What a plugin does to the outside world is a step too."""
     with steps.take(DrillStep("side effect")):
         site.note("side effect", value)

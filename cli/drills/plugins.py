@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hookrun.cli.drills.case import NOTE_COMMAND
+from hookrun.supervisor.app.script import Script
 
 
 def write_witness(parent: Path, plugin_id: str, version: str = "1.0.0") -> Path:
@@ -19,6 +20,11 @@ def write_witness(parent: Path, plugin_id: str, version: str = "1.0.0") -> Path:
             "commands": [{"id": f"{plugin_id}.run", "title": "Run"}],
         },
     )
+
+
+def listener() -> Script:
+    source = files(__package__).joinpath("guest").joinpath("listener.js").read_text()
+    return Script("drill.one", source)
 
 
 def write_plugin(parent: Path, script: str, identity: dict[str, str], **fields: Any) -> Path:

@@ -40,7 +40,7 @@ READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
 _REPLY_BYTES = 2048 * MIB
 # They judge a plugin by the application's declarations, and the caller's may be the newer.
-_JUDGED = {"plugins.install", "plugins.check"}
+_JUDGED = {"plugins.install", "plugins.check", "plugins.pack"}
 
 
 class Request(NamedTuple):

@@ -1,5 +1,7 @@
 """Many calls over many plugins, among kills, timeouts, cancellations and policy changes.
 
+Then several processes call a shared home, while its owner keeps being killed or closed.
+
 The long form, from tests/: python -m support.soak 100000 [SEED]
 """
 
@@ -16,10 +18,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hookrun.supervisor import HookError, Supervisor
+from hookrun.supervisor import App, Call, HookError, Supervisor
 from hookrun.supervisor.tools.threads import end_spare_threads
 from support.clock import ManualClock
 from support.plugins import install
+from support.shop import script
+from support.soak_owners import soak_owners
 from support.workers import is_running, parent_of, process_status
 
 CALLERS = 12
@@ -49,6 +53,13 @@ commands.register(`${ID}.work`, work);
 hooks.beforeCreate(async (ctx) => {
   ctx.metadata.set("answer", await work(Object.fromEntries(new URL(ctx.uris[0]).searchParams)));
 });
+"""
+TENANTS = ["acme", "globex", "initech"]
+TENANT_CALLS = 0.2
+# Every tenant has it, under the same id.
+TENANT_SOURCE = """
+on("work", async (token, { tenant }) => `${tenant} ${await api.echo(token)}`);
+on("happened", (token) => api.heard(token));
 """
 TEXT = {"type": "string"}
 WORK = {
@@ -111,9 +122,20 @@ class Soak:
         self.strays = 0
         offered = {"app.soak.echo": self.echo, "app.soak.stray": self.stray}
         settings = {"workers": {"max_active": self.cap}, "timeouts": {"activation": 3600}}
+        app = App("soak")
+        self.work = app.hook("work", str, on_failure="stop", timeout=3600)
+        self.happened = app.event("happened", str)
+        # The events that have been accepted, and not yet heard.
+        self.owed = set()
+        app.function("echo")(self.echo)
+        app.function("heard")(self.heard)
         self.host = Supervisor(
-            folder / "home", settings=settings, clock=self.clock, commands=offered
+            folder / "home", app=app, settings=settings, clock=self.clock, commands=offered
         )
+
+    async def heard(self, call: Call, token: str):
+        self.strays += not token.startswith(f"{call.tenant} ")
+        self.owed.discard(token)
 
     async def echo(self, token):
         await asyncio.sleep(0)
@@ -170,6 +192,23 @@ class Soak:
         assert answer in (None, f"{plugin_id} {token}"), f"{token} got {answer}"
         return "answered" if answer else "not asked"
 
+    async def one_tenant_call(self):
+        self.sent += 1
+        tenant, token = self.host.tenant(self.random.choice(TENANTS)), f"t{self.sent}"
+        if self.random.random() < 0.3:
+            self.owed.add(f"{tenant.name} {token}")
+            await tenant.emit(self.happened, f"{tenant.name} {token}")
+            return "emitted"
+        try:
+            result = await asyncio.wait_for(tenant.run(self.work, token), HANG_SECONDS)
+        except HookError as error:
+            result = error
+        if isinstance(result, HookError):
+            assert result.code in EXPECTED, result
+            return result.code
+        assert result.value == f"{tenant.name} {token}", f"{token} got {result}"
+        return "ran"
+
     async def one_fault(self):
         plugins, plugin_id = self.host.plugins, self.random.choice(self.ids)
         untried = [kind for kind in FAULTS if kind not in self.seen]
@@ -201,7 +240,8 @@ class Soak:
 
         async def caller():
             while self.sent < end:
-                self.seen.update([await self.one_call()])
+                of_tenant = self.random.random() < TENANT_CALLS
+                self.seen.update([await (self.one_tenant_call() if of_tenant else self.one_call())])
                 if self.random.random() < FAULTS_PER_CALL and not one_at_a_time.locked():
                     async with one_at_a_time:
                         self.seen.update([await self.one_fault()])
@@ -209,6 +249,10 @@ class Soak:
         await asyncio.gather(*(caller() for _ in range(CALLERS)))
         # Among the faults, every stuck call may have been killed before its deadline.
         self.seen.update([await self.one_call({"hang": 1})])
+        async with asyncio.timeout(HANG_SECONDS):
+            while (await self.host.deliveries.drain()).remaining:
+                await asyncio.sleep(0.01)
+        assert not self.owed, "an event was lost"
         assert len(_grandchildren()) <= self.cap + 1  # The one is an upgrade's trial.
         assert not self.strays, "guest code ran with another entry's context or authority"
 
@@ -264,6 +308,8 @@ async def soak(folder, *, calls, seed, plugins=20, rounds=4):
     async with run.host:
         for plugin_id in run.ids:
             await run.add(plugin_id)
+        for name in TENANTS:
+            await run.host.tenant(name).plugins.install(script("work", TENANT_SOURCE), approve=True)
         for _ in range(rounds):
             ticking = asyncio.create_task(run.pass_time())
             await run.round(calls // rounds)
@@ -276,5 +322,6 @@ if __name__ == "__main__":
     calls, seed, *_ = *map(int, sys.argv[1:]), 0
     with tempfile.TemporaryDirectory() as scratch:
         seen, footprints = asyncio.run(soak(Path(scratch), calls=calls, seed=seed, rounds=10))
+        seen += soak_owners(Path(scratch, "shared"), changes=max(calls // 2000, 4), seed=seed)
     for line in [*seen.most_common(), *footprints]:
         sys.stdout.write(f"{line}\n")
