@@ -1,4 +1,4 @@
-"""`hookctl drill delivery`: from the transaction that ends a task, or emits an event, to the last receipt."""
+"""`hookctl drill delivery`: from the commit that accepts a delivery to the last receipt."""
 
 import asyncio
 import time

@@ -76,7 +76,7 @@ class OwnerThread:
 
     @shortages()
     def start(self) -> None:
-        self._check_caller()
+        self.check_caller()
         if self._thread:
             raise HookError(HostCode.MISUSE, "the supervisor has already been started")
         started: Future[None] = Future()
@@ -97,7 +97,7 @@ class OwnerThread:
             raise
 
     def close(self, *, hurried: bool = False) -> None:
-        self._check_caller()
+        self.check_caller()
         self._hurried = hurried
         if thread := self._thread:
             with self._accepting:
@@ -180,7 +180,7 @@ class OwnerThread:
         work: Callable[[Owner], Awaitable[T]],
         meanwhile: Callable[[Future[T]], None] | None = None,
     ) -> T:
-        self._check_caller()
+        self.check_caller()
         future = self.submit(work)
         try:
             if meanwhile:
@@ -189,7 +189,7 @@ class OwnerThread:
         finally:
             future.cancel()  # After Ctrl-C, the work ends with its caller.
 
-    def _check_caller(self) -> None:
+    def check_caller(self) -> None:
         self._owner.check_process()
         if threading.current_thread() is self._thread:
             advice = "the supervisor's own loop cannot wait for it; call from a plain function"
