@@ -340,7 +340,10 @@ def test_completion_offers_nested_commands(op):
 def test_twenty_reports_with_the_gate_shut_are_each_processed_once_it_opens(installed):
     op = installed
     op.configure("lock_timeout = 0")
-    sql(op.home, "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+    sql(
+        op.home,
+        "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')",
+    )
     assert all("The report waits" in done.stderr for done in hand_in(op, 20))
     assert (op.json("status")["inbox"]["waiting"], op.posts()) == (20, [])
     op.run("hookctl", "plugins", "abandon", "a.b")

@@ -63,7 +63,9 @@ def test_an_open_entry_can_be_rolled_back(tmp_path, case):
 
 def shut_the_gate(site):
     with closing(sqlite3.connect(site.home / "hookrun.db")) as db, db:
-        db.execute("INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+        db.execute(
+            "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')"
+        )
 
 
 @pytest.mark.parametrize(

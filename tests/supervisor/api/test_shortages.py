@@ -133,6 +133,7 @@ def every_operation(folder, reader):
     for name in ("deliveries.drain", "api.limits", "api.usage"):
         yield f"shop:{name}", [], {}
     yield "tenants.list", [], {}
+    yield "tenants.get", ["shop"], {}
     yield "shop:tenant.remove", [], {}
 
 

@@ -124,7 +124,10 @@ def test_a_command_takes_up_only_what_it_needs(op):
 
 @pytest.mark.guarantee(id="H16", holds=False)
 def test_no_shell_gets_past_a_shut_gate_and_each_gives_the_home_back(op):
-    sql(op.home, "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0)")
+    sql(
+        op.home,
+        "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')",
+    )
     op.configure("lock_timeout = 0")
     for shell in (with_asyncio, blocking):
         with pytest.raises(HookError, match="packages_need_recovery"), shell(op):
