@@ -26,6 +26,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.downloads.media.arguments import probe_arguments, recipe_for
+from hookrun.supervisor.downloads.media.endings import is_cut_short
 from hookrun.supervisor.downloads.media.paths import destination, open_input
 from hookrun.supervisor.downloads.media.process import Jail, OutputFile, ProgramExit, name_of
 from hookrun.supervisor.downloads.media.program import FfmpegFinder
@@ -152,6 +153,9 @@ class Ffmpeg:
         errors = TruncationReader()
         async with thread.holding() as held:
             inputs = [await self._open(invocation, held, path) for path in recipe.inputs]
+            for path, descriptor in zip(recipe.inputs, inputs, strict=True):
+                if _needs_all(job) and await thread.run(path, partial(is_cut_short, descriptor)):
+                    raise HookError(FfmpegCode.EXIT_NONZERO, f"the input {path} is cut short")
             draft = await thread.run(
                 job.output, lambda: held.enter_context(place.draft(recipe.extension))
             )
@@ -196,6 +200,11 @@ def _follower(
     return follow
 
 
+def _needs_all(job: Launch) -> bool:
+    """One frame of a partial download is a whole thumbnail."""
+    return not isinstance(job, GenerateThumbnail)
+
+
 def _check_success(job: Launch, ending: ProgramExit, output_bytes: int, truncated: bool) -> None:
     if ending.status is None:
         problem = f"took over {job.timeout:g} s (timeoutMs)"
@@ -207,8 +216,7 @@ def _check_success(job: Launch, ending: ProgramExit, output_bytes: int, truncate
         problem = f"failed: {ending.complaint}"
     elif not output_bytes:
         problem = _NOTHING
-    # One frame of a partial download is a whole thumbnail.
-    elif truncated and not isinstance(job, GenerateThumbnail):
+    elif truncated and _needs_all(job):
         problem = f"found the input cut short or damaged: {ending.complaint}"
     else:
         return

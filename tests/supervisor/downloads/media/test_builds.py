@@ -19,7 +19,7 @@ from support.media import (
 
 pytestmark = needs_ffmpeg
 
-KINDS = ["mkv", "mp4", "avi", "flv", "mp3", "flac", "wav"]
+KINDS = ["mkv", "mp4", "avi", "flv", "mp3", "flac", "wav", "ogg", "ts", "m2ts", "aiff", "wma"]
 
 
 @pytest.fixture(params=["PATH", "HOOKRUN_OLD_FFMPEG", "HOOKRUN_NEW_FFMPEG"])
@@ -31,17 +31,20 @@ def build(request, monkeypatch):
 
 @pytest.fixture(scope="module")
 def samples(clip, tmp_path_factory):
-    """Each kind whole and cut short, and two whole files that ffmpeg complains of."""
+    """Each kind whole and cut short, and whole files that could be taken for cut ones."""
     folder = tmp_path_factory.mktemp("samples")
     for kind in KINDS:
         options = ["-movflags", "faststart"] if kind == "mp4" else []
         data = convert(clip, folder / f"whole.{kind}", "-ar", "44100", *options).read_bytes()
-        (folder / f"cut.{kind}").write_bytes(data[: len(data) * 6 // 10])
-    piped = subprocess.check_output(["ffmpeg", "-v", "error", "-i", clip, "-f", "wav", "-"])
-    (folder / "whole.piped.wav").write_bytes(piped)
-    recording = convert(clip, folder / "whole.ts")
-    data = recording.read_bytes()
-    recording.write_bytes(data[: 188 * 100] + data[188 * 103 :])
+        (folder / f"cut.{kind}").write_bytes(data[: len(data) * 6 // 10 | 1])
+    for kind in ("wav", "asf"):
+        piped = subprocess.check_output(["ffmpeg", "-v", "error", "-i", clip, "-f", kind, "-"])
+        (folder / f"whole.piped.{kind}").write_bytes(piped)
+    recording, ogg = (folder / "whole.ts").read_bytes(), (folder / "whole.ogg").read_bytes()
+    (folder / "whole.gap.ts").write_bytes(recording[: 188 * 100] + recording[188 * 103 :])
+    (folder / "whole.tagged.ogg").write_bytes(ogg + b"TAG".ljust(128))
+    (folder / "cut.between-pages.ogg").write_bytes(ogg[: ogg.rindex(b"OggS")])
+    (folder / "cut.last-page.ogg").write_bytes(ogg[:-1])
     return folder
 
 
