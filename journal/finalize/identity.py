@@ -28,7 +28,7 @@ _CLOCK_REALTIME_COARSE: Final = 5
 _LONGEST_TICK_NS: Final = 20_000_000
 
 
-class Identity(Struct, frozen=True, forbid_unknown_fields=True):
+class ArtifactIdentity(Struct, frozen=True, forbid_unknown_fields=True):
     kind: ArtifactKind
     size: _Count
     # Of a file, its bytes. Of a tree, a record for each directory and file in walking order.
@@ -49,7 +49,7 @@ class Survey:
     newest_ctime: int
     stamp: bytes
 
-    def could_be(self, identity: Identity) -> bool:
+    def could_be(self, identity: ArtifactIdentity) -> bool:
         shape = identity.kind, identity.size, identity.entries
         return (self.kind, self.size, self.entries) == shape
 
@@ -63,8 +63,8 @@ class Inspector:
         self._reuse = reuse
         self._buffer = memoryview(bytearray(CHUNK_BYTES))
         # By stamp: every artifact that was read, and those whose stamp can be relied on.
-        self._seen: dict[bytes, Identity] = {}
-        self._known: dict[bytes, Identity] = {}
+        self._seen: dict[bytes, ArtifactIdentity] = {}
+        self._known: dict[bytes, ArtifactIdentity] = {}
         # While a descriptor is held, its inode number cannot pass to another file.
         self._held: list[int] = []
 
@@ -74,19 +74,19 @@ class Inspector:
         while self._held:
             os.close(self._held.pop())
 
-    def identify(self, spot: Spot) -> Identity:
+    def identify(self, spot: Spot) -> ArtifactIdentity:
         """Syncs the artifact too. Raises `Changed` if it will not keep still."""
         identity = self._inspect(spot, None)
         assert identity
         return identity
 
-    def matches(self, spot: Spot, expected: Identity) -> bool:
+    def matches(self, spot: Spot, expected: ArtifactIdentity) -> bool:
         try:
             return self._inspect(spot, expected) == expected
         except (Changed, Unsuitable):
             return False
 
-    def seems_unchanged(self, spot: Spot, expected: Identity) -> bool:
+    def seems_unchanged(self, spot: Spot, expected: ArtifactIdentity) -> bool:
         """Believes the timestamps on any volume, so it is for failing early and for no more."""
         with suppress(Changed, Unsuitable), expecting_no_change():
             survey = self._survey(spot, expected.entries, is_trusted(spot.folder.fd))
@@ -107,7 +107,7 @@ class Inspector:
             os.close(fd)
         return size, digest.digest()
 
-    def _inspect(self, spot: Spot, expected: Identity | None) -> Identity | None:
+    def _inspect(self, spot: Spot, expected: ArtifactIdentity | None) -> ArtifactIdentity | None:
         # A new link or attribute looks like a change, so one disturbance is not yet an answer.
         for _ in range(_ATTEMPTS):
             try:
@@ -117,7 +117,9 @@ class Inspector:
                 continue
         raise Changed
 
-    def _inspect_once(self, spot: Spot, expected: Identity | None) -> Identity | None:
+    def _inspect_once(
+        self, spot: Spot, expected: ArtifactIdentity | None
+    ) -> ArtifactIdentity | None:
         trusted = is_trusted(spot.folder.fd)
         limit = expected.entries if expected else self._disk.policy.max_entries
         survey = self._survey(spot, limit, trusted)
@@ -165,7 +167,7 @@ class Inspector:
         kind: ArtifactKind = "directory" if directories else "file"
         return Survey(kind, size, files + directories - 1, files, newest, stamp.digest())
 
-    def _read(self, spot: Spot, survey: Survey, stage: Stage) -> Identity:
+    def _read(self, spot: Spot, survey: Survey, stage: Stage) -> ArtifactIdentity:
         meter = Meter(self.watch, stage, survey.size)
         tree = hashlib.sha256(_TREE_FORMAT)
         total, digest = 0, b""
@@ -178,7 +180,7 @@ class Inspector:
                     total += size
                     tree.update(struct.pack(">cQQ", b"f", len(path), size) + path + digest)
         sha256 = digest.hex() if survey.kind == "file" else tree.hexdigest()
-        return Identity(survey.kind, total, sha256, survey.entries, survey.files)
+        return ArtifactIdentity(survey.kind, total, sha256, survey.entries, survey.files)
 
 
 def _is_costly(survey: Survey) -> bool:

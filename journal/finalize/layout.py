@@ -6,7 +6,7 @@ from typing import assert_never
 
 from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import Folder, Spot
-from hookrun.journal.finalize.identity import Identity, Inspector
+from hookrun.journal.finalize.identity import ArtifactIdentity, Inspector
 from hookrun.journal.finalize.open_entry import OpenEntry
 from hookrun.journal.finalize.plan import slot_paths
 from hookrun.journal.finalize.rules import Fact, Is
@@ -35,7 +35,7 @@ class Layout:
             raise FileNotFoundError(f"{parent} is missing")
         return Spot(folder, name)
 
-    def expected(self, slot: Slot) -> Identity:
+    def expected(self, slot: Slot) -> ArtifactIdentity:
         plan = self._book.plan
         return plan.original if slot in ("source", "aside") else plan.installed
 

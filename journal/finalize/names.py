@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Collection
 
 from hookrun.journal.finalize.folders import Spot
-from hookrun.journal.finalize.identity import Identity
+from hookrun.journal.finalize.identity import ArtifactIdentity
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import Purpose
@@ -14,7 +14,7 @@ from hookrun.protocol.names import numbered
 
 def free_spot(
     wanted: Spot,
-    artifact: Identity,
+    artifact: ArtifactIdentity,
     purpose: Purpose,
     numbering: bool,
     max_bytes: int,

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from hookrun.journal.finalize.errors import Mismatch
 from hookrun.journal.finalize.folders import is_within
-from hookrun.journal.finalize.identity import Identity
+from hookrun.journal.finalize.identity import ArtifactIdentity
 from hookrun.journal.store.finalize import JournalRow
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.finalize import InstallMethod, Purpose, Route, Slot
@@ -26,7 +26,7 @@ class PlannedReplacement(Struct, frozen=True, forbid_unknown_fields=True):
 
     plugin_id: str
     path: str
-    identity: Identity
+    identity: ArtifactIdentity
 
 
 class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,7 +36,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mode: FinalizeMode
     route: Route
     method: InstallMethod = "noreplace"
-    original: Identity
+    original: ArtifactIdentity
     replacement: PlannedReplacement | None = None
     contributors: list[str] = []
     # The target must lie beneath this, unless it is the source.
@@ -57,7 +57,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     abandoned: bool = False
 
     @property
-    def installed(self) -> Identity:
+    def installed(self) -> ArtifactIdentity:
         return self.replacement.identity if self.replacement else self.original
 
     @property

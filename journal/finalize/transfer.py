@@ -20,7 +20,7 @@ from hookrun.journal.finalize.errors import (
     refuses_name,
 )
 from hookrun.journal.finalize.folders import Spot, closing_fd
-from hookrun.journal.finalize.identity import CHUNK_BYTES, Identity, Inspector
+from hookrun.journal.finalize.identity import CHUNK_BYTES, ArtifactIdentity, Inspector
 from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
 from hookrun.journal.finalize.watch import Meter, Watch
 from hookrun.protocol.codes import FinalizeCode
@@ -41,7 +41,13 @@ class Links:
 
 
 def duplicate(
-    effects: Effects, origin: Spot, private: Spot, identity: Identity, watch: Watch, *, link: bool
+    effects: Effects,
+    origin: Spot,
+    private: Spot,
+    identity: ArtifactIdentity,
+    watch: Watch,
+    *,
+    link: bool,
 ) -> Links:
     """Copy, keeping attributes. With `link`, hard-link each file that allows it."""
     links = Links()
@@ -80,7 +86,9 @@ def scrap(effects: Effects, private: Spot) -> None:
             _remove(effects, cursor, visit, name)
 
 
-def is_covered(inspector: Inspector, private: Spot, survivor: Spot, identity: Identity) -> bool:
+def is_covered(
+    inspector: Inspector, private: Spot, survivor: Spot, identity: ArtifactIdentity
+) -> bool:
     """Whether `survivor` has every entry of the tree `private`: all that a cut-off prune leaves."""
     try:
         with expecting_no_change():
@@ -92,7 +100,11 @@ def is_covered(inspector: Inspector, private: Spot, survivor: Spot, identity: Id
 
 
 def prune(
-    effects: Effects, inspector: Inspector, private: Spot, survivor: Spot, identity: Identity
+    effects: Effects,
+    inspector: Inspector,
+    private: Spot,
+    survivor: Spot,
+    identity: ArtifactIdentity,
 ) -> None:
     """Remove a tree, each file right after seeing its bytes in `survivor`, or raise `Changed`."""
     with expecting_no_change():
@@ -105,7 +117,7 @@ def fingerprint(info: os.stat_result | None) -> tuple[int, int] | None:
 
 
 def _compare(
-    inspector: Inspector, private: Spot, survivor: Spot, identity: Identity
+    inspector: Inspector, private: Spot, survivor: Spot, identity: ArtifactIdentity
 ) -> Iterator[tuple[Cursor, Visit, bytes]]:
     meter = Meter(inspector.watch, "verifying", 2 * identity.size)
     with Cursor(private.folder) as old, Cursor(survivor.folder) as kept:
