@@ -22,7 +22,7 @@ from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.pacing import RateLimiter
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.logs.files import LogFiles
-from hookrun.supervisor.logs.secret_values import SecretValues
+from hookrun.supervisor.logs.secret_values import SecretValues, TenantSecrets
 from hookrun.supervisor.logs.writer import LogWriter, Pending
 from hookrun.supervisor.settings.logs import LogSettings
 
@@ -43,6 +43,7 @@ class PluginLog:
 
     def __init__(self, logs: "PluginLogs | None", plugin_id: str, bytes_per_second: int) -> None:
         self.secrets = SecretValues()
+        self.tenant_secrets = TenantSecrets()
         self._logs = logs
         self._plugin_id = plugin_id
         self._rate = RateLimiter(bytes_per_second, BURST_SECONDS * bytes_per_second)
@@ -65,7 +66,7 @@ class PluginLog:
         # A Raw is a view, which would keep the whole frame alive.
         data, at = bytes(fields), logs.clock.time()
         entry = Pending(at, plugin_id, "guest", level, message, data, task_id, invocation_id)
-        entry.secrets = self.secrets.spellings
+        entry.secrets = self.tenant_secrets.spellings + self.secrets.spellings
         logs.offer(entry, size, urgent=True)
 
     def host(
@@ -80,7 +81,7 @@ class PluginLog:
         if (logs := self._logs) and level in logs.levels:
             at, plugin_id = logs.clock.time(), self._plugin_id
             entry = Pending(at, plugin_id, "host", level, message, fields, task_id, invocation_id)
-            entry.secrets = self.secrets.spellings
+            entry.secrets = self.tenant_secrets.spellings + self.secrets.spellings
             logs.offer(entry, ENTRY_BYTES, urgent=level not in _ROUTINE)
 
     def failure(self, what: str, error: HookError, task_id: str | None, **more: str) -> None:

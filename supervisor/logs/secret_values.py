@@ -1,8 +1,8 @@
-"""The values of one plugin's secret settings, so that they are masked wherever it repeats them."""
+"""The values of secret settings, so that they are masked wherever a plugin repeats them."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Final
 from urllib.parse import quote, quote_plus
@@ -18,11 +18,10 @@ _SHORTEST_ANYWHERE: Final = 6
 
 
 class SecretValues:
-    """Added to on the event loop, and read from any thread."""
+    """One plugin's. Added to on the event loop, and read from any thread."""
 
     def __init__(self) -> None:
         self._by_key: dict[str, list[frozenset[str]]] = {}
-        # The longest first, since one may hold another.
         self.spellings: tuple[str, ...] = ()
 
     def add(self, values: Mapping[str, Any]) -> None:
@@ -31,7 +30,33 @@ class SecretValues:
             earlier = [each for each in self._by_key.get(key, ()) if each != new]
             self._by_key[key] = [new, *earlier][:_VALUES_KEPT]
         found = {text for kept in self._by_key.values() for each in kept for text in each}
-        self.spellings = tuple(sorted(found, key=len, reverse=True)[:_MOST_SPELLINGS])
+        self.spellings = _longest_first(found)
+
+
+class TenantSecrets:
+    """Those of all a tenant's plugins, since one may put its secret in a URL that the next gets.
+
+    They are for logs alone. Masking them in what a guest can read would confirm its guesses.
+    """
+
+    def __init__(self) -> None:
+        self._plugins: set[SecretValues] = set()
+        self._spellings: tuple[str, ...] | None = ()
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        if self._spellings is None:
+            found = {text for each in self._plugins for text in each.spellings}
+            self._spellings = _longest_first(s for s in found if len(s) >= _SHORTEST_ANYWHERE)
+        return self._spellings
+
+    def update(self, plugin: SecretValues) -> None:
+        self._plugins.add(plugin)
+        self._spellings = None
+
+    def forget(self, plugin: SecretValues) -> None:
+        self._plugins.discard(plugin)
+        self._spellings = None
 
 
 def without_secrets(text: str, spellings: tuple[str, ...]) -> str:
@@ -41,6 +66,11 @@ def without_secrets(text: str, spellings: tuple[str, ...]) -> str:
         elif secret in text:
             text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
     return text
+
+
+def _longest_first(spellings: Iterable[str]) -> tuple[str, ...]:
+    """Since one may hold another."""
+    return tuple(sorted(spellings, key=len, reverse=True)[:_MOST_SPELLINGS])
 
 
 def _spellings(value: Any) -> Iterator[str]:

@@ -27,7 +27,7 @@ from hookrun.supervisor.tools.threads import in_thread
 # A change carries the old values and the new ones to the worker in one message.
 CONFIG_BYTES: Final = 512 * KIB
 
-Call = Callable[[str, Any], Awaitable[Any]]
+CallCommand = Callable[[str, Any], Awaitable[Any]]
 
 
 def schema_of(manifest: Manifest, key: str) -> Schema | None:
@@ -46,7 +46,7 @@ class Configuration:
         repository.registries.wiring.on_config.append(self._mask_secrets)
 
     async def configure(
-        self, plugin_key: str, values: Mapping[str, Any], unset: Collection[str], call: Call
+        self, plugin_key: str, values: Mapping[str, Any], unset: Collection[str], call: CallCommand
     ) -> Plugin:
         repository, keys = self._repository, [*values, *unset]
 
@@ -135,6 +135,7 @@ class Configuration:
         sealed = {key for key, stored in plugin.config.items() if isinstance(stored, Sealed)}
         keys = sealed | plugin.manifest.secret_keys.intersection(plugin.config)
         instance.log.secrets.add({key: self._readable(instance, key) for key in keys})
+        instance.log.tenant_secrets.update(instance.log.secrets)
 
     def _readable(self, instance: Instance, key: str) -> Any:
         try:
@@ -143,7 +144,7 @@ class Configuration:
             return UNSET  # Setting a secret again is how one recovers from a lost key.
 
 
-async def _ask_plugin(instance: Instance, values: Mapping[str, Any], call: Call) -> None:
+async def _ask_plugin(instance: Instance, values: Mapping[str, Any], call: CallCommand) -> None:
     """A plugin may refuse what no schema can express. One that cannot run must stay mendable."""
     plugin, secrets = instance.plugin, instance.log.secrets
     secrets.add({key: values[key] for key in plugin.manifest.secret_keys.intersection(values)})

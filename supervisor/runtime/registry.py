@@ -176,6 +176,8 @@ class Registry:
         log = self._wiring.open_log(self.key_of(plugin.id))
         instance = Instance(plugin, self._settings_of(plugin.id), log, self.tenant)
         instance.installed = True
+        log.tenant_secrets = self.tenant.secrets
+        instance.held.callback(self.tenant.secrets.forget, log.secrets)
         return self._configured(instance)
 
     def _configured(self, instance: Instance) -> Instance:

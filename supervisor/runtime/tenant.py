@@ -11,6 +11,7 @@ from hookrun.protocol.keys import DEFAULT_TENANT
 from hookrun.protocol.pacing import RateLimiter
 from hookrun.protocol.tenants import Limits
 from hookrun.supervisor.clock import Clock, sleep
+from hookrun.supervisor.logs.secret_values import TenantSecrets
 
 if TYPE_CHECKING:
     from hookrun.supervisor.runtime.registry import Registry
@@ -43,6 +44,7 @@ class TenantState:
         # Whatever would give it something new claims this, and its removal shuts it.
         self.cell = Cell("the tenant")
         self.limits = Limits()
+        self.secrets = TenantSecrets()
         self._cpu: RateLimiter | None = None
 
     @cached_property

@@ -59,3 +59,28 @@ async def test_the_value_before_a_change_and_one_that_is_refused_are_masked(tmp_
     change = {"key": "word", "oldValue": "[redacted]", "newValue": "[redacted]"}
     assert {"changes": [change]} in [entry.fields for entry in entries]
     assert "horse" not in str(entries)
+
+
+async def test_a_secret_that_one_plugin_puts_in_a_url_is_masked_in_the_log_of_the_next(tmp_path):
+    signing = """hooks.beforeCreate(async (ctx) => {
+      ctx.update({ uris: [`https://example.org/${await config.get("word")}/a.bin`] });
+      return ctx;
+    });"""
+    watching = "hooks.beforeCreate((ctx) => { log.info(ctx.uris[0]); return ctx; });"
+    async with Supervisor(tmp_path / "home") as host:
+        for plugin_id, source in {ID: signing, "later.tool": watching}.items():
+            folder = release(
+                tmp_path,
+                source=source,
+                plugin_id=plugin_id,
+                contributes=SETTINGS | {"hooks": {"beforeCreate": {"role": "enrich"}}},
+                hostPermissions=["https://example.org/*"],
+                activationEvents=["onTaskType:http"],
+            )
+            await host.plugins.install(folder, approve=True)
+        await host.plugins.configure(ID, {"word": "horse-staple"})
+        request = await host.resolve(["https://example.org/a.bin"], save_dir=tmp_path)
+        entries = await host.logs.list("later.tool")
+    assert request.uris == ["https://example.org/horse-staple/a.bin"]
+    assert "https://example.org/[redacted]/a.bin" in [entry.message for entry in entries]
+    assert "horse" not in str(entries)
