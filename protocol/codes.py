@@ -127,6 +127,20 @@ class FunctionCode(Code):
     FAILED = "plugin.function.failed", PLUGIN
 
 
+class SandboxCode(Code):
+    """The code in a sandbox stands where a plugin would."""
+
+    THREW = "host.sandbox.threw", PLUGIN
+    SYNTAX_ERROR = "host.sandbox.syntax_error", PLUGIN, LASTING
+    TIMEOUT = "host.sandbox.timeout", PLUGIN
+    OUT_OF_MEMORY = "host.sandbox.out_of_memory", PLUGIN
+    TOO_MANY_CALLS = "host.sandbox.too_many_calls", PLUGIN
+    CRASHED = "host.sandbox.crashed", PLUGIN
+    RESULT_INVALID = "host.sandbox.result_invalid", PLUGIN, LASTING
+    RESULT_TOO_LARGE = "host.sandbox.result_too_large", PLUGIN, LASTING
+    NOT_FOUND = "host.sandbox.function_not_found", CALLER
+
+
 class TenantCode(Code):
     BUDGET_SPENT = "host.tenant.budget_spent", HOST
     TOO_MANY_PLUGINS = "host.tenant.too_many_plugins", CALLER

@@ -82,6 +82,8 @@ class Load(Message, frozen=True, kw_only=True):
     heap_mb: int | None = None
     # Another worker of the plugin runs the timers that are made at its top level.
     extra: bool = False
+    # There is no plugin and no bundle: code comes in `RunCode`.
+    is_sandbox: bool = False
 
 
 class RunHook(Message, frozen=True):
@@ -110,6 +112,29 @@ class RunCommand(Message, frozen=True):
     args: Raw = NULL
     # As in `RunHook`.
     available: list[str] | None = None
+
+
+# What a sandbox's stack traces call its source, and all other code that it is given.
+SOURCE_FILE, EVAL_FILE = "source.js", "eval.js"
+
+
+class RunCode(Message, frozen=True):
+    """For a sandbox. The exit's output is the value of the last expression, unless `is_source`."""
+
+    code: str
+    # An object, whose members become globals.
+    variables: Raw = NULL
+    # The largest that those may be, and the output.
+    max_bytes: int = 0
+    is_source: bool = False
+
+
+class CallExport(Message, frozen=True):
+    """For a sandbox. The exit's output is the function's result."""
+
+    name: str
+    args: Raw
+    max_bytes: int
 
 
 class RunLifecycle(Message, frozen=True):
@@ -233,11 +258,25 @@ class Loaded(Dto, frozen=True, kw_only=True):
     commands: Annotated[list[Name], Meta(max_length=64)] = []
 
 
-Entry = Load | RunHook | RunCommand | RunLifecycle | RunTimers | ConfigChanged | LocaleChanged
+SandboxEntry = RunCode | CallExport
+Entry = (
+    Load
+    | RunHook
+    | RunCommand
+    | RunLifecycle
+    | RunTimers
+    | ConfigChanged
+    | LocaleChanged
+    | SandboxEntry
+)
 HostMessage = Entry | Abort | Chunk | Reply | Found
 WorkerMessage = Exit | Call | CancelCall | Chunk | Log | Lookup
 
 
 def frame_limit(entry: HostMessage) -> int:
     """The largest that the entry may be, and any message of the worker's inside it."""
-    return limits.MESSAGE_BYTES + (entry.max_bytes if isinstance(entry, RunHook) else 0)
+    if isinstance(entry, (RunHook, CallExport)):
+        return limits.MESSAGE_BYTES + entry.max_bytes
+    if isinstance(entry, RunCode):  # JSON writes a character in at most six bytes.
+        return limits.MESSAGE_BYTES + entry.max_bytes + 6 * len(entry.code)
+    return limits.MESSAGE_BYTES

@@ -8,6 +8,7 @@ import quickjs
 
 from hookrun.protocol import limits
 from hookrun.protocol.calls.crypto import RANDOM_BYTES
+from hookrun.protocol.messages import RunCode
 from hookrun.sandbox_worker.bridge import Bridge
 from hookrun.sandbox_worker.bundle import (
     MODULE_NAME,
@@ -15,7 +16,9 @@ from hookrun.sandbox_worker.bundle import (
     link_sdk,
     redirect_imports,
 )
+from hookrun.sandbox_worker.native import Native
 from hookrun.sandbox_worker.rejections import track_rejections
+from hookrun.sandbox_worker.scripts import Scripts
 from hookrun.sandbox_worker.web_modules import WebModules
 
 # Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.
@@ -68,7 +71,9 @@ class Engine:
         self._unparsable = context.eval("sdk.unparsable")
         self.advance: Callable[[], Need] = context.eval("sdk.advance")
         self.fire_timer: Callable[[], None] = context.eval("sdk.fireTimer")
-        self._tracker = track_rejections(context)
+        native = Native.of(context)
+        self._tracker = native and track_rejections(native)
+        self._scripts = native and Scripts(native, context.eval("sdk.compiled"))
         context.eval("delete globalThis.sdk")
 
     def limit(self, heap_mb: int, headroom: int = HEAP_HEADROOM) -> None:
@@ -135,6 +140,13 @@ class Engine:
                 any_ran = True
             else:
                 return any_ran
+
+    def run_code(self, entry: RunCode) -> None:
+        self.open(msgspec.json.encode(msgspec.structs.replace(entry, code="")))
+        if self._scripts:
+            self._scripts.start(entry)
+        else:
+            self._unparsable("Sandboxes need a 64-bit build of the quickjs-ng package", "")
 
     def heap_is_full(self) -> bool:
         """Slow: it walks the heap."""

@@ -26,6 +26,7 @@ from hookrun.protocol.messages import (
     Load,
     Lookup,
     Reply,
+    RunCode,
     RunHook,
     frame_limit,
 )
@@ -33,7 +34,7 @@ from hookrun.protocol.pacing import Polling
 from hookrun.sandbox_worker.bundle import OWN_SPECIFIER, SDK_SPECIFIER
 from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
-_FRAME_BYTES = 32 * limits.MIB
+_FRAME_BYTES = 72 * limits.MIB
 _READ_BYTES = 64 * limits.KIB
 _INSIDE_AN_ENTRY = (Reply, Chunk, Abort)
 
@@ -147,6 +148,8 @@ class _Session:
             engine.evaluate(
                 entry.source, entry.imports, OWN_SPECIFIER if entry.identity else SDK_SPECIFIER
             )
+        elif isinstance(entry, RunCode):
+            engine.run_code(entry)
         else:
             if isinstance(entry, RunHook) and not entry.max_bytes:
                 check_metadata(entry.metadata)

@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     from hookrun.supervisor.downloads.downloader import download as download
     from hookrun.supervisor.downloads.ingest.dropping import drop_report as drop_report
     from hookrun.supervisor.logs.credentials import mask_text as mask_text
+    from hookrun.supervisor.sandbox.forms import BlockingSandbox as BlockingSandbox
+    from hookrun.supervisor.sandbox.forms import Sandbox as Sandbox
+    from hookrun.supervisor.sandbox.forms import evaluate as evaluate
+    from hookrun.supervisor.sandbox.options import SandboxOptions as SandboxOptions
+    from hookrun.supervisor.sandbox.output import LogLine as LogLine
 else:
     _MODULES = {
         "Supervisor": "supervisor.api.supervisor",
@@ -62,6 +67,11 @@ else:
         "AsyncTenant": "supervisor.api.operations.tenants",
         "BlockingTenant": "supervisor.api.operations.tenants",
         "Rejected": "protocol.errors",
+        "evaluate": "supervisor.sandbox.forms",
+        "Sandbox": "supervisor.sandbox.forms",
+        "BlockingSandbox": "supervisor.sandbox.forms",
+        "SandboxOptions": "supervisor.sandbox.options",
+        "LogLine": "supervisor.sandbox.output",
     }
 
     def __getattr__(name: str) -> Any:

@@ -4,7 +4,6 @@ Building starts nothing. Each part that holds something goes on the exit stack a
 it is closed before those that it uses.
 """
 
-import platform
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from hookrun.journal.store.store import Store
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.dto import Hook, PostHook
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import AppInfo
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.reloading import LiveSettings
 from hookrun.supervisor.app.declarations import App
@@ -56,6 +54,7 @@ from hookrun.supervisor.plugins.registries import Registries
 from hookrun.supervisor.plugins.repository import PluginRepository
 from hookrun.supervisor.plugins.service import Packages
 from hookrun.supervisor.plugins.tenants import TenantService
+from hookrun.supervisor.runtime.activation import app_info
 from hookrun.supervisor.runtime.capability import CapabilityTable
 from hookrun.supervisor.runtime.deadline import LostTime
 from hookrun.supervisor.runtime.recorder import Recorder
@@ -224,17 +223,12 @@ def build_downloads(
 
 def _services(settings: Settings, clock: Clock) -> Services:
     return Services(
-        workers=WorkerFactory(settings.workers.require_confinement),
+        workers=WorkerFactory(settings.workers.require_confinement, keeps_spares=True),
         capabilities=CapabilityTable(),
         hooks=[],
         clock=clock,
         lost_time=LostTime(clock),
         settings=settings.workers,
-        app=AppInfo(
-            version=settings.packages.motrix_version,
-            platform="linux",
-            runtime="server",
-            arch="arm64" if platform.machine() == "aarch64" else "x64",
-        ),
+        app=app_info(settings.packages.motrix_version),
         language=settings.locale,
     )

@@ -48,6 +48,14 @@ def application_threads(_: Instance) -> Threads:
     return Threads(_THREADS_PER_PLUGIN)
 
 
+def function_call(caller: Invocation, call: FunctionName, args: bytes | None) -> CallFunction:
+    if args is None or len(args) > limits.VALUE_BYTES:
+        excess = f"api.{call.name}: its arguments must fit {limits.VALUE_BYTES} bytes of JSON"
+        raise HookError(CapabilityCode.BAD_ARGS, excess)
+    tenant, plugin_id = caller.instance.tenant.name, caller.instance.id
+    return CallFunction(call.name, args, tenant, plugin_id, caller.permissions, caller.id)
+
+
 class Functions:
     def __init__(self, own: Mapping[str, Function], clock: Clock) -> None:
         """`own` serve whatever is not part of a run, such as an event."""
@@ -65,22 +73,16 @@ class Functions:
             CALLER.set(self._callers.get(invocation_id))
 
     async def _call(self, caller: Invocation, call: FunctionName, args: bytes | None) -> Attached:
-        if args is None or len(args) > limits.VALUE_BYTES:
-            excess = f"api.{call.name}: its arguments must fit {limits.VALUE_BYTES} bytes of JSON"
-            raise HookError(CapabilityCode.BAD_ARGS, excess)
+        asked = function_call(caller, call, args)
         if caller.id not in self._callers:
             self._callers[caller.id] = caller
             caller.on_close(partial(self._callers.pop, caller.id))
-        instance = caller.instance
-        asked = CallFunction(
-            call.name, args, instance.tenant.name, instance.id, caller.permissions, caller.id
-        )
         if (tenant := caller.instance.tenant).prefix:
             await tenant.reading.admit(asked.args, self._clock)
         if isinstance(caller.scope, RunScope):
             response = await caller.scope.call(caller, asked)
         else:
-            threads = instance.part(application_threads)
+            threads = caller.instance.part(application_threads)
             response = await FunctionCall(self._own, asked).run_async(threads.call)
         if isinstance(response, Refusal):
             raise HookError(response.code, response.message)

@@ -129,7 +129,7 @@ class Fetcher:
         self, caller: Caller, request: HttpRequest, hop: Hop, hold: Callable[[int], None]
     ) -> tuple[HttpResponse, bytes]:
         policy = caller.share.policy
-        route = self._routes.get(policy) or await self._open_route(policy)
+        route = self._routes.get(policy) or await self.open_route(policy)
         jar = caller.jar if request.cookies == "jar" else None
         for redirects in range(request.max_redirects + 1):
             sent = with_cookies(hop, jar.header_for(hop.location)) if jar else hop
@@ -165,7 +165,7 @@ class Fetcher:
             (self._policy.settings.max_buffered_bytes, "`network.max_buffered_bytes` allows"),
         )
 
-    async def _open_route(self, policy: NetworkPolicy) -> Route:
+    async def open_route(self, policy: NetworkPolicy) -> Route:
         async with self._opening:
             if policy not in self._routes:
                 self._routes[policy] = await in_thread(self._build_route, policy)

@@ -1,7 +1,9 @@
 """From an installed plugin to a worker that has loaded its bundle."""
 
 import hashlib
+import platform
 from contextlib import suppress
+from typing import Final
 
 import msgspec
 from msgspec import Raw
@@ -9,7 +11,7 @@ from msgspec import Raw
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError, exhaustion, shortages
 from hookrun.protocol.manifest.locales import read_messages, tags_to_read
-from hookrun.protocol.messages import Entry, Identity, Load, Loaded, Locale
+from hookrun.protocol.messages import AppInfo, Entry, Identity, Load, Loaded, Locale
 from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.vm import Services, Vm
@@ -18,6 +20,11 @@ from hookrun.supervisor.tools.threads import in_thread
 _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi"}
 
 _decode_loaded = msgspec.json.Decoder(Loaded).decode
+
+
+def app_info(version: str) -> AppInfo:
+    arch: Final = "arm64" if platform.machine() == "aarch64" else "x64"
+    return AppInfo(version=version, platform="linux", runtime="server", arch=arch)
 
 
 async def load(

@@ -98,7 +98,7 @@ class WorkerChannel:
         self._messages = RateLimiter(MESSAGES.per_second, MESSAGES.reserve)
         self._bytes = RateLimiter(BYTES.per_second, BYTES.reserve)
         self._unsent: deque[bytes | memoryview | Chunk] = deque()
-        self._unsent_bytes = 0
+        self._unsent_bytes = self._written = 0
         self._loop.add_reader(connection, self._read)
 
     def send(self, message: HostMessage) -> None:
@@ -114,6 +114,8 @@ class WorkerChannel:
             item = encode_frame(message, LOAD_BYTES if isinstance(message, Load) else limit)
             self._decoder.max_size = limit
             self._paid_messages, self._paid_bytes = MESSAGES.per_entry, BYTES.per_entry
+            if self._written:
+                item, self._written = item[self._written :], 0
         if not self._open:
             return
         if not self._unsent:
@@ -137,6 +139,20 @@ class WorkerChannel:
         """False if so much is unread that sending this could cost the worker its life."""
         # Base64 adds a third, and the last quarter is kept for replies with no attachment.
         return self._unsent_bytes + attachment_bytes * 4 / 3 <= UNSENT_BYTES * 3 / 4
+
+    def lend(self) -> socket.socket | None:
+        """Stop reading, so that another thread can use the socket. None unless all is quiet."""
+        if not self._reading or self._decoder.buffered or self._unsent:
+            return None
+        self._stop_reading()
+        return self._socket
+
+    def take_back(self, written: int) -> None:
+        """The borrower has written so many bytes of the entry that will be sent next."""
+        self._written = written
+        if self._open:
+            self._reading = True
+            self._loop.add_reader(self._socket, self._read)
 
     def expect_no_more(self) -> None:
         """End after what has already arrived, even if some process still holds the other end."""

@@ -1,6 +1,7 @@
 """Where workers come from."""
 
 import asyncio
+import socket
 import sys
 
 from hookrun.protocol.codes import RuntimeCode
@@ -8,15 +9,18 @@ from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.supervisor.workers.channel import LoopTurn
 from hookrun.supervisor.workers.server import Server, ServerLost
+from hookrun.supervisor.workers.spares import Spares
 from hookrun.supervisor.workers.worker import Listener, Worker
 
 
 class WorkerFactory:
     """Starts a fork server when one is first needed, and another whenever that one is lost."""
 
-    def __init__(self, require_confinement: bool) -> None:
+    def __init__(self, require_confinement: bool, *, keeps_spares: bool = False) -> None:
         self._require_confinement = require_confinement
+        self._keeps_spares = keeps_spares
         self._server: Server | None = None
+        self._spares: Spares | None = None
         self._lives: set[asyncio.Task[None]] = set()
         self._closed = False
         self._turn = LoopTurn()
@@ -40,9 +44,14 @@ class WorkerFactory:
         _, confinement = await self._ready_server()
         return confinement
 
+    def sockets(self) -> list[socket.socket]:
+        return [*self._server.sockets] if self._server else []
+
     async def close(self) -> None:
         """Kill every worker and the fork server, and return when they are gone."""
         self._closed = True
+        if self._spares is not None:
+            self._spares.close()
         if self._server is not None:
             self._server.stop()
         if self._lives:
@@ -57,7 +66,7 @@ class WorkerFactory:
                 "turn off `workers.require_confinement`",
                 details=confinement.to_dict(),
             )
-        child, connection = await server.fork(heap_mb)
+        child, connection = await (self._spares.take if self._spares else server.fork)(heap_mb)
         return Worker(child, connection, self._turn, listener)
 
     async def _ready_server(self) -> tuple[Server, Confinement]:
@@ -68,6 +77,9 @@ class WorkerFactory:
         try:
             if self._server is None or not self._server.usable:
                 self._server = Server()
+                if self._spares:
+                    self._spares.close()
+                self._spares = Spares(self._server) if self._keeps_spares else None
                 self._lives.add(self._server.life)
                 self._server.life.add_done_callback(self._lives.discard)
             server = self._server

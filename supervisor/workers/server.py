@@ -3,12 +3,14 @@
 import asyncio
 import os
 import resource
+import select
 import signal
 import socket
 from collections import deque
 from contextlib import suppress
 from functools import partial
 from typing import Final
+from weakref import WeakSet
 
 import msgspec
 
@@ -40,12 +42,20 @@ class ServerLost(Exception):
     """The fork server is gone, and the message says why."""
 
 
+def hung_up(connection: socket.socket) -> bool:
+    watch = select.poll()
+    watch.register(connection, select.POLLHUP)
+    return bool(watch.poll(0))
+
+
 class Server:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.setblocking(False)
         self._loop.add_reader(self._control, self._receive)
+        # Its workers', from before any loop knows of them.
+        self.sockets: WeakSet[socket.socket] = WeakSet()
         self._children: dict[int, Child] = {}
         self._turn = asyncio.Lock()
         # Forks not yet answered, oldest first. A deadline stands even if its caller has left.
@@ -63,6 +73,11 @@ class Server:
     def usable(self) -> bool:
         return not self._dismissed.is_set()
 
+    @property
+    def alive(self) -> bool:
+        """It is usable, and has not died since the loop last looked."""
+        return self.usable and not hung_up(self._control)
+
     async def ready(self) -> Confinement:
         await self._settled.wait()
         if self._confinement is None:
@@ -76,6 +91,7 @@ class Server:
                 raise ServerLost("it has stopped")
             processes, _ = resource.getrlimit(resource.RLIMIT_NPROC)
             ours, theirs = socket.socketpair()
+            self.sockets |= {ours, theirs}
             answer: asyncio.Future[Child] = self._loop.create_future()
             try:
                 with theirs:

@@ -35,6 +35,7 @@ class Worker:
         self._channel = WorkerChannel(connection, turn, listener.on_message, self._on_channel_end)
         self.send, self.poll = self._channel.send, self._channel.poll
         self.has_room_for = self._channel.has_room_for
+        self.lend, self.take_back = self._channel.lend, self._channel.take_back
         self._silent = False
         self._verdict: Death | None = None
         self._hang_up: asyncio.TimerHandle | None = None

@@ -97,6 +97,14 @@ def declaring():
     ]
 
 
+def sandboxes():
+    return [
+        Signed("evaluate", supervisor.evaluate, is_method=False),
+        *map(_constructor, (supervisor.Sandbox, supervisor.BlockingSandbox)),
+        *_methods(supervisor.BlockingSandbox),
+    ]
+
+
 def bench():
     return [_constructor(testing.Bench), *_methods(testing.Bench)]
 
@@ -113,6 +121,8 @@ def attributes():
             for kind in (supervisor.Rejected, supervisor.Tenant, supervisor.Hook)
         },
         "Event": ["name"],
+        "BlockingSandbox": ["logs"],
+        "LogLine": ["level"],
     }
 
 
@@ -159,11 +169,12 @@ def surface():
     lines |= {f"export {name}" for name in supervisor.__all__}
     lines |= {f"export testing.{name}" for name in testing.__all__}
     lines |= {f"keyword {name}" for name in Adapters.__optional_keys__ - {"effects"}}
+    lines |= {f"keyword sandbox {name}" for name in supervisor.SandboxOptions.__optional_keys__}
     lines |= {f"setting {key}" for key in settings_keys()}
     lines |= {f"code {code}" for code in error_codes()}
     lines |= {f"field {r.__name__}.{name}" for r in records() for name in r.__struct_fields__}
     lines |= {f"field {kind}.{name}" for kind, names in attributes().items() for name in names}
-    for called in (*operations(), *tenant_operations(), *declaring(), *bench()):
+    for called in (*operations(), *tenant_operations(), *declaring(), *sandboxes(), *bench()):
         name, parameters = called.name, called.parameters
         required = [each.name for each in parameters if _is_required(each)]
         lines.add(f"call {name}({', '.join(required)})")
@@ -198,6 +209,8 @@ def api_page():
     told += " Annotate it as `AsyncTenant` or `BlockingTenant`. It also has:"
     lines += ["\n## A tenant\n", textwrap.fill(told, 100)]
     lines += _entries(each for name, each in names.items() if name not in of_the_host)
+    told = "[Sandboxes](sandboxes.md) lists the options. `Sandbox` has the same methods, to await."
+    lines += ["\n## Sandboxes\n", told, *_entries(sandboxes())]
     lines += ["\n## Testing\n", "This is in `hookrun.supervisor.testing`.", *_entries(bench())]
     lines += ["\n## Objects\n", "| Class | Attributes | What it is |", "|---|---|---|"]
     for kind, names in attributes().items():

@@ -253,7 +253,7 @@ class Soak:
             while (await self.host.deliveries.drain()).remaining:
                 await asyncio.sleep(0.01)
         assert not self.owed, "an event was lost"
-        assert len(_grandchildren()) <= self.cap + 1  # The one is an upgrade's trial.
+        assert len(_grandchildren()) <= self.cap + 3  # An upgrade's trial, and two spares.
         assert not self.strays, "guest code ran with another entry's context or authority"
 
     async def pass_time(self):

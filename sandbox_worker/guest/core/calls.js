@@ -160,10 +160,8 @@ function rejectCancelled(call) {
 
 function tooLarge(call, size) {
   const data = size ? `the reply of ${size} bytes` : "the data";
-  return (
-    `${call.kind.method}: ${data} does not fit in the plugin's heap; ` +
-    "work in smaller pieces, or raise `requestedHeapMB`"
-  );
+  const [owner, setting] = plugin.isSandbox ? ["sandbox", "memory_mb"] : ["plugin", "requestedHeapMB"];
+  return `${call.kind.method}: ${data} does not fit in the ${owner}'s heap; work in smaller pieces, or raise \`${setting}\``;
 }
 
 /** Finish a namespace whose `available` flag the supervisor decides. */

@@ -24,6 +24,7 @@ import { offerHooks, registeredHooks, runHook } from "../sdk/hooks.js";
 import { changeLocale } from "../sdk/i18n.js";
 import { hasActivateHandler, runLifecycle } from "../sdk/lifecycle.js";
 import { log } from "../sdk/log.js";
+import { becomeSandbox, callExport, compiler, openCode, runCompiled } from "../sdk/sandbox.js";
 
 const ENDED = "the hook or command that started this has ended: await the work before returning";
 
@@ -35,11 +36,15 @@ const ENTRIES = {
   RunTimers: { lingers: true, start: runDueTimers },
   ConfigChanged: { background: true, lingers: true, start: announceConfig },
   LocaleChanged: { background: true, lingers: true, start: changeLocale },
+  RunCode: { background: true, lingers: true, start: openCode },
+  CallExport: { background: true, lingers: true, start: callExport },
 };
 
-function startLoad(_entry, { filename, app, locale, available, hooks, versions = {}, identity = null, extra = false }) {
+function startLoad(_entry, message) {
+  const { filename, app, locale, available, hooks, versions = {}, identity = null, extra = false } = message;
   Object.assign(plugin, { filename, app, locale, available, versions, identity, extra });
   offerHooks(hooks);
+  if (message.isSandbox) becomeSandbox();
 }
 
 function runDueTimers(entry) {
@@ -122,4 +127,6 @@ globalThis.sdk = {
   fireTimer,
   rejected: noteRejected,
   handled: noteHandled,
+  compiler,
+  compiled: runCompiled,
 };

@@ -12,6 +12,7 @@ const MESSAGE_UNITS = 4096;
 const CODE_UNITS = { ascii: 64, other: 42 };
 const POSITION = /<input>:(\d+)(?::(\d+))?/;
 const POSITIONS = /<input>:(\d+)(?::(\d+))?/g;
+const IN_A_SANDBOX = /[ (](?:source|eval)\.js:\d/;
 // How many the supervisor is asked to place at once, and how many of its answers are kept.
 const MAPPED_FRAMES = 64;
 const KNOWN_PLACES = 1024;
@@ -37,8 +38,8 @@ export function isOutOfMemory(thrown) {
 
 /** A stack trace without the SDK's frames, and with the plugin's own files named in the rest. */
 export function pluginStack(stack) {
-  const frames = stack.split("\n").filter((frame) => Number(POSITION.exec(frame)?.[1]) <= plugin.lastLine);
-  return withPlaces(frames.join("\n"));
+  const isOwn = (frame) => Number(POSITION.exec(frame)?.[1]) <= plugin.lastLine || IN_A_SANDBOX.test(frame);
+  return withPlaces(stack.split("\n").filter(isOwn).join("\n"));
 }
 
 /** Any text, with each stack frame in it as `pluginStack` would give it. */
@@ -76,7 +77,7 @@ export function describeThrown(thrown) {
     }
     return failure;
   } catch {
-    return describeFailure("the plugin threw a value that cannot be shown", "");
+    return describeFailure(`the ${plugin.isSandbox ? "code" : "plugin"} threw a value that cannot be shown`, "");
   }
 }
 

@@ -13,4 +13,6 @@ export const plugin = {
   identity: null,
   // Another of its workers runs its background timers.
   extra: false,
+  // There is no plugin, only code that the application passes in.
+  isSandbox: false,
 };

@@ -7,6 +7,7 @@ import { openEntry } from "../core/entry.js";
 import { isOutOfMemory, Rejection, requireFunction } from "../core/errors.js";
 import { exactJson } from "../core/exact.js";
 import { plugin } from "../core/plugin.js";
+import { valueJson } from "../core/values.js";
 import { createSignal } from "../globals/abort.js";
 
 const subscriptions = new Map();
@@ -63,7 +64,8 @@ function deeplyFrozen(value) {
 const callFunction = capability("api.call", {
   request(name, args) {
     while (args.length && args.at(-1) === undefined) args.pop();
-    return { args: { name }, data: toAttachment(wellFormedJson(exactJson(args))) };
+    const json = plugin.isSandbox ? valueJson(args, "arguments") : wellFormedJson(exactJson(args));
+    return { args: { name }, data: toAttachment(json) };
   },
   result: (_value, returned) => returned,
 });

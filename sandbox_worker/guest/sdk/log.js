@@ -3,6 +3,8 @@
 import { send, toJson } from "../core/bridge.js";
 import { openEntry } from "../core/entry.js";
 import { describeThrown, isOutOfMemory, pluginStack, withPluginFrames } from "../core/errors.js";
+import { plugin } from "../core/plugin.js";
+import { valueJson } from "../core/values.js";
 import { URL } from "../globals/url.js";
 
 // More than the supervisor keeps, so that it masks before it cuts, and marks the cut.
@@ -91,8 +93,19 @@ function isStructure(value) {
   return typeof value === "object" && value !== null && ![Error, Date, URL].some((kind) => value instanceof kind);
 }
 
+/** A sandbox's output is read as text, and nothing in it is masked. */
+function consoleText(value) {
+  if (!isStructure(value)) return logText(value);
+  try {
+    return valueJson(value, "");
+  } catch {
+    return logJson(value);
+  }
+}
+
 /** Any values as a message and fields. Structures go in the fields, where names can be masked. */
 export function messageAndFields(values) {
+  if (plugin.isSandbox) return [values.map(consoleText).join(" ")];
   const structures = values.filter(isStructure);
   const words = values.filter((value) => !isStructure(value)).map(logText);
   return [words.join(" "), structures.length > 1 ? structures : structures[0]];

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import resource
+import signal
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -270,6 +271,11 @@ def activate(folder):
             assert [task.status for task in host.tasks.list(status="error")] == []
             assert "activating" not in [worker.state for worker in host.status().workers]
 
+        # A worker that was forked before the limit was reached would serve.
+        ready = Path(f"/proc/{server}/task/{server}/children")
+        eventually(ready.read_text)
+        os.kill(int(ready.read_text()), signal.SIGKILL)
+        eventually(lambda: not ready.read_text())
         # The install has left threads to spare, so it gets as far as the activation.
         with pytest.raises(HookError) as caught, shortages.limited(resource.RLIMIT_NPROC, 0):
             finalize()

@@ -1,0 +1,1 @@
+"""Sandboxes: the runtime's workers, confinement and deadlines, with no home and no plugin."""
