@@ -320,6 +320,7 @@ class InstallCode(Code):
     UNFINISHED = "host.install_unfinished", HOST
     GATE_SHUT = "host.packages_need_recovery", HOST, LASTING
     # Only ever a warning.
+    GLOBAL_ABSENT = "host.global_absent", PLUGIN, LASTING
     NOT_PORTABLE = "host.not_portable", PLUGIN, LASTING
 
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 import msgspec
-import quickjs
+
+# Not the `quickjs` package around it, whose thread pool is slow to import and of no use here.
+from _quickjs import Context, JSException
 
 from hookrun.protocol import limits
 from hookrun.protocol.calls.crypto import RANDOM_BYTES
@@ -23,6 +25,7 @@ from hookrun.sandbox_worker.web_modules import WebModules
 
 # Beside the plugin's own heap: the densest 2 MiB message takes about 25 MB once decoded.
 HEAP_HEADROOM = 32 * limits.MIB
+_COLLECTION_PADDING = 512 * limits.KIB
 _STACK_BYTES = 4 * limits.MIB
 # With less than this left, the engine may have failed to allocate even the error.
 _NEARLY_FULL = 64 * limits.KIB
@@ -49,13 +52,13 @@ Need = Literal["drain", "reply", "stalled", "closed", "exhausted"] | float
 
 
 class Engine:
-    """Calls into the SDK raise `quickjs.JSException` only when the heap is full."""
+    """Calls into the SDK raise `JSException` only when the heap is full."""
 
     def __init__(self) -> None:
         web_modules = WebModules()
         self.bridge = Bridge(web_modules)
         self._heap_bytes = 0
-        context = self._context = quickjs.Context()
+        context = self._context = Context()
         # The SDK takes these off the global object before any guest code can see them.
         context.add_callable("hostSend", self.bridge.send)
         context.add_callable("hostAsk", self.bridge.ask)
@@ -75,6 +78,9 @@ class Engine:
         self._tracker = native and track_rejections(native)
         self._scripts = native and Scripts(native, context.eval("sdk.compiled"))
         context.eval("delete globalThis.sdk")
+        # The engine next collects when its heap has grown by half. In a worker that copies every
+        # inherited page, so collect now, with the heap padded: a small plugin then never does.
+        context.eval(f"[new ArrayBuffer({_COLLECTION_PADDING}), {{}}].length")
 
     def limit(self, heap_mb: int, headroom: int = HEAP_HEADROOM) -> None:
         self._heap_bytes = heap_mb * limits.MIB + headroom
@@ -116,7 +122,7 @@ class Engine:
             imports = find_imports(source, self._parses)
         try:
             evaluation = self._context.module(redirect_imports(source, imports))
-        except quickjs.JSException as error:
+        except JSException as error:
             if is_exhaustion(error):
                 raise
             message, _, stack = str(error).partition("\n")
@@ -133,7 +139,7 @@ class Engine:
             try:
                 while run_one():
                     any_ran = True
-            except quickjs.JSException as error:
+            except JSException as error:
                 # Otherwise a finalization callback threw, which concerns nobody.
                 if is_exhaustion(error):
                     raise
@@ -156,7 +162,7 @@ class Engine:
     def _parses(self, source: str) -> bool:
         try:
             self._context.module(f"{source}\n;export{{{_PARSED}}}")
-        except quickjs.JSException as error:
+        except JSException as error:
             if is_exhaustion(error):
                 raise
             return _PARSED in str(error)

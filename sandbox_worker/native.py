@@ -10,7 +10,6 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Self
 
 import _quickjs
-import quickjs
 
 # In 64-bit builds: the runtime's address, the context's, and six words that are not ours to read.
 _CONTEXT_BYTES = object.__basicsize__ + 64
@@ -50,10 +49,10 @@ class Native:
         self.realm = realm
 
     @classmethod
-    def of(cls, context: quickjs.Context) -> Self | None:
+    def of(cls, context: _quickjs.Context) -> Self | None:
         api = ctypes.PyDLL(_quickjs.__file__)
         exported = all(hasattr(api, name) for name in _SIGNATURES)
-        if not exported or quickjs.Context.__basicsize__ != _CONTEXT_BYTES:
+        if not exported or _quickjs.Context.__basicsize__ != _CONTEXT_BYTES:
             return None
         for name, signature in _SIGNATURES.items():
             function = getattr(api, name)

@@ -9,7 +9,7 @@ import time
 from collections import deque
 
 import msgspec
-import quickjs
+from _quickjs import JSException
 from msgspec.structs import replace
 
 from hookrun.protocol import limits
@@ -117,7 +117,7 @@ class _Session:
         try:
             while self._run_entry(entry, body):
                 entry, body = self._next_entry()
-        except quickjs.JSException as error:
+        except JSException as error:
             if not is_exhaustion(error):
                 raise
         # Any allocation may have failed, the SDK's included, so no guest code runs here again.

@@ -22,6 +22,18 @@ _UNIT_WIDTHS: Final = {
     "short": ("short",),
     "narrow": ("narrow", "short"),
 }
+# A list's patterns are those of "standard", overlaid with each of these that the locale has.
+_LISTS: Final = {
+    "standard": (),
+    "standard-short": ("standard-short",),
+    "standard-narrow": ("standard-short", "standard-narrow"),
+    "or": ("or",),
+    "or-short": ("or", "or-short"),
+    "or-narrow": ("or", "or-short", "or-narrow"),
+    "unit": ("standard-short", "unit-short", "unit"),
+    "unit-short": ("standard-short", "unit-short"),
+    "unit-narrow": ("standard-short", "unit-short", "unit-narrow"),
+}
 
 _read: set[str] = set()
 
@@ -145,7 +157,7 @@ def dates(name: str) -> dict[str, object]:
         "dateStyles": {style: data["date_formats"][style].pattern for style in _STYLES},
         "timeStyles": {style: data["time_formats"][style].pattern for style in _STYLES},
         "joiners": joiners,
-        "skeletons": _plain(data["datetime_skeletons"]),
+        "skeletons": _plain(data["datetime_skeletons"]) | supplements.SKELETONS.get(name, {}),
         "offsets": {
             "gmt": data["zone_formats"]["gmt"],
             "plus": plus,
@@ -180,7 +192,14 @@ def phrases(name: str) -> dict[str, object]:
     fields = [unit + width for unit in _TIME_UNITS for width in ("", "-short", "-narrow")]
     return {
         "relative": {field: _plain(data["date_fields"][field]) for field in fields},
-        "lists": _plain(data["list_patterns"]),
+        "lists": {
+            style: {
+                place: pattern
+                for key in ("standard", *keys)
+                for place, pattern in data["list_patterns"].get(key, {}).items()
+            }
+            for style, keys in _LISTS.items()
+        },
     }
 
 

@@ -25,6 +25,7 @@ _DIGITS: Final = {
     for value, digit in enumerate(f"{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/")
 }
 _SEGMENT: Final = re.compile(r"(;{1,256})|([^,;]{1,48})|,{1,256}")
+_PLACE: Final = re.compile(r"(.{1,512}?):(\d{1,9})(?::(\d{1,9}))?", re.ASCII)
 # To find a place, at most this much of the mappings is decoded again.
 _STRIDE: Final = 2 * KIB
 _NAME_CHARACTERS: Final = 255
@@ -72,6 +73,22 @@ def parse(data: bytes) -> Document | None:
         return msgspec.json.decode(data.removeprefix(BOM_UTF8), type=Document)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
+
+
+def without_sources(data: bytes) -> bytes | None:
+    """The map for a package: smaller, and with none of its author's source text."""
+    document = parse(data)
+    return msgspec.json.encode(document) if document else None
+
+
+def places_in(stack: str) -> list[tuple[str, int, int | None]]:
+    """Each frame's file, line and column: innermost first, but with libraries' last."""
+    places = []
+    for frame in stack.splitlines():
+        text = frame.strip().removeprefix("at ")
+        if found := _PLACE.fullmatch(text.partition(" (")[2].removesuffix(")") or text):
+            places.append((found[1], int(found[2]), int(found[3]) if found[3] else None))
+    return sorted(places, key=lambda place: "node_modules/" in place[0])
 
 
 class SourceMap:
@@ -122,7 +139,7 @@ class SourceMap:
         return len(text[:offset].decode(errors="ignore").encode("utf-16-le")) // 2
 
     def _name(self, source: int) -> str:
-        given = (self._document.sources[source] or "")[-_NAME_CHARACTERS:]
+        given = unquote((self._document.sources[source] or "")[-_NAME_CHARACTERS:])
         # Bundlers put a scheme of their own before a path from the project's folder.
         _, scheme, path = given.rpartition("://")
         name = posixpath.normpath(path if scheme else posixpath.join(self._folder, given))

@@ -25,6 +25,16 @@ CALENDARS: Final = _by_key(
 )
 # An offset's plus, its minus, and what parts its hours from its minutes.
 OFFSET_SIGNS: Final = _by_key({"+-.": "da fi id si sl", "+−:": "et fa fr lt se sv", "+–:": "eu"})
+# Babel takes CLDR's alternative patterns here for the usual ones, and so puts the day first.
+SKELETONS: Final = {
+    "en_CA": {
+        "Md": "MM-dd",
+        "MEd": "E, MM-dd",
+        "MMdd": "MM-dd",
+        "yMd": "y-MM-dd",
+        "yMEd": "E, y-MM-dd",
+    }
+}
 UNITS: Final = (
     *("acre", "bit", "byte", "celsius", "centimeter", "day", "degree", "fahrenheit"),
     *("fluid-ounce", "foot", "gallon", "gigabit", "gigabyte", "gram", "hectare", "hour", "inch"),

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,14 +38,10 @@ from hookrun.supervisor.plugins.archive import (
 from hookrun.supervisor.plugins.builtins import load_builtins
 from hookrun.supervisor.plugins.catalog import locale_file
 from hookrun.supervisor.plugins.folder import read_folder, read_manifest
+from hookrun.supervisor.plugins.globals import ABSENT, NOT_ON_MOTRIX, needed
 from hookrun.supervisor.plugins.sources import read_local
 from hookrun.supervisor.settings.packages import PackageSettings
 
-# A use, rather than the bare word, which is common in strings and comments.
-_EXTRA_GLOBAL: Final = re.compile(
-    r"(?<![\w$.])(?:(console|AbortSignal)\.\w+|(atob|btoa|queueMicrotask))\s*\("
-    r"|\bnew\s+(TextEncoder|TextDecoder|AbortController)\b"
-)
 _SETTINGS: Final = "contributes.configuration.schema"
 # What a stand-in takes from a malformed manifest. Each may depend on those before it.
 _CARRIED: Final = {
@@ -114,8 +109,7 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
             found.problems += _locale_problems(manifest, files, published=published)
             check_bundle(manifest, files, published=published)
             found.files = files
-            if manifest.is_motrix:
-                found.problems += _portability_problems(manifest, files)
+            found.problems += _portability_problems(manifest, files)
             if not published:
                 read_archive(write_archive(files))
     except HookError as error:
@@ -187,11 +181,14 @@ def _locale_problems(manifest: Manifest, files: Files, *, published: bool) -> It
 
 
 def _portability_problems(manifest: Manifest, files: Files) -> Iterator[Problem]:
-    if BUNDLE not in files:
+    if manifest.is_motrix and BUNDLE not in files:
         advice = f"must be {BUNDLE} before the folder can be packed"
         yield _warning(InstallCode.BUNDLE_MISSING, "main", advice)
-    uses = _EXTRA_GLOBAL.findall(files[manifest.main].decode(errors="replace"))
-    if names := sorted({"".join(use) for use in uses}):
+    uses = needed(files[manifest.main].decode(errors="replace"))
+    if names := sorted(uses & ABSENT):
+        advice = f"appears to use {', '.join(names)}, which no plugin has; see docs/web-apis.md"
+        yield _warning(InstallCode.GLOBAL_ABSENT, "main", advice)
+    if manifest.is_motrix and (names := sorted(uses & NOT_ON_MOTRIX)):
         advice = f"appears to use {', '.join(names)}, which hookrun supplies and Motrix does not"
         yield _warning(InstallCode.NOT_PORTABLE, "main", advice)
 

@@ -4,16 +4,23 @@ import glob
 import os
 import posixpath
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.limits import KIB, MIB
 from hookrun.protocol.manifest.document import DOCUMENT_BYTES
 from hookrun.protocol.manifest.model import MANIFEST_FILES, Manifest
+from hookrun.supervisor.lookups import source_maps
 from hookrun.supervisor.plugins.archive import BUNDLE, PACKAGE_BYTES, Files, check_name, too_large
 
 EXTRAS: Final = (BUNDLE, "icon.png", "LICENSE", "README.md", "CHANGELOG.md")
+# As its bundler wrote it, with the text of every source.
+_MAP_BYTES: Final = 64 * MIB
+# Room for an archive's own headers.
+_ZIP_BYTES: Final = 64 * KIB
 
 
 def read_limited(path: Path, limit: int) -> bytes | None:
@@ -37,7 +44,7 @@ def read_limited(path: Path, limit: int) -> bytes | None:
 def read_manifest(folder: Path) -> tuple[bytes, str]:
     """Its bytes, and its file's name."""
     for file in MANIFEST_FILES:
-        if (data := _read_inside(folder, file, DOCUMENT_BYTES)) is not None:
+        if (data := read_inside(folder, file, DOCUMENT_BYTES)) is not None:
             return data, file
     raise HookError(
         InstallCode.MANIFEST_NOT_AT_ROOT,
@@ -57,15 +64,26 @@ def read_folder(folder: Path, manifest_data: bytes, manifest: Manifest) -> Files
     files = {manifest.file: manifest_data}
     size, most = len(manifest_data), PACKAGE_BYTES[manifest.file]
     for name in sorted(names.difference(MANIFEST_FILES)):
-        if (data := _read_inside(folder, name, most)) is not None:
+        if (data := read_inside(folder, name, most)) is not None:
             check_name(name)
             files[name] = data
             if (size := size + len(data)) > most:
                 raise too_large("The package", most)
-    return files
+    return _source_map(folder, manifest.main, files, most - _ZIP_BYTES - size) | files
 
 
-def _read_inside(folder: Path, name: str, limit: int) -> bytes | None:
+def _source_map(folder: Path, main: str, files: Files, room: int) -> dict[str, bytes]:
+    """A plugin runs without its map, so one that is unusable or does not fit is left out."""
+    with suppress(HookError):
+        if name := source_maps.file_name(main, files.get(main, b"")):
+            check_name(name)
+            data = source_maps.without_sources(read_inside(folder, name, _MAP_BYTES) or b"")
+            if data and len(data) <= room:
+                return {name: data}
+    return {}
+
+
+def read_inside(folder: Path, name: str, limit: int) -> bytes | None:
     if "\0" in name:
         return None
     path = Path(os.path.realpath(folder / name))

@@ -1,7 +1,6 @@
 """Our category and wording for each way that an entry fails."""
 
 import math
-import re
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from hookrun.protocol.messages import GuestFailure, RunCommand, RunHook
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.logs.secret_values import without_secrets
+from hookrun.supervisor.lookups.source_maps import places_in
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 
@@ -85,11 +85,11 @@ def guest_error(invocation: Invocation, failure: GuestFailure) -> HookError:
                 invocation.plugin.id
             )
         case "threw" if invocation.phase == "load":
-            code, place = RuntimeCode.PARSE_ERROR, _place(invocation, failure)
+            code, place = RuntimeCode.PARSE_ERROR, _place(failure)
             message = f"its bundle's top level ran, and threw{place}: {failure.message}"
         case "threw" | "unparsable" | "rejected":
             code = RuntimeCode.PARSE_ERROR if invocation.phase == "load" else RuntimeCode.FAULT
-            message = f"{what} failed{_place(invocation, failure)}: {failure.message}"
+            message = f"{what} failed{_place(failure)}: {failure.message}"
         case "out_of_memory":
             heap_mb, setting = invocation.instance.whole_heap_mb, "memory_mb"
             if heap_mb is None:
@@ -129,8 +129,11 @@ def _masked(failure: GuestFailure, secrets: tuple[str, ...]) -> GuestFailure:
     )
 
 
-def _place(invocation: Invocation, failure: GuestFailure) -> str:
-    """The innermost frame of the stack that lies in the plugin's own bundle."""
-    main = re.escape(invocation.plugin.manifest.main)
-    found = re.search(rf"{main}:\d+(:\d+)?", failure.stack or "")
-    return f" at {found[0]}" if found and found[0] not in failure.message else ""
+def _place(failure: GuestFailure) -> str:
+    """The innermost frame of the stack that lies in the plugin's own code."""
+    for place in places_in(failure.stack or "")[:1]:
+        if (
+            text := ":".join(str(part) for part in place if part is not None)
+        ) not in failure.message:
+            return f" at {text}"
+    return ""

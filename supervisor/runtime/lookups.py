@@ -53,7 +53,7 @@ class Lookups:
             self._allowance.grant(began - time.thread_time())
 
     def _places(self, positions: str) -> list[str | None] | None:
-        pairs = [map(int, position.split(":")) for position in positions.split(",")[:_PLACES]]
+        pairs = [[*map(int, position.split(":"))] for position in positions.split(",")[:_PLACES]]
         source_map = self._source_map
         return [source_map.place(*pair) for pair in pairs] if source_map else None
 

@@ -22,6 +22,7 @@ from hookrun.supervisor.testing.samples import fits, sample_of
 Language = Literal["javascript", "typescript"]
 
 _TEMPLATES: Final = Path(__file__).with_name("templates")
+GLOBALS: Final = Path(__file__).with_name("globals.d.ts")
 _NAME_CHARACTERS: Final = 100
 
 
@@ -116,4 +117,6 @@ def _rendered(templates: Path, language: Language, values: dict[str, str]) -> di
             name = str(path.relative_to(root)).removesuffix(".template").replace("dot-", ".")
             text = path.read_text("utf-8")
             files[name] = re.sub(r"__([A-Z][A-Z_]*)__", lambda found: values[found[1]], text)
+    if "tsconfig.json" in files:
+        files[GLOBALS.name] = GLOBALS.read_text("utf-8")
     return files

@@ -1,6 +1,5 @@
 """What came of running one hook, event or command on sample input."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
@@ -9,15 +8,18 @@ from msgspec.structs import replace
 
 from hookrun.protocol.calls.notify import Notification
 from hookrun.protocol.errors import HookError, rebuilt_error
+from hookrun.protocol.limits import MIB
 from hookrun.protocol.logs import LogEntry
 from hookrun.protocol.manifest.parse import load_manifest
 from hookrun.protocol.records import Record
-from hookrun.supervisor.plugins.folder import read_folder, read_manifest
+from hookrun.supervisor.lookups.source_maps import SourceMap, places_in
+from hookrun.supervisor.plugins.folder import read_folder, read_inside, read_manifest
 from hookrun.supervisor.testing.application import CalledFunction
 from hookrun.supervisor.testing.mocks import SentRequest
 
 # Of a minified bundle's one line, this much is shown on either side of the place.
 _EXCERPT_CHARACTERS: Final = 60
+_SOURCE_BYTES: Final = 8 * MIB
 
 
 class TrialError(Record, frozen=True, kw_only=True):
@@ -79,19 +81,22 @@ def explained(error: HookError, logs: Sequence[LogEntry]) -> TrialError:
 
 
 def source_excerpt(folder: Path, stack: str) -> Iterator[str]:
-    """The line of a plugin's bundle that `stack` points at, and a caret under the place."""
-    # A guest writes its own stack, so only the manifest is trusted to name a file.
+    """The line of a plugin's code that `stack` points at, and a caret under the place."""
     try:
         data, file = read_manifest(folder)
         manifest = load_manifest(data, file)
-        bundle = read_folder(folder, data, manifest).get(manifest.main, b"")
-    except HookError:
+        files = read_folder(folder, data, manifest)
+        source_map = SourceMap.of(manifest.main, lambda name: files.get(name, b""))
+        # A guest writes its own stack, so only the manifest and the map are trusted to name a file.
+        known = {manifest.main, *(source_map.sources if source_map else ())}
+        name, number, column = next(place for place in places_in(stack) if place[0] in known)
+        source = read_inside(folder, name, _SOURCE_BYTES) or b""
+    except (HookError, StopIteration):
         return
-    place = re.search(rf"{re.escape(manifest.main)}:(\d{{1,9}})(?::(\d{{1,9}}))?", stack)
-    lines = bundle.decode("utf-8-sig", "replace").split("\n")
-    if place and 0 < (number := int(place[1])) <= len(lines):
-        text, column = lines[number - 1].rstrip().replace("\t", " "), max(int(place[2] or 1), 1) - 1
-        start = max(column - _EXCERPT_CHARACTERS, 0)
-        yield f"{number:>6} | {text[start : column + _EXCERPT_CHARACTERS]}"
-        if place[2]:
-            yield f"{'':>6} | {' ' * (column - start)}^"
+    lines = source.decode("utf-8-sig", "replace").split("\n")
+    if source and 0 < number <= len(lines):
+        text, offset = lines[number - 1].rstrip().replace("\t", " "), max(column or 1, 1) - 1
+        start = max(offset - _EXCERPT_CHARACTERS, 0)
+        yield f"{number:>6} | {text[start : offset + _EXCERPT_CHARACTERS]}"
+        if column is not None:
+            yield f"{'':>6} | {' ' * (offset - start)}^"

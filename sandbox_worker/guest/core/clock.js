@@ -9,6 +9,6 @@ let clockOrigin = null;
 
 /** Milliseconds since the first call. */
 export function elapsed() {
-  clockOrigin ??= now();
-  return Math.floor((now() - clockOrigin) * TICKS_PER_MILLISECOND) / TICKS_PER_MILLISECOND;
+  clockOrigin ??= now() - 1 / TICKS_PER_MILLISECOND;
+  return Math.round((now() - clockOrigin) * TICKS_PER_MILLISECOND) / TICKS_PER_MILLISECOND;
 }

@@ -1,13 +1,7 @@
 // `Event` and `EventTarget`. Targets form no tree here, so an event has only its target to visit.
 
 import { elapsed } from "../core/clock.js";
-import {
-  defineConstants,
-  defineInterface,
-  isObject,
-  requireArguments,
-  toDictionary,
-} from "../core/idl.js";
+import { defineConstants, defineInterface, isObject, requireArguments, toDictionary } from "../core/idl.js";
 import { guarded } from "../sdk/log.js";
 
 const PHASES = { NONE: 0, CAPTURING_PHASE: 1, AT_TARGET: 2, BUBBLING_PHASE: 3 };

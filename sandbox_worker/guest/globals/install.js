@@ -3,6 +3,7 @@
 
 import { requireFunction } from "../core/errors.js";
 import { defineGlobal, defineLazily } from "../core/lazy.js";
+import { plugin } from "../core/plugin.js";
 import { addTimer, removeTimer } from "../core/timers.js";
 import { guarded } from "../sdk/log.js";
 import { AbortController, AbortSignal } from "./abort.js";
@@ -27,7 +28,15 @@ const GLOBALS = {
   URL,
   URLSearchParams,
   console,
-  navigator: { userAgent: "hookrun" },
+  navigator: {
+    userAgent: "hookrun",
+    get language() {
+      return plugin.locale.language;
+    },
+    get languages() {
+      return [plugin.locale.language];
+    },
+  },
   self: globalThis,
   setTimeout: (callback, delay, ...args) => addTimer(withArguments(callback, args), delay, false),
   setInterval: (callback, delay, ...args) => addTimer(withArguments(callback, args), delay, true),

@@ -35,6 +35,9 @@ EVERY_CAPABILITY = """
     await fs.storage.read("file");
     await notify.show({ title: "title", body: "body" });
     await http.get(args.url, { cookies: "jar" });
+    await fetch(args.url);
+    await globalThis.crypto.subtle.generateKey("Ed25519", true, ["sign"]);
+    new Date().toLocaleString("de", { timeZone: "Europe/Berlin", timeZoneName: "long" });
 """
 
 

@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from hookrun.supervisor import Supervisor
 from support.packages import ID, moext, refusal, release, running, settings_of
+from support.plugins import write_plugin
 
 
 def places(problems):
@@ -112,3 +116,35 @@ async def test_nothing_is_packed_from_a_faulty_folder_or_with_a_faulty_key(home,
             error = await refusal(host.plugins.pack(release(tmp_path), out, key=pem))
             assert error.code == "host.invalid_argument"
     assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "absent", "not_on_motrix"),
+    [
+        (
+            "process.env.A; Buffer.from(a); new Intl.Segmenter()",
+            "Buffer, Intl.Segmenter, process",
+            "Intl",
+        ),
+        ("fetch(a); `${globalThis.crypto.randomUUID()}`; new URL(a)", "", "crypto, fetch"),
+        ('__require("fs"); setImmediate(a)', "require, setImmediate", ""),
+        ("crypto.hash(a); a.fetch(b); a().console.log(); ({ process() {} })", "", ""),
+        ("/* process.env */ 'window.a'; \"it's new Blob()\" // Buffer.from()\n", "", ""),
+        ("typeof process == 'object' && process.env; globalThis.Deno?.env", "", ""),
+        ("(document, a) => document.title; const fetch = a; fetch()", "", ""),
+    ],
+)
+async def test_globals_that_will_be_missing_are_warned_of(tmp_path, code, absent, not_on_motrix):
+    folder = write_plugin(tmp_path, "acme.uses", f"function later(a, b) {{ {code} }}")
+    short = tmp_path / "short"
+    short.mkdir()
+    (short / "hookrun.json").write_text('{"id": "acme.short", "main": "main.js"}')
+    (short / "main.js").write_text(f"function later(a, b) {{ {code} }}")
+    async with Supervisor(tmp_path / "home") as host:
+        for path, lacking in (folder, not_on_motrix), (short, ""):
+            named = {
+                problem.code: re.search("appears to use (.*), which", problem.message)[1]
+                for problem in await host.plugins.check(path)
+            }
+            expected = {"host.global_absent": absent, "host.not_portable": lacking}
+            assert named == {code: names for code, names in expected.items() if names}

@@ -93,7 +93,8 @@ function checkCurve({ namedCurve }) {
 /** The bits that a secret key of this kind has, or null if it may have any. */
 export function keyLength({ name, hash, length }) {
   const { family } = ALGORITHMS[name];
-  if (family === "aes" && !AES_BITS.includes(length)) throw failure("OperationError", "`length` must be 128, 192 or 256");
+  if (family === "aes" && !AES_BITS.includes(length))
+    throw failure("OperationError", "`length` must be 128, 192 or 256");
   if (length === 0) throw failure("OperationError", "`length` cannot be 0");
   return length ?? (family === "hmac" ? (["SHA-1", "SHA-256"].includes(hash) ? 512 : 1024) : null);
 }
@@ -149,7 +150,9 @@ function toJwk(data) {
   if (!isObject(data) || data instanceof ArrayBuffer || ArrayBuffer.isView(data)) {
     throw new TypeError("a key in the jwk format must be an object");
   }
-  const jwk = Object.fromEntries(JWK_MEMBERS.filter((name) => data[name] !== undefined).map((name) => [name, `${data[name]}`]));
+  const jwk = Object.fromEntries(
+    JWK_MEMBERS.filter((name) => data[name] !== undefined).map((name) => [name, `${data[name]}`]),
+  );
   if (data.ext !== undefined) jwk.ext = !!data.ext;
   if (data.key_ops !== undefined) jwk.key_ops = toSequence(data.key_ops, "`key_ops`", String);
   return jwk;
@@ -186,7 +189,8 @@ function checkJwk({ kty, alg, use, key_ops: operations, ext }, state) {
     ext: ext === false && state.extractable,
   };
   const member = Object.keys(faults).find((name) => faults[name]);
-  if (member) throw failure("DataError", `the JWK's \`${member}\` does not fit the ${state.name} key that was asked for`);
+  if (member)
+    throw failure("DataError", `the JWK's \`${member}\` does not fit the ${state.name} key that was asked for`);
 }
 
 export function exportKey(format, state) {
@@ -195,16 +199,20 @@ export function exportKey(format, state) {
   if (family === "kdf") throw failure("NotSupportedError", `a ${name} key cannot be exported`);
   if (!state.extractable) throw failure("InvalidAccessError", "the key is not extractable");
   if (format === "jwk") return exportJwk(state);
-  const needed = type === "secret" ? { raw: type } : { spki: "public", pkcs8: "private", raw: family !== "rsa" && "public" };
+  const needed =
+    type === "secret" ? { raw: type } : { spki: "public", pkcs8: "private", raw: family !== "rsa" && "public" };
   if (!needed[format]) throw failure("NotSupportedError", `${name} has no ${format} form`);
   if (needed[format] !== type) throw failure("InvalidAccessError", `the ${format} form is for a ${needed[format]} key`);
-  return Uint8Array.fromBase64(format === "raw" && type === "public" ? compute("exportRaw", material) : material).buffer;
+  return Uint8Array.fromBase64(format === "raw" && type === "public" ? compute("exportRaw", material) : material)
+    .buffer;
 }
 
 function exportJwk(state) {
   const { name, type, material, usages } = state;
   const alg = name === "ECDSA" ? undefined : jwkAlgorithms(state)?.[0];
   const members =
-    type === "secret" ? { k: Uint8Array.fromBase64(material).toBase64(BASE64URL) } : compute("exportJwk", type, material);
+    type === "secret"
+      ? { k: Uint8Array.fromBase64(material).toBase64(BASE64URL) }
+      : compute("exportJwk", type, material);
   return { key_ops: [...usages], ext: true, ...(alg && { alg }), kty: JWK_TYPES[ALGORITHMS[name].family], ...members };
 }

@@ -31,7 +31,11 @@ export class Body {
     if (this.#stream === null) {
       this.#stream = streams().streamOfBytes(this.#bytes ?? new Uint8Array(0), this.check);
       this.#bytes = null;
-      if (this.#taken) this.#stream.getReader().read().catch(() => {});
+      if (this.#taken)
+        this.#stream
+          .getReader()
+          .read()
+          .catch(() => {});
     }
     return this.#stream;
   }

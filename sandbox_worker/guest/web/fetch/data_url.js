@@ -10,7 +10,10 @@ export function readDataUrl(url) {
   const [, type, base64] = /^(.*?)(; *base64)?$/is.exec(label.trim());
   const text = encoded.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
   const mime = parseMime(type.startsWith(";") ? `text/plain${type}` : type);
-  return { bytes: base64 ? fromBase64(text) : fromLatin1(text), type: mime ? mimeText(mime) : "text/plain;charset=US-ASCII" };
+  return {
+    bytes: base64 ? fromBase64(text) : fromLatin1(text),
+    type: mime ? mimeText(mime) : "text/plain;charset=US-ASCII",
+  };
 }
 
 function fromLatin1(text) {

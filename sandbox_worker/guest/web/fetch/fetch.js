@@ -14,7 +14,11 @@ import { sealedResponse, STATUSES_WITHOUT_BODY } from "./response.js";
 
 const NETWORK = "plugin.http.network";
 const TOO_LARGE = "plugin.http.response_too_large";
-const FORMATS = new Map([["gzip", "gzip"], ["x-gzip", "gzip"], ["deflate", "deflate"]]);
+const FORMATS = new Map([
+  ["gzip", "gzip"],
+  ["x-gzip", "gzip"],
+  ["deflate", "deflate"],
+]);
 // More layers than any server uses, each of which may expand to the limit.
 const MOST_ENCODINGS = 3;
 
@@ -128,7 +132,9 @@ async function checkIntegrity(bytes, integrity) {
   if (listed.length === 0) return;
   const bits = Math.max(...listed.map((each) => each[1]));
   const digest = await webModule("crypto/subtle.js").subtle.digest(`SHA-${bits}`, bytes);
-  const found = ["base64", "base64url"].map((alphabet) => new Uint8Array(digest).toBase64({ alphabet, omitPadding: true }));
+  const found = ["base64", "base64url"].map((alphabet) =>
+    new Uint8Array(digest).toBase64({ alphabet, omitPadding: true }),
+  );
   if (!listed.some((each) => found.includes(each[2]))) throw coded(NETWORK, "the response does not match `integrity`");
 }
 
@@ -136,5 +142,9 @@ function asTypeError(cause, error) {
   Object.defineProperty(error, "cause", { value: cause, writable: true, configurable: true });
   // Libraries retry on these exact words, so they are kept for what a retry may mend.
   const mayPass = [NETWORK, "plugin.http.timeout"].includes(cause.code);
-  return coded(cause.code, mayPass ? "fetch failed" : `fetch failed: ${cause.message.replace("http.fetch", "it")}`, error);
+  return coded(
+    cause.code,
+    mayPass ? "fetch failed" : `fetch failed: ${cause.message.replace("http.fetch", "it")}`,
+    error,
+  );
 }

@@ -2,7 +2,7 @@
 //
 // It knows the order of the Latin, Greek and Cyrillic alphabets. Other scripts follow them, by code point.
 
-import { choice, defineService, resolvedTag, resolveLocale, toOptions, unsupported } from "./locale.js";
+import { cached, choice, defineService, resolvedTag, resolveLocale, toOptions, unsupported } from "./locale.js";
 
 const PUNCTUATION = "\t\n\v\f\r _-‐‒–—,;:!¡?¿.·'‘’‚‹›\"“”„«»()[]{}§¶@*/\\&#%‰†‡•";
 const SYMBOLS = "`´¨^¯°©®+±÷×<=>¬|¦~¤¢$£¥€";
@@ -12,7 +12,18 @@ const CYRILLIC = "абвгдђеєжзѕиійјклљмнњопрстћуфхц
 // Acute, grave, breve, circumflex, caron, ring, diaeresis, double acute, tilde, dot, stroke, cedilla, ogonek, macron.
 const ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0338\u0327\u0328\u0304";
 // Letters that Unicode does not take apart, but that sort as if it did.
-const SPELT = { æ: "a\u0361e", œ: "o\u0361e", ß: "s\u0361s", ø: "o\u0338", ł: "l\u0335", đ: "d\u0335", ð: "d\u0361", ħ: "h\u0335", ς: "σ", ґ: "г\u0361" };
+const SPELT = {
+  æ: "a\u0361e",
+  œ: "o\u0361e",
+  ß: "s\u0361s",
+  ø: "o\u0338",
+  ł: "l\u0335",
+  đ: "d\u0335",
+  ð: "d\u0361",
+  ħ: "h\u0335",
+  ς: "σ",
+  ґ: "г\u0361",
+};
 
 const NORDIC = "z<æ=ä<ø=ö<å";
 // A language's own letters: after `<` comes the next in its alphabet, and after `=` a variant of the last.
@@ -34,7 +45,9 @@ const ALPHABETS = {
 const FIRST_SCRIPTS = { bg: CYRILLIC, el: GREEK, ru: CYRILLIC, uk: CYRILLIC };
 // Languages whose order is the common one.
 const UNTAILORED = "af ca de en eu fr ga id it lb ms nl pt sw xh zu".split(" ");
-const CACHED_KEYS = 65_536;
+// The keys that are kept take about 4 MB of the heap, at two bytes a unit.
+const KEPT_UNITS = 2_000_000;
+const KEY_OVERHEAD = 48;
 
 // A key is text that sorts by code unit. Each weight in it is two units, neither of them the separator.
 const SEPARATOR = "\0";
@@ -66,6 +79,12 @@ export class Collation {
   #weights;
   #units;
   #keys = new Map();
+  #keptUnits = 0;
+  #levelsOf = cached((unit) => {
+    const levels = { letters: "", accents: "", cases: "" };
+    this.#add(levels, unit);
+    return levels;
+  });
 
   constructor(locales, given) {
     const [asked, options] = [resolveLocale(locales), toOptions(given)];
@@ -75,7 +94,12 @@ export class Collation {
     const collation = `${options.collation ?? keywords.co ?? "default"}`;
     if (collation !== "default") throw unsupported(`the ${collation} collation`);
     const numeric = options.numeric === undefined ? keywords.kn === "true" : !!options.numeric;
-    const caseFirst = choice(options, "caseFirst", ["upper", "lower", "false"], keywords.kf ?? (language === "da" ? "upper" : "false"));
+    const caseFirst = choice(
+      options,
+      "caseFirst",
+      ["upper", "lower", "false"],
+      keywords.kf ?? (language === "da" ? "upper" : "false"),
+    );
     this.resolved = {
       locale: resolvedTag(locale, { kf: caseFirst, kn: numeric }),
       usage: choice(options, "usage", ["sort", "search"], "sort"),
@@ -92,27 +116,32 @@ export class Collation {
   }
 
   compare(first, second) {
-    const [one, other] = [this.#key(`${first}`), this.#key(`${second}`)];
+    const one = this.#keys.get(first) ?? this.#key(`${first}`);
+    const other = this.#keys.get(second) ?? this.#key(`${second}`);
     return one < other ? -1 : Number(one > other);
   }
 
   #key(text) {
-    let key = this.#keys.get(text);
-    if (key === undefined) {
-      if (this.#keys.size >= CACHED_KEYS) this.#keys.clear();
-      key = this.#makeKey(text);
-      // Sorting compares each text many times. A long one is not worth its place in the heap.
-      if (text.length <= 128) this.#keys.set(text, key);
-    }
+    const key = this.#makeKey(text);
+    // Sorting compares each text many times.
+    this.#keptUnits += key.length + KEY_OVERHEAD;
+    if (this.#keptUnits > KEPT_UNITS) [this.#keys, this.#keptUnits] = [new Map(), 0];
+    this.#keys.set(text, key);
     return key;
   }
 
   #makeKey(text) {
-    const levels = { letters: [], accents: [], cases: [] };
-    for (const unit of text.normalize("NFC").match(this.#units) ?? []) this.#add(levels, unit);
-    const { letters, accents, cases } = levels;
-    const counted = { base: [], accent: [accents], case: [cases], variant: [accents, cases] }[this.resolved.sensitivity];
-    return [letters, ...counted].map((level) => level.join("")).join(SEPARATOR);
+    let [letters, accents, cases] = ["", "", ""];
+    for (const unit of text.normalize("NFC").match(this.#units) ?? []) {
+      const levels = this.#levelsOf(unit);
+      letters += levels.letters;
+      accents += levels.accents;
+      cases += levels.cases;
+    }
+    const counted = { base: [], accent: [accents], case: [cases], variant: [accents, cases] }[
+      this.resolved.sensitivity
+    ];
+    return [letters, ...counted].join(SEPARATOR);
   }
 
   #add(levels, unit, isVariant = false, wasUpper = false) {
@@ -123,13 +152,16 @@ export class Collation {
     if (!known && (spelt !== lower || unit === "İ")) {
       for (const part of spelt) this.#add(levels, part, isVariant || spelt !== lower.normalize("NFD"), isUpper);
     } else if (!known && /\p{Mn}/u.test(unit)) {
-      levels.accents.push(accentWeight(unit));
-    } else if (!(this.resolved.ignorePunctuation && /[\p{P}\s]/u.test(unit)) && (known || !/[\p{Cc}\p{Cf}]/u.test(unit))) {
-      levels.letters.push(known ?? otherWeight(lower, this.resolved.numeric));
-      levels.accents.push("\x01", ...[...accent].map(accentWeight));
+      levels.accents += accentWeight(unit);
+    } else if (
+      !(this.resolved.ignorePunctuation && /[\p{P}\s]/u.test(unit)) &&
+      (known || !/[\p{Cc}\p{Cf}]/u.test(unit))
+    ) {
+      levels.letters += known ?? otherWeight(lower, this.resolved.numeric);
+      levels.accents += `\x01${[...accent].map(accentWeight).join("")}`;
       const isLater = isUpper !== (this.resolved.caseFirst === "upper");
       const isMarked = this.resolved.sensitivity === "variant" && (isVariant || /[ァ-ヶ]/.test(unit));
-      levels.cases.push(String.fromCharCode(1 + 2 * isLater + isMarked));
+      levels.cases += String.fromCharCode(1 + 2 * isLater + isMarked);
     }
   }
 }

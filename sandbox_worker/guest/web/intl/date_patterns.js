@@ -68,7 +68,8 @@ const candidatesOf = cached((name) => {
     const key = keyOf(skeleton);
     if (isDeclared || !candidates.has(key)) candidates.set(key, { skeleton, pattern, isDeclared, key });
   };
-  for (const pattern of [..."GyMEdaHmsSv", ...Object.values(dateStyles), ...Object.values(timeStyles)]) add(pattern, pattern, false);
+  for (const pattern of [..."GyMEdaHmsSv", ...Object.values(dateStyles), ...Object.values(timeStyles)])
+    add(pattern, pattern, false);
   for (const [skeleton, pattern] of Object.entries(skeletons)) add(pattern, skeleton, true);
   return [...candidates.values()].sort((first, second) => (first.key < second.key ? -1 : 1));
 });
@@ -80,7 +81,8 @@ function nearest(name, wanted) {
     const { skeleton } = candidate;
     if (!Object.keys(skeleton).every((field) => field in wanted)) continue;
     let distance = 0;
-    for (const field in wanted) distance += field in skeleton ? Math.abs(rank(wanted[field]) - rank(skeleton[field])) : MISSING;
+    for (const field in wanted)
+      distance += field in skeleton ? Math.abs(rank(wanted[field]) - rank(skeleton[field])) : MISSING;
     if (distance < least) [best, least] = [candidate, distance];
   }
   return best;
@@ -144,5 +146,10 @@ export function patternForStyles(name, dateStyle, timeStyle, hourCycle) {
   const { hour, dayPeriod: _, ...rest } = skeletonOf(time);
   const isTwelve = ["h11", "h12"].includes(hourCycle);
   const suits = hour === undefined || /[hK]/.test(hour) === isTwelve;
-  return combined(name, dateStyle, date, suits ? time : patternForFields(name, { ...rest, hour: isTwelve ? "h" : "H" }));
+  return combined(
+    name,
+    dateStyle,
+    date,
+    suits ? time : patternForFields(name, { ...rest, hour: isTwelve ? "h" : "H" }),
+  );
 }

@@ -2,6 +2,7 @@
 
 import { HOUR_LETTERS, patternForFields, patternForStyles, skeletonOf, tokenize } from "./date_patterns.js";
 import {
+  CALENDARS,
   choice,
   data,
   defineService,
@@ -34,11 +35,21 @@ const COMPONENTS = {
   hour: numeric("H"),
   minute: numeric("m"),
   second: numeric("s"),
-  timeZoneName: { short: "z", long: "zzzz", shortOffset: "O", longOffset: "OOOO", shortGeneric: "v", longGeneric: "vvvv" },
+  timeZoneName: {
+    short: "z",
+    long: "zzzz",
+    shortOffset: "O",
+    longOffset: "OOOO",
+    shortGeneric: "v",
+    longGeneric: "vvvv",
+  },
 };
 const GROUPS = {
   date: { any: ["weekday", "year", "month", "day"], defaults: { year: "y", month: "M", day: "d" } },
-  time: { any: ["dayPeriod", "hour", "minute", "second", "fractionalSecond"], defaults: { hour: "H", minute: "m", second: "s" } },
+  time: {
+    any: ["dayPeriod", "hour", "minute", "second", "fractionalSecond"],
+    defaults: { hour: "H", minute: "m", second: "s" },
+  },
 };
 const STYLES = ["full", "long", "medium", "short"];
 const WIDTHS = { 4: "wide", 5: "narrow", 6: "short" };
@@ -47,8 +58,9 @@ const LATEST_TIME = 8.64e15;
 const CYCLE = 146_097 * 86_400_000;
 
 function calendarOf(locale, options) {
-  const calendar = `${options.calendar ?? locale.keywords.ca ?? (locale.isDefault ? "gregory" : locale.calendar)}`.toLowerCase();
-  if (calendar !== "gregory") {
+  const calendar =
+    `${options.calendar ?? locale.keywords.ca ?? (locale.isDefault ? "gregory" : locale.calendar)}`.toLowerCase();
+  if (!CALENDARS.includes(calendar)) {
     throw new RangeError(`the ${calendar} calendar is not supported here: pass \`calendar: "gregory"\``);
   }
   return calendar;
@@ -67,7 +79,8 @@ function hourCycleOf(locale, options) {
 function fieldsOf(options) {
   const fields = {};
   for (const name in COMPONENTS) {
-    if (options[name] !== undefined) fields[name] = COMPONENTS[name][choice(options, name, Object.keys(COMPONENTS[name]))];
+    if (options[name] !== undefined)
+      fields[name] = COMPONENTS[name][choice(options, name, Object.keys(COMPONENTS[name]))];
   }
   const digits = integer(options, "fractionalSecondDigits", 1, 3);
   return digits ? { ...fields, fractionalSecond: "S".repeat(digits) } : fields;
@@ -91,7 +104,11 @@ export class DateFormatter {
     choice(options, "formatMatcher", ["basic", "best fit"]);
     let tokens;
     if (dateStyle || timeStyle) {
-      if (Object.keys(fields).length || (dateStyle && !required.includes("date")) || (timeStyle && !required.includes("time"))) {
+      if (
+        Object.keys(fields).length ||
+        (dateStyle && !required.includes("date")) ||
+        (timeStyle && !required.includes("time"))
+      ) {
         throw new TypeError("`dateStyle` and `timeStyle` go with no single field, and only where their part is shown");
       }
       tokens = patternForStyles(locale.name, dateStyle, timeStyle, hourCycle);
@@ -109,7 +126,11 @@ export class DateFormatter {
     this.#locale = locale;
     this.#names = data("dates", locale.name);
     this.#zone = resolveZone(options.timeZone);
-    const tag = resolvedTag(locale, { ca: calendar, hc: options.hour12 === undefined && hourCycle, nu: numberingSystem });
+    const tag = resolvedTag(locale, {
+      ca: calendar,
+      hc: options.hour12 === undefined && hourCycle,
+      nu: numberingSystem,
+    });
     this.#settled = { locale: tag, calendar, numberingSystem, timeZone: this.#zone.id, dateStyle, timeStyle };
   }
 
@@ -136,7 +157,11 @@ export class DateFormatter {
     const cycles = Math.trunc(time / CYCLE);
     const local = new Date(time - cycles * CYCLE + this.#zone.at(time)[0] * 1000);
     const moment = { time, local, year: local.getUTCFullYear() + 400 * cycles };
-    return tidy(this.#tokens.map((token) => (token.field ? { type: token.field, value: this.#field(token, moment) } : literal(token))));
+    return tidy(
+      this.#tokens.map((token) =>
+        token.field ? { type: token.field, value: this.#field(token, moment) } : literal(token),
+      ),
+    );
   }
 
   /** Browsers and Node keep CLDR's narrow space out of this, since pages compare it with a plain one. */
@@ -155,7 +180,9 @@ export class DateFormatter {
       case "year":
         return number((year > 0 ? year : 1 - year) % (letters.length === 2 ? 100 : Infinity));
       case "month":
-        return letters.length < 3 ? number(local.getUTCMonth() + 1) : this.#names.months[context][width][local.getUTCMonth()];
+        return letters.length < 3
+          ? number(local.getUTCMonth() + 1)
+          : this.#names.months[context][width][local.getUTCMonth()];
       case "weekday":
         return this.#names.weekdays[context][width][(local.getUTCDay() + 6) % 7];
       case "day":

@@ -62,14 +62,19 @@ export function toDigits(decimal, options) {
   const bySignificance = (decimal.digits ? decimal.point : 1) - most;
   const isFiner = bySignificance <= -maximumFractionDigits;
   const { roundingPriority } = options;
-  const significant = roundingPriority === "auto" ? most !== undefined : isFiner === (roundingPriority === "morePrecision");
+  const significant =
+    roundingPriority === "auto" ? most !== undefined : isFiner === (roundingPriority === "morePrecision");
   const result = rounded(decimal, significant ? bySignificance : -maximumFractionDigits, options);
   const { digits, point } = result;
   const fraction = "0".repeat(Math.max(-point, 0)) + digits.slice(Math.max(point, 0));
   const isStripped = fraction === "" && options.trailingZeroDisplay === "stripIfInteger";
   const places = isStripped ? 0 : significant ? least - (digits ? point : 1) : options.minimumFractionDigits;
   const whole = point > 0 ? digits.slice(0, point).padEnd(point, "0") : "";
-  return { ...result, whole: whole.padStart(options.minimumIntegerDigits, "0"), fraction: fraction.padEnd(places, "0") };
+  return {
+    ...result,
+    whole: whole.padStart(options.minimumIntegerDigits, "0"),
+    fraction: fraction.padEnd(places, "0"),
+  };
 }
 
 /** The options on digits and rounding, given the style's own least and most fraction digits. */
@@ -86,7 +91,8 @@ export function digitOptions(options, [defaultLeast, defaultMost], isCompact = f
     trailingZeroDisplay: choice(options, "trailingZeroDisplay", ["auto", "stripIfInteger"], "auto"),
   };
   const { roundingIncrement, roundingPriority } = rounding;
-  if (!INCREMENTS.includes(roundingIncrement)) throw new RangeError(`\`roundingIncrement\` must be one of ${INCREMENTS}`);
+  if (!INCREMENTS.includes(roundingIncrement))
+    throw new RangeError(`\`roundingIncrement\` must be one of ${INCREMENTS}`);
   const hasSignificant = (leastSignificant ?? mostSignificant) !== undefined;
   const hasBoth = roundingPriority !== "auto";
   const isDefaultCompact = isCompact && !hasBoth && !hasSignificant && (least ?? most) === undefined;
@@ -94,7 +100,12 @@ export function digitOptions(options, [defaultLeast, defaultMost], isCompact = f
     throw new TypeError("`roundingIncrement` works only with fraction digits");
   }
   if (isDefaultCompact) {
-    const digits = { minimumFractionDigits: 0, maximumFractionDigits: 0, minimumSignificantDigits: 1, maximumSignificantDigits: 2 };
+    const digits = {
+      minimumFractionDigits: 0,
+      maximumFractionDigits: 0,
+      minimumSignificantDigits: 1,
+      maximumSignificantDigits: 2,
+    };
     return { minimumIntegerDigits, ...digits, ...rounding, roundingPriority: "morePrecision" };
   }
   least ??= Math.min(defaultLeast, most ?? defaultLeast);

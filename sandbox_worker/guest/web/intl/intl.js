@@ -2,7 +2,7 @@
 
 import { toChoice } from "../../core/idl.js";
 import { defineGlobal, defineLazily } from "../../core/lazy.js";
-import { canonicalLocales, data, NUMBERING_SYSTEMS } from "./locale.js";
+import { CALENDARS, canonicalLocales, data, NUMBERING_SYSTEMS } from "./locale.js";
 
 const CLASSES = {
   Collator: "intl/collation.js",
@@ -14,7 +14,7 @@ const CLASSES = {
   RelativeTimeFormat: "intl/phrases.js",
 };
 const VALUES = {
-  calendar: () => ["gregory"],
+  calendar: () => CALENDARS,
   collation: () => [],
   currency: () => data("values", "currency"),
   numberingSystem: () => NUMBERING_SYSTEMS,
@@ -26,4 +26,8 @@ export const Intl = Object.defineProperty({}, Symbol.toStringTag, { value: "Intl
 
 for (const [name, path] of Object.entries(CLASSES)) defineLazily(Intl, name, path);
 defineGlobal("getCanonicalLocales", canonicalLocales, Intl);
-defineGlobal("supportedValuesOf", (key) => [...VALUES[toChoice(key, Object.keys(VALUES), "the key", RangeError)]()], Intl);
+defineGlobal(
+  "supportedValuesOf",
+  (key) => [...VALUES[toChoice(key, Object.keys(VALUES), "the key", RangeError)]()],
+  Intl,
+);

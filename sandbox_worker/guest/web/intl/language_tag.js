@@ -3,7 +3,14 @@
 import { defineInterface, isObject } from "../../core/idl.js";
 import { data, IS_LOCALE, parseTag, toOptions } from "./locale.js";
 
-const KEYS = { calendar: "ca", caseFirst: "kf", collation: "co", hourCycle: "hc", numberingSystem: "nu", numeric: "kn" };
+const KEYS = {
+  calendar: "ca",
+  caseFirst: "kf",
+  collation: "co",
+  hourCycle: "hc",
+  numberingSystem: "nu",
+  numeric: "kn",
+};
 
 export class Locale {
   #parts;
@@ -14,8 +21,12 @@ export class Locale {
     const base = ["language", "script", "region"].map((name) => options[name] ?? parts[name]).filter((part) => part);
     const keywords = { ...parts.keywords };
     for (const [name, key] of Object.entries(KEYS)) if (options[name] !== undefined) keywords[key] = `${options[name]}`;
-    const pairs = Object.keys(keywords).sort().map((key) => (keywords[key] === "true" ? `-${key}` : `-${key}-${keywords[key]}`));
-    const others = parts.tag.slice(parts.base.length + parts.variants.length).replace(/^((?:(?!-x-).)*?)-u(?:-\w{2,8})+/, "$1");
+    const pairs = Object.keys(keywords)
+      .sort()
+      .map((key) => (keywords[key] === "true" ? `-${key}` : `-${key}-${keywords[key]}`));
+    const others = parts.tag
+      .slice(parts.base.length + parts.variants.length)
+      .replace(/^((?:(?!-x-).)*?)-u(?:-\w{2,8})+/, "$1");
     this.#parts = parseTag(base.join("-") + parts.variants + (pairs.length ? `-u${pairs.join("")}` : "") + others);
   }
 

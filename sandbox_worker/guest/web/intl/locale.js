@@ -36,6 +36,8 @@ const ZEROS = {
   thai: 0xe50,
   tibt: 0xf20,
 };
+// The second counts as the first does, and is shown alike.
+export const CALENDARS = ["gregory", "iso8601"];
 export const NUMBERING_SYSTEMS = Object.keys(ZEROS);
 
 export function unsupported(what) {
@@ -46,11 +48,12 @@ export function unsupported(what) {
 export function cached(make) {
   const results = new Map();
   return (key) => {
-    if (!results.has(key)) {
+    let result = results.get(key);
+    if (result === undefined) {
       if (results.size >= CACHED) results.clear();
-      results.set(key, make(key));
+      results.set(key, (result = make(key)));
     }
-    return results.get(key);
+    return result;
   };
 }
 
@@ -193,7 +196,8 @@ export function reusing(make) {
   return (locales, options = {}) => {
     const isLiteral = isObject(options) && Object.getPrototypeOf(options) === Object.prototype;
     const members = isLiteral ? Object.entries(options).filter(([, value]) => value !== undefined) : null;
-    const canKey = members?.every(([, value]) => isPlain(value)) && (locales === undefined || typeof locales === "string");
+    const canKey =
+      members?.every(([, value]) => isPlain(value)) && (locales === undefined || typeof locales === "string");
     return canKey ? made(JSON.stringify([plugin.locale.language, locales, ...members])) : make(locales, options);
   };
 }

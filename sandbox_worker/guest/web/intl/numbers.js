@@ -48,7 +48,8 @@ function resolve(locale, options) {
   const numberingSystem = numberingSystemOf(locale, options);
   const style = choice(options, "style", ["decimal", "percent", "currency", "unit"], "decimal");
   const [currency, unit] = [options.currency, options.unit].map((text) => (text === undefined ? text : `${text}`));
-  if (currency !== undefined && !/^[a-z]{3}$/i.test(currency)) throw new RangeError("`currency` must be a code such as USD");
+  if (currency !== undefined && !/^[a-z]{3}$/i.test(currency))
+    throw new RangeError("`currency` must be a code such as USD");
   const styles = {
     currency: {
       currency: currency?.toUpperCase(),
@@ -57,7 +58,8 @@ function resolve(locale, options) {
     },
     unit: { unit, unitDisplay: choice(options, "unitDisplay", ["short", "narrow", "long"], "short") },
   };
-  if (style in styles && styles[style][style] === undefined) throw new TypeError(`the ${style} style needs \`${style}\``);
+  if (style in styles && styles[style][style] === undefined)
+    throw new TypeError(`the ${style} style needs \`${style}\``);
   const notation = choice(options, "notation", ["standard", "scientific", "engineering", "compact"], "standard");
   const compactDisplay = choice(options, "compactDisplay", ["short", "long"], "short");
   const isCompact = notation === "compact";
@@ -171,7 +173,8 @@ export class NumberFormatter {
     }
     const digits = (type, text) => ({ type, value: inDigits(text, numberingSystem) });
     const parts = [digits("integer", whole.slice(0, end))];
-    for (const group of groups.reverse()) parts.push({ type: "group", value: this.#symbols.group }, digits("integer", group));
+    for (const group of groups.reverse())
+      parts.push({ type: "group", value: this.#symbols.group }, digits("integer", group));
     if (fraction) parts.push({ type: "decimal", value: this.#symbols.decimal }, digits("fraction", fraction));
     return parts;
   }
@@ -190,7 +193,9 @@ export class NumberFormatter {
     const [before, after] = [prefix, suffix].map((affix) => tidy(this.#affix(affix, sign, textType)));
     // A currency that ends in a letter is kept apart from the digits.
     const gap = (part, edge, digit) =>
-      part?.type === "currency" && !/[\p{S}\p{Z}]/u.test(part.value.at(edge)) && /^(integer|fraction|exp)/.test(digit.type)
+      part?.type === "currency" &&
+      !/[\p{S}\p{Z}]/u.test(part.value.at(edge)) &&
+      /^(integer|fraction|exp)/.test(digit.type)
         ? [literal("\u00a0")]
         : [];
     // A word such as "mille" may stand for the number.
@@ -204,7 +209,12 @@ export class NumberFormatter {
       if (symbol === "¤") return typed("currency", this.#currency[currencyDisplay] ?? currency);
       if (symbol === "%") return typed(style === "unit" ? "unit" : "percentSign", this.#symbols.percentSign);
       const type = sign === "+" ? "plusSign" : "minusSign";
-      return symbol ? typed(type, this.#symbols[type]) : typed(textType, text.replace(/'([^']*)'/g, (_, quoted) => quoted || "'"));
+      return symbol
+        ? typed(type, this.#symbols[type])
+        : typed(
+            textType,
+            text.replace(/'([^']*)'/g, (_, quoted) => quoted || "'"),
+          );
     });
   }
 

@@ -26,7 +26,12 @@ export const RelativeTimeFormat = defineService(
       this.#fields = data("phrases", locale.name).relative;
       const { locale: tag, numberingSystem } = this.#number.resolved;
       const style = choice(options, "style", STYLES, "long");
-      this.#resolved = { locale: tag, style, numeric: choice(options, "numeric", ["always", "auto"], "always"), numberingSystem };
+      this.#resolved = {
+        locale: tag,
+        style,
+        numeric: choice(options, "numeric", ["always", "auto"], "always"),
+        numberingSystem,
+      };
     }
 
     format(value, unit) {

@@ -13,14 +13,18 @@ function textOf(value) {
 
 export function localeCompare(other, locales = undefined, options = undefined) {
   const isDefault = locales === undefined && options === undefined;
-  return (isDefault ? defaultCollation(plugin.locale.language) : collationFor(locales, options)).compare(textOf(this), other);
+  return (isDefault ? defaultCollation(plugin.locale.language) : collationFor(locales, options)).compare(
+    textOf(this),
+    other,
+  );
 }
 
 /** Of the languages whose capitals have rules of their own, only those with a dotless i are supported. */
 function hasDotlessI(locales, differs, text) {
   const [tag] = canonicalLocales(locales);
   const language = tag ? parseTag(tag).language : plugin.locale.language.split("-")[0];
-  if (tag && differs[language]?.test(text.normalize("NFD"))) throw unsupported(`changing the case of accented ${language} text`);
+  if (tag && differs[language]?.test(text.normalize("NFD")))
+    throw unsupported(`changing the case of accented ${language} text`);
   return language === "tr" || language === "az";
 }
 

@@ -124,6 +124,10 @@ export function iterateStream(readable, preventCancel) {
     await cancelled;
     return { value, done: true };
   }
-  const methods = { __proto__: ASYNC_ITERATORS, next: () => inTurn(next), return: (value) => inTurn(() => stop(value)) };
+  const methods = {
+    __proto__: ASYNC_ITERATORS,
+    next: () => inTurn(next),
+    return: (value) => inTurn(() => stop(value)),
+  };
   return Object.create(methods);
 }

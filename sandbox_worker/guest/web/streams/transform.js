@@ -19,9 +19,17 @@ class Transform {
     this.#transformer = transformer;
     const started = deferred();
     const start = () => started.promise;
-    const sink = { start, write: (chunk) => this.#write(chunk), close: () => this.#close(), abort: (why) => this.#abort(why) };
+    const sink = {
+      start,
+      write: (chunk) => this.#write(chunk),
+      close: () => this.#close(),
+      abort: (why) => this.#abort(why),
+    };
     this.writable = new Writable(sink, writableStrategy);
-    this.readable = new Readable({ start, pull: () => this.#pull(), cancel: (why) => this.#cancel(why) }, readableStrategy);
+    this.readable = new Readable(
+      { start, pull: () => this.#pull(), cancel: (why) => this.#cancel(why) },
+      readableStrategy,
+    );
     started.resolve(transformer.start?.(this.#controller));
   }
 
@@ -79,7 +87,13 @@ class Transform {
 
   #close() {
     const { readable } = this;
-    return this.#finish("flush", this.#controller, readable, () => readable.close(), (why) => readable.error(why));
+    return this.#finish(
+      "flush",
+      this.#controller,
+      readable,
+      () => readable.close(),
+      (why) => readable.error(why),
+    );
   }
 
   #abort(reason) {

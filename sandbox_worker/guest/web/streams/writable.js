@@ -2,7 +2,16 @@
 
 import { defineInterface, INTERNAL, isObject, requireInternal } from "../../core/idl.js";
 import { abortSignal, createSignal } from "../../globals/abort.js";
-import { callbacksOf, completeStrategy, deferred, Fifo, promised, readStrategy, rejected, SizedQueue } from "./queuing.js";
+import {
+  callbacksOf,
+  completeStrategy,
+  deferred,
+  Fifo,
+  promised,
+  readStrategy,
+  rejected,
+  SizedQueue,
+} from "./queuing.js";
 
 const WRITABLES = new WeakMap();
 // Stands in the queue after the last chunk.
