@@ -60,6 +60,12 @@ def init(
     help="Type `config` by the settings in this plugin's hookrun.json.",
 )
 @click.option(
+    "--globals",
+    "with_globals",
+    is_flag=True,
+    help="Also declare fetch and the other globals, for a project that has no `dom` library.",
+)
+@click.option(
     "-o",
     "--out",
     metavar="FILE",
@@ -67,12 +73,12 @@ def init(
     default="-",
     help="Where to write.  [default: standard output]",
 )
-def types(app: str, plugin: Path | None, out: IO[bytes]) -> None:
+def types(app: str, plugin: Path | None, with_globals: bool, out: IO[bytes]) -> None:
     """Write the TypeScript declarations of "hookrun" for an application, such as shop:app.
 
     They type its hooks, events and functions. The module is imported from the current folder.
     """
-    declarations = plugin_types(imported(app), plugin)
+    declarations = plugin_types(imported(app), plugin, with_globals=with_globals)
     out.write(declarations.encode(errors="replace"))
 
 

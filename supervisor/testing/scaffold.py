@@ -66,9 +66,10 @@ def init_plugin(
     return plugin_id, list(files)
 
 
-def plugin_types(app: App, folder: Path | None = None) -> str:
-    """`app.types()`, with the settings of the plugin in `folder`."""
-    return app.types(load_manifest(*read_manifest(folder)).config_schema if folder else None)
+def plugin_types(app: App, folder: Path | None = None, *, with_globals: bool = False) -> str:
+    """`app.types()`, with the settings of the plugin in `folder`, and perhaps the globals."""
+    types = app.types(load_manifest(*read_manifest(folder)).config_schema if folder else None)
+    return f"{types}\n{GLOBALS.read_text('utf-8')}" if with_globals else types
 
 
 def first_entry(app: App) -> Hook[Any, Any] | Event[Any]:

@@ -8,7 +8,7 @@ import pytest
 
 from support import small_shop
 from support.hookctl import hookctl
-from support.node import FIXTURES, needs_node
+from support.node import FIXTURES, needs_node, type_errors
 from support.operating import BIN
 from support.pages import examples, run_in_shell
 from support.shop import PRELUDE
@@ -75,6 +75,16 @@ def test_a_new_plugin_builds_and_a_wrong_field_does_not(tmp_path, source):
     errors = [line for line in build().stdout.splitlines() if " error " in line]
     assert len(errors) == 1
     assert "nite" in errors[0]
+
+
+@needs_node
+def test_one_file_can_declare_the_globals_too(tmp_path):
+    source = """import { on } from "hookrun";
+        on("order.created", (order, { signal }) => fetch(order.note, { signal }));
+        document.title;"""
+    declared = hookctl(tmp_path, "types", small_shop.NAME, "--globals").stdout
+    errors = type_errors(tmp_path, {"all.d.ts": declared, "plugin.ts": source}, "es2023")
+    assert list(errors) == ["plugin.ts:3"]
 
 
 def test_try_runs_a_hook_with_real_and_mocked_functions(tmp_path):
