@@ -9,7 +9,8 @@ import string
 from base64 import b64decode
 from bisect import bisect_right
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 from io import BytesIO
 from typing import Final, NamedTuple
 from urllib.parse import unquote
@@ -24,7 +25,7 @@ _DIGITS: Final = {
     digit: value
     for value, digit in enumerate(f"{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/")
 }
-_SEGMENT: Final = re.compile(r"(;{1,256})|([^,;]{1,48})|,{1,256}")
+_SEGMENT: Final = re.compile(r"(;{1,256})|([^,;]{1,48}),?|,{1,256}")
 _PLACE: Final = re.compile(r"(.{1,512}?):(\d{1,9})(?::(\d{1,9}))?", re.ASCII)
 # To find a place, at most this much of the mappings is decoded again.
 _STRIDE: Final = 2 * KIB
@@ -124,10 +125,7 @@ class SourceMap:
         """`file:line:column` for a line and a column of the bundle. All count from 1."""
         wanted = line - 1, self._units(line, column - 1)
         found = self._marks[max(bisect_right(self._marks, wanted, key=lambda at: at[:2]) - 1, 0)]
-        for cursor in self._segments(found):
-            if cursor[:2] > wanted:
-                break
-            found = cursor
+        found = self._last_segment(found, wanted)
         is_known = found.is_mapped and 0 <= found.source < len(self._document.sources)
         if not is_known or found.line != wanted[0] or min(found[3:6]) < 0:
             return None
@@ -145,31 +143,33 @@ class SourceMap:
         name = posixpath.normpath(path if scheme else posixpath.join(self._folder, given))
         return "".join(filter(str.isprintable, name[-_NAME_CHARACTERS:]))
 
-    def _segments(self, start: _Cursor) -> Iterator[_Cursor]:
-        """Those after `start`. Each value is a difference, so marks are left to start from."""
-        line, column, offset, source, source_line, source_column, _ = start
-        marks = self._marks
+    def _last_segment(self, start: _Cursor, wanted: tuple[int, int]) -> _Cursor:
+        """The one that covers `wanted`. Values are differences, so marks are left on the way."""
+        line, column, offset, source, source_line, source_column, is_mapped = start
+        next_mark = self._marks[-1].offset + _STRIDE
         for found in _SEGMENT.finditer(self._document.mappings, offset):
-            if found[1]:
-                line, column, values = line + len(found[1]), 0, []
-            elif found[2]:
-                values = _numbers(found[2])
-                column += abs(values[0]) if values else 0
+            breaks, segment = found.groups()
+            values = _numbers(segment) if segment else ()
+            if breaks:
+                at = line + len(breaks), 0
             else:
-                continue
-            if is_mapped := len(values) >= 4:
+                at = line, column + abs(values[0]) if values else column
+            if at > wanted:
+                break
+            (line, column), offset, is_mapped = at, found.end(), len(values) >= 4
+            if is_mapped:
                 source += values[1]
                 source_line += values[2]
                 source_column += values[3]
-            cursor = _Cursor(
-                line, column, found.end(), source, source_line, source_column, is_mapped
-            )
-            if cursor.offset >= marks[-1].offset + _STRIDE:
-                marks.append(cursor)
-            yield cursor
+            if offset >= next_mark:
+                mark = _Cursor(line, column, offset, source, source_line, source_column, is_mapped)
+                self._marks.append(mark)
+                next_mark = offset + _STRIDE
+        return _Cursor(line, column, offset, source, source_line, source_column, is_mapped)
 
 
-def _numbers(segment: str) -> list[int]:
+@lru_cache(maxsize=4096)
+def _numbers(segment: str) -> tuple[int, ...]:
     """Base64 VLQ: five bits to a digit, a sixth that says more follow, and the sign lowest."""
     numbers, value, shift = [], 0, 0
     for letter in segment:
@@ -178,4 +178,4 @@ def _numbers(segment: str) -> list[int]:
         if digit < 32:
             numbers.append(-(value >> 1) if value & 1 else value >> 1)
             value = shift = 0
-    return numbers
+    return tuple(numbers)

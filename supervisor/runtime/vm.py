@@ -40,6 +40,8 @@ from hookrun.supervisor.workers.worker import Death, Worker
 _LAST_CALLS_SECONDS = 2.0
 # So many of a worker's lookups are not charged to its deadlines: the first ones read files.
 _FREE_LOOKUPS = 16
+# A deadline that falls due during one of them is put off, a step at a time, by at most this.
+_LOOKUP_STEP, _LOOKUP_SECONDS = 0.005, 0.5
 
 
 @dataclass(kw_only=True)
@@ -88,6 +90,7 @@ class Vm:
         self._grace: Timer | None = None
         self._lookup: asyncio.Task[None] | None = None
         self._free_lookups = _FREE_LOOKUPS
+        self._credit_lookup: Callable[[], None] | None = None
         self._watchdog = Alarm(services.clock, self._check_deadline)
         # Capability calls at work, those still ending after their entry included.
         self._at_work: set[asyncio.Future[Any]] = set()
@@ -190,7 +193,8 @@ class Vm:
         lookups = self.instance.part(Lookups)
         await lookups.wait_for_turn(self._services.clock)
         self._free_lookups -= 1
-        credit = invocation.long_operation() if self._free_lookups >= 0 else None
+        if self._free_lookups >= 0:
+            self._credit_lookup = invocation.long_operation()
         try:
             found = await lookups.answer(lookup)
         except Violation as violation:
@@ -198,9 +202,9 @@ class Vm:
         except (HookError, ImportError, OSError) as error:
             self._fail(RuntimeCode.WORKER_LOST, f"the host could not read its data: {error}")
         else:
-            if credit:
-                credit()
-            self._lookup = None
+            if self._credit_lookup:
+                self._credit_lookup()
+            self._lookup = self._credit_lookup = None
             self._worker.send(Found(invocation.id, Raw(found)))
 
     def _send_with_config(self, message: Entry) -> None:
@@ -252,6 +256,11 @@ class Vm:
             now = self._services.clock.monotonic()
             if (due := deadline.due(now)) > now:
                 self._watchdog.ring_by(due)
+            elif (
+                self._credit_lookup and not invocation.within and deadline.earned < _LOOKUP_SECONDS
+            ):
+                self._credit_lookup()
+                self._watchdog.ring_by(now + _LOOKUP_STEP)
             elif invocation.within:
                 give_up(invocation, self._services.clock)
             else:

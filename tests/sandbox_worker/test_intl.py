@@ -1,6 +1,7 @@
 """`Intl` and the `toLocale…` methods, and how a worker comes by their data."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -13,6 +14,7 @@ from support.node import needs_node
 from support.plugins import install
 from support.rogue import allow_rogues, rogue
 from support.sdk import scripted
+from support.stage import turns
 from support.web import in_a_worker, in_node
 
 UNSUPPORTED = [
@@ -102,3 +104,21 @@ async def test_a_worker_that_looks_up_what_the_sdk_never_would_is_ended(
     async with scripted(tmp_path) as plugin:
         with pytest.raises(HookError, match="broke the protocol"):
             await install(plugin.host, tmp_path, "acme.rogue", source)
+
+
+@pytest.mark.parametrize(("seconds", "in_time"), [(0.3, True), (0.9, False)])
+async def test_a_slow_first_lookup_puts_off_the_deadline_a_little(
+    tmp_path, monkeypatch, clock, seconds, in_time
+):
+    begun, finish, entry = threading.Event(), threading.Event(), tables.entry
+    monkeypatch.setattr(tables, "entry", lambda *key: (begun.set(), finish.wait(), entry(*key))[2])
+    host = {"clock": clock, "settings": {"timeouts": {"command": 0.1}}}
+    async with scripted(tmp_path, host=host) as plugin:
+        call = asyncio.ensure_future(plugin.value("Intl.supportedValuesOf('unit')[0]"))
+        await asyncio.to_thread(begun.wait)
+        for _ in range(int(seconds / 0.05)):
+            clock.advance(0.05)
+            await turns()
+        finish.set()
+        (outcome,) = await asyncio.gather(call, return_exceptions=True)
+    assert getattr(outcome, "code", outcome) == ("acre" if in_time else "plugin.hook.timeout")
