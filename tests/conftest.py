@@ -1,10 +1,13 @@
 import asyncio
 import inspect
 import os
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from hookrun.journal.writer import writer as writer_module
 from support.clock import ManualClock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,3 +45,11 @@ def pytest_runtest_makereport():
 @pytest.fixture
 def clock():
     return ManualClock()
+
+
+@pytest.fixture
+def patience(monkeypatch):
+    """Call it to set how many seconds a write is waited for."""
+    limits = SimpleNamespace(**asdict(writer_module.WriterLimits()) | {"busy_wait": 60})
+    monkeypatch.setattr(writer_module, "WriterLimits", lambda: limits)
+    return lambda seconds: vars(limits).update(queue_wait=seconds, commit_wait=seconds)

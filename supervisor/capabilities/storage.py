@@ -16,7 +16,7 @@ from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_error, storage_errors
 from hookrun.journal.writer.operation import Database, WriteOperation
 from hookrun.protocol.calls.storage import CompareAndSet, KeyPrefix, StorageKey, Version
-from hookrun.protocol.codes import CapabilityCode
+from hookrun.protocol.codes import CapabilityCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import KIB
 from hookrun.supervisor.runtime.capability import Attached, Capability
@@ -28,6 +28,11 @@ T = TypeVar("T")
 
 # A value this small is read in less time than the trip to a thread takes.
 _INLINE_BYTES = 16 * KIB
+# So many values are remembered for each plugin, if with its key each is this small.
+_REMEMBERED = 128
+_SMALL_BYTES = 512
+
+_well_formed = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class _Order:
@@ -39,6 +44,21 @@ class _Order:
         self.writes: set[asyncio.Task[Any]] = set()
         # Every write from the moment of its call, which is before it has had its turn.
         self.unsettled: set[asyncio.Task[Any]] = set()
+        # Replies by key, oldest first. Only this instance writes its plugin's storage.
+        self.remembered: dict[str, msgspec.Raw] = {}
+        # A write has failed in such a way that it may yet land.
+        self.in_doubt = False
+
+    def remember(self, key: str, version: int, value: bytes | None) -> None:
+        if self.in_doubt or len(key) + len(value or b"") > _SMALL_BYTES:
+            return
+        try:
+            member = b',"value":%b' % bytes(_well_formed(value)) if value is not None else b""
+        except (ValueError, msgspec.DecodeError):
+            return
+        if len(self.remembered) >= _REMEMBERED:
+            del self.remembered[next(iter(self.remembered))]
+        self.remembered[key] = msgspec.Raw(b'{"version":%d%b}' % (version, member))
 
 
 class Storage:
@@ -57,25 +77,29 @@ class Storage:
         ]
 
     def _noted(self, write: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., Awaitable[T]]:
-        def start(caller: Invocation, *call: object) -> Awaitable[T]:
-            unsettled = caller.instance.part(_Order).unsettled
-            task = asyncio.create_task(write(caller, *call))
-            unsettled.add(task)
-            task.add_done_callback(unsettled.discard)
+        def start(caller: Invocation, args: StorageKey, value: bytes | None) -> Awaitable[T]:
+            order = caller.instance.part(_Order)
+            order.remembered.pop(args.key, None)
+            task = asyncio.create_task(write(caller, args, value))
+            order.unsettled.add(task)
+            task.add_done_callback(order.unsettled.discard)
             return task
 
         return start
 
     def _get(
         self, caller: Invocation, args: StorageKey, _: bytes | None
-    ) -> Attached | Version | Awaitable[Attached | Version]:
-        plugin_id = caller.instance.key
-        if not caller.instance.part(_Order).unsettled:
+    ) -> msgspec.Raw | Attached | Version | Awaitable[Attached | Version]:
+        plugin_id, order = caller.instance.key, caller.instance.part(_Order)
+        if not order.unsettled:
+            if reply := order.remembered.get(args.key):
+                return reply
             try:
                 version, value = stored_value(self._store.db, plugin_id, args.key, _INLINE_BYTES)
             except sqlite3.Error as error:
                 raise storage_error(error) from error
             if value is not None or not version:
+                order.remember(args.key, version, value)
                 return _found(version, value)
         return self._read(caller, lambda db: _found(*stored_value(db, plugin_id, args.key)))
 
@@ -110,7 +134,11 @@ class Storage:
             write = asyncio.create_task(self._store.writer.write(operation, caller.claims()))
             order.writes.add(write)
             write.add_done_callback(order.writes.discard)
-        return await write
+        try:
+            return await write
+        except HookError as error:
+            order.in_doubt |= error.code == StorageCode.OUTCOME_UNKNOWN
+            raise
 
 
 def _found(version: int, value: bytes | None) -> Attached | Version:

@@ -234,8 +234,10 @@ class Scheduler:
         for sent in report.settlements:
             if turn.news[sent.seq] is sent:
                 del turn.news[sent.seq]
+        if self._drains:
+            failed = sum(each.failed for each in settled.recorded)
+            self._count(key, failed=failed, **Counter(each.status for each in settled.recorded))
         for each in settled.recorded:
-            self._count(key, failed=int(each.failed), **{each.status: 1})
             if each.status == "dead_letter":
                 _logger.warning(
                     "A delivery to %s is now a dead letter: %s", turn.recipient, each.reason

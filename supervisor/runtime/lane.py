@@ -9,7 +9,7 @@ from typing import Final
 from hookrun.protocol.codes import RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry
-from hookrun.supervisor.clock import SystemClock, Timer
+from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
 from hookrun.supervisor.runtime.lifecycle import State
@@ -32,8 +32,9 @@ class Lane:
         self.instance = instance
         self.services = services
         self.slots = slots
-        # Each waiting invocation, with the timer that bounds its wait.
-        self.queue: OrderedDict[Invocation, Timer] = OrderedDict()
+        # Each waiting invocation, and when its wait ends, not counting time that the host loses.
+        self.queue: OrderedDict[Invocation, float] = OrderedDict()
+        self._patience = Alarm(services.clock, self._expire_overdue)
         # The first always exists. The others last only as long as their workers.
         self.runners = [Runner(self, extra=False)]
         # `Loaded.imports` of the last activation.
@@ -68,10 +69,11 @@ class Lane:
             full = f"{len(self.queue)} calls are already waiting for it (workers.queue_length)"
             invocation.settle(invocation.error(RuntimeCode.QUEUE_FULL, full))
             return
-        patience, clock = self.instance.settings.timeouts.queue, self.services.clock
-        if invocation.within:
-            patience, clock = invocation.within, self.services.lost_time
-        self.queue[invocation] = clock.call_later(patience, partial(self._expire, invocation))
+        now = self.services.clock.monotonic()
+        lost = self.services.lost_time.total(now)
+        patience = invocation.within or self.instance.settings.timeouts.queue
+        self.queue[invocation] = now + patience - lost
+        self._patience.ring_by(now + patience)
         invocation.on_abort = partial(self._withdraw, invocation)
         for runner in self.runners:
             runner.advance()
@@ -86,9 +88,14 @@ class Lane:
         """The oldest entry that this worker may run."""
         for invocation in self.queue:
             if invocation.runner in (None, runner):
-                self.queue.pop(invocation).cancel()
+                self.remove(invocation)
                 return invocation
         return None
+
+    def remove(self, invocation: Invocation) -> None:
+        del self.queue[invocation]
+        if not self.queue:
+            self._patience.cancel()
 
     def waiters(self) -> list[Invocation]:
         """Those that any worker may run."""
@@ -96,6 +103,9 @@ class Lane:
 
     def find_workers(self) -> None:
         """Ask for the workers that the queue needs, or stop asking."""
+        watched = self._waiting_then and self.runners[0].state is State.ACTIVE
+        if watched and self.queue and next(reversed(self.queue)).runner is None:
+            return
         if not any(each.runner is None for each in self.queue):
             for runner in list(self.runners):
                 runner.withdraw()
@@ -114,6 +124,15 @@ class Lane:
             # Everyone who waited for this activation shares its outcome.
             for waiter in self.waiters():
                 waiter.share(error, activating=True)
+
+    def _expire_overdue(self) -> None:
+        now = self.services.clock.monotonic()
+        lost = self.services.lost_time.total(now)
+        for invocation, due in list(self.queue.items()):
+            if due + lost <= now and invocation in self.queue:
+                self._expire(invocation)
+        if self.queue:
+            self._patience.ring_by(min(self.queue.values()) + lost)
 
     def _expire(self, invocation: Invocation) -> None:
         waited = f"{self.instance.settings.timeouts.queue:g} s (timeouts.queue)"
@@ -165,7 +184,7 @@ class Lane:
             self.find_workers()
 
     def _withdraw(self, invocation: Invocation, why: HookError) -> None:
-        self.queue.pop(invocation).cancel()
+        self.remove(invocation)
         invocation.settle(why)
         self.find_workers()
 

@@ -190,9 +190,8 @@ class Runner:
         self._idle_alarm.cancel()
         self._guest_alarm.cancel()
         self.vm = self._life = None
-        queue = self.lane.queue
-        for chore in [waiter for waiter in queue if waiter.runner is self]:
-            queue.pop(chore).cancel()
+        for chore in [waiter for waiter in self.lane.queue if waiter.runner is self]:
+            self.lane.remove(chore)
         keeps_slot = self.state is State.FAULTED and self._needed
         self._move(Event.REAPED)
         if not keeps_slot:

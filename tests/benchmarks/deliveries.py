@@ -25,6 +25,8 @@ from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.home import Home
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from benchmarks.peers.jobs import report
+
 from support.deliveries import Rig
 from support.plugins import install
 from support.writes import Run, SteppedCommits
@@ -101,7 +103,7 @@ def compare_drains(parent, tasks):
                 note = f"best with {threads} thread(s)"
         rates[side] += rate
         print(f"  {side:8} {rate:7.0f}/s  {note}")
-    print(f"hookrun/huey: {rates['hookrun'] / rates['huey']:.1f}x (target: at least 3x)")
+    report("time a delivery: huey", 2 / rates["hookrun"], 2 / rates["huey"], 0.25)
 
 
 async def claim_cost(folder, rows):

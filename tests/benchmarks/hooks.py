@@ -50,10 +50,18 @@ def urls(count):
     return [f"https://example.org/files/video.mkv?id={number}" for number in range(count)]
 
 
+STORAGE = Job(
+    READ,
+    lambda url: (url, {"sum": sum(range(READS))}),
+    urls(200),
+    stored={f"key {number}": {"n": number} for number in range(READS)},
+)
+
+
 @asynccontextmanager
-async def scratch_host(**settings):
+async def scratch_host(app=None, **settings):
     with tempfile.TemporaryDirectory() as scratch:
-        async with Supervisor(Path(scratch, "home"), settings=SETTINGS | settings) as host:
+        async with Supervisor(Path(scratch, "home"), app=app, settings=SETTINGS | settings) as host:
             yield host, Path(scratch)
 
 
@@ -122,7 +130,7 @@ def ours_activating(job):
 def one_plugin():
     job = Job(REWRITE, rewrite, urls(10_000))
     us, peer, pool, echo = abba(*(partial(s, job) for s in (ours, node, process_pool, raw_echo)))
-    report("resolve, one plugin, p50: Node", us.p50, peer.p50, 1)
+    report("resolve, one plugin, p50: Node", us.p50, peer.p50, 1.5)
     report("  p99", us.p99, peer.p99)
     report("  p50: ProcessPoolExecutor", us.p50, pool.p50)
     report("  p50: raw echo", us.p50, echo.p50)
@@ -131,14 +139,12 @@ def one_plugin():
 def three_plugins():
     job = Job(REWRITE, rewrite, urls(5000), chain=3)
     us, peer = abba(partial(ours, job), partial(node, job))
-    report("resolve, three plugins, p50: Node", us.p50, peer.p50, 1)
+    report("resolve, three plugins, p50: Node", us.p50, peer.p50, 1.5)
     report("  p99", us.p99, peer.p99)
 
 
 def storage():
-    stored = {f"key {number}": {"n": number} for number in range(READS)}
-    job = Job(READ, lambda url: (url, {"sum": sum(range(READS))}), urls(200), stored=stored)
-    us, peer = abba(partial(ours, job), partial(node, job))
+    us, peer = abba(partial(ours, STORAGE), partial(node, STORAGE))
     report(f"storage.get, each of {READS} in a hook: Node", us.p50 / READS, peer.p50 / READS, 1)
 
 

@@ -26,7 +26,8 @@ function storageWrite(args, value) {
 export const storage = namespace("storage", {
   get: capability("storage.get", {
     request: byStorageKey,
-    result: ({ version }, value) => ({ value, version }),
+    // A small value may come in the reply itself.
+    result: (reply, value = reply.value) => ({ value, version: reply.version }),
   }),
   set: capability("storage.set", {
     request: (key, value) => storageWrite({ key }, value),

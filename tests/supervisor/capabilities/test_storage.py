@@ -171,3 +171,36 @@ async def test_writes_that_nothing_awaits_are_all_made_and_a_failed_one_is_logge
         assert await plugin.value("(await storage.keys()).length") == 100
         (entry,) = await plugin.logged()
     assert entry.fields["code"] == "plugin.storage.cas_mismatch"
+
+
+async def test_a_repeated_read_follows_every_change(tmp_path):
+    twice = "[await storage.get('a'), await storage.get('a')]"
+    async with storing(tmp_path) as plugin:
+        assert await plugin.value(twice) == [{"version": 0}] * 2
+        for version, value in enumerate([None, False, "é\0😀", "x" * 600, {"value": [1]}], 1):
+            await plugin.value("storage.set('a', args.value)", value=value)
+            assert await plugin.value(twice) == [{"value": value, "version": version}] * 2
+        await plugin.value("storage.compareAndSet('a', 5, 6)")
+        assert await plugin.value(twice) == [{"value": 6, "version": 6}] * 2
+        await plugin.value("storage.delete('a')")
+        assert await plugin.value(twice) == [{"version": 0}] * 2
+
+
+async def test_a_write_that_lands_after_it_was_given_up_is_read(tmp_path, patience):
+    disk = SlowDisk()
+    async with storing(tmp_path, host={"effects": disk}) as plugin:
+        await plugin.value("storage.set('a', 1)")
+        await plugin.host.usage()  # So that no batch of records is ahead of the write.
+        disk.ready.clear()
+        try:
+            patience(0.5)
+            seen = await plugin.run("""
+                const code = await codeOf(storage.set("a", 2));
+                return [code, (await storage.get("a")).value];
+            """)
+        finally:
+            patience(60)
+            disk.ready.set()
+        assert seen == ["host.outcome_unknown", 1]
+        await plugin.value("storage.set('b', 0)")
+        assert await plugin.value("storage.get('a')") == {"value": 2, "version": 2}

@@ -3,26 +3,15 @@
 import asyncio
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict
-from types import SimpleNamespace
 
 import pytest
 
-from hookrun.journal.writer import writer
 from hookrun.supervisor import HookError, Supervisor
 from support.actors import URL
 from support.stage import failure, id_of, open_stage, turns, until
 from support.writes import Gate, SteppedCommits
 
 A = id_of("a")
-
-
-@pytest.fixture
-def patience(monkeypatch):
-    """Call it to set how many seconds a write is waited for."""
-    limits = SimpleNamespace(**asdict(writer.WriterLimits()) | {"busy_wait": 60})
-    monkeypatch.setattr(writer, "WriterLimits", lambda: limits)
-    return lambda seconds: vars(limits).update(queue_wait=seconds, commit_wait=seconds)
 
 
 async def stall_disk(stage, effects):
