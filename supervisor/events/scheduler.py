@@ -235,8 +235,8 @@ class Scheduler:
             if turn.news[sent.seq] is sent:
                 del turn.news[sent.seq]
         if self._drains:
-            failed = sum(each.failed for each in settled.recorded)
-            self._count(key, failed=failed, **Counter(each.status for each in settled.recorded))
+            statuses = Counter[str](each.status for each in settled.recorded)
+            self._count(key, failed=sum(each.failed for each in settled.recorded), **statuses)
         for each in settled.recorded:
             if each.status == "dead_letter":
                 _logger.warning(
