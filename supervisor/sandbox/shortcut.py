@@ -16,6 +16,7 @@ import msgspec
 from hookrun.protocol.framing import encode_frame
 from hookrun.protocol.limits import KIB
 from hookrun.protocol.messages import Exit, SandboxEntry, frame_limit
+from hookrun.protocol.pacing import Polling
 
 _HEADER_BYTES: Final = 4
 _READ_BYTES: Final = 64 * KIB
@@ -40,9 +41,11 @@ class _Socket(socket.socket):
 class Shortcut:
     def __init__(self, lent: socket.socket) -> None:
         self.connection = _Socket(fileno=os.dup(lent.fileno()))
+        self.connection.setblocking(False)  # Whatever `socket.setdefaulttimeout` says.
         self._inbox = memoryview(bytearray(_READ_BYTES))
         self._readable = select.poll()
         self._readable.register(self.connection, select.POLLIN)
+        self._polling = Polling(self._readable.poll, time.monotonic)
 
     def run(self, entry: SandboxEntry, timeout: float) -> Exit | Begun:
         frame, connection, inbox = (
@@ -52,14 +55,16 @@ class Shortcut:
         )
         began, written = time.monotonic(), 0
         try:
-            written = connection.send(frame, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-            if written == len(frame) and self._readable.poll(timeout * 1000):
-                size = connection.recv_into(inbox, 0, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+            written = connection.send(frame, socket.MSG_NOSIGNAL)
+            if written == len(frame) and (
+                self._polling.arrived() or self._readable.poll(timeout * 1000)
+            ):
+                size = connection.recv_into(inbox, 0, socket.MSG_PEEK)
                 if size - _HEADER_BYTES == int.from_bytes(inbox[:_HEADER_BYTES]):
                     left = _decode_exit(bytes(inbox[_HEADER_BYTES:size]))
                     fatal = left.failure and left.failure.cause == "out_of_memory"
                     if left.invocation_id == entry.invocation_id and not fatal:
-                        connection.recv_into(inbox, size, socket.MSG_DONTWAIT)
+                        connection.recv_into(inbox, size)
                         return left
         except (OSError, ValueError, msgspec.DecodeError, RecursionError):
             pass

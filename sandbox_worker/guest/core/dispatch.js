@@ -104,7 +104,8 @@ globalThis.sdk = {
     const kind = ENTRIES[message.kind];
     const entry = new Entry(message, kind);
     kind.start(entry, message);
-    const plain = !kind.background && !kind.lingers && entry.sent.size === 0 && entry.deadlines === null;
+    const tidy = plugin.isSandbox ? nextTimerDelay() === null : !kind.background && !kind.lingers;
+    const plain = tidy && entry.sent.size === 0 && entry.deadlines === null;
     if (!plain || entry.outcome === null || entry.exhausted || hasRejections()) return null;
     return compose("Exit", entry, entry.outcome + timerDue());
   },
