@@ -27,6 +27,7 @@ import { log } from "../sdk/log.js";
 import { becomeSandbox, callExport, compiler, openCode, runCompiled } from "../sdk/sandbox.js";
 
 const ENDED = "the hook or command that started this has ended: await the work before returning";
+const CALL_ENDED = "the code that started this has ended: await the work before returning";
 
 const ENTRIES = {
   Load: { background: true, start: startLoad },
@@ -63,7 +64,7 @@ function advance() {
   const entry = openEntry;
   if (entry.exhausted) return "exhausted";
   if (!entry.finished) return ownTimerDelay(entry) ?? (entry.sent.size ? "reply" : "stalled");
-  entry.refusal ??= ENDED;
+  entry.refusal ??= plugin.isSandbox ? CALL_ENDED : ENDED;
   // Whatever was waiting on these runs now, and not inside the next entry.
   if (entry.sent.size && abandonCalls(entry)) return "drain";
   if (entry.sent.size) return "reply";

@@ -76,6 +76,8 @@ function functionsUnder(path) {
     get(_target, word) {
       // Or `await api.orders` would call it.
       if (typeof word !== "string" || word === "then") return undefined;
+      // Or printing it would.
+      if (word === "toJSON" && plugin.isSandbox) return undefined;
       return functionsUnder(path ? `${path}.${word}` : word);
     },
   });

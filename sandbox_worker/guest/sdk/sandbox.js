@@ -19,6 +19,14 @@ export function becomeSandbox() {
   // As in a plugin's extra worker, its timers end with their entry: no code runs between calls.
   plugin.isSandbox = plugin.extra = true;
   defineGlobal("api", api);
+  // The engine converts this as it reports a syntax error, when none of the guest's code may run.
+  const { get, set } = Object.getOwnPropertyDescriptor(Error, "stackTraceLimit");
+  Object.defineProperty(Error, "stackTraceLimit", {
+    get,
+    set(limit) {
+      Reflect.apply(set, Error, [Number(limit)]);
+    },
+  });
 }
 
 export function openCode(entry, message) {

@@ -158,8 +158,25 @@ def test_a_source_that_fails_fails_each_call(source, code, words):
         assert words in error.message
 
 
-def test_no_timer_outlasts_its_call(box):
-    box.eval("let ticks = 0; setInterval(() => ticks++, 1); 0")
+def test_compiling_runs_none_of_the_code_that_came_before(box):
+    box.eval("Error.stackTraceLimit = { valueOf() { console.log('asked'); return 5 } }; 0")
+    assert failure(box.eval, "(").code == "host.sandbox.syntax_error"
+    box.eval("Object.defineProperty(globalThis, 'f', { set: console.log, configurable: true }); 0")
+    assert box.eval("function f() { return 1 } f()") == 1
+    assert box.logs == ["asked"]
+
+
+def test_printing_the_api_calls_nothing(box):
+    box.eval("console.log(api)")
+    assert box.logs == ["{}"]
+
+
+@pytest.mark.parametrize("start", ["tick()", None])
+def test_no_timer_outlasts_its_call(box, start):
+    box.eval("let ticks = 0; const tick = () => setInterval(() => ticks++, 1)")
+    # A hundred may be live at once.
+    for _ in range(101):
+        assert box.eval(start) if start else box.call("tick")
     assert (
         box.eval("const was = ticks; await new Promise((r) => setTimeout(r, 20)); ticks - was") == 0
     )
