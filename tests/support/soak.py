@@ -253,7 +253,10 @@ class Soak:
             while (await self.host.deliveries.drain()).remaining:
                 await asyncio.sleep(0.01)
         assert not self.owed, "an event was lost"
-        assert len(_grandchildren()) <= self.cap + 3  # An upgrade's trial, and two spares.
+        # Beside an upgrade's trial and two spares, a spare that was dropped may still be dying.
+        async with asyncio.timeout(HANG_SECONDS):
+            while len(_grandchildren()) > self.cap + 3:
+                await asyncio.sleep(0.01)
         assert not self.strays, "guest code ran with another entry's context or authority"
 
     async def pass_time(self):
