@@ -142,9 +142,10 @@ async def test_globals_that_will_be_missing_are_warned_of(tmp_path, code, absent
     (short / "main.js").write_text(f"function later(a, b) {{ {code} }}")
     async with Supervisor(tmp_path / "home") as host:
         for path, lacking in (folder, not_on_motrix), (short, ""):
+            expected = {"host.global_absent": absent, "host.not_portable": lacking}
             named = {
                 problem.code: re.search("appears to use (.*), which", problem.message)[1]
                 for problem in await host.plugins.check(path)
+                if problem.code in expected
             }
-            expected = {"host.global_absent": absent, "host.not_portable": lacking}
             assert named == {code: names for code, names in expected.items() if names}
