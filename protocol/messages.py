@@ -164,13 +164,13 @@ class Abort(Message, frozen=True):
 
 
 class Chunk(Message, frozen=True):
-    """A leading piece of an attachment, sent right before the `Call` or `Reply` with its last."""
+    """A leading piece of an attachment, sent right before the call or reply with its last."""
 
     call: CallNumber
     data: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
 
 
-class Call(Message, frozen=True):
+class CapabilityCall(Message, frozen=True, tag="Call"):
     call: CallNumber
     method: Name
     args: Raw
@@ -270,7 +270,7 @@ Entry = (
     | SandboxEntry
 )
 HostMessage = Entry | Abort | Chunk | Reply | Found
-WorkerMessage = Exit | Call | CancelCall | Chunk | Log | Lookup
+WorkerMessage = Exit | CapabilityCall | CancelCall | Chunk | Log | Lookup
 
 
 def frame_limit(entry: HostMessage) -> int:

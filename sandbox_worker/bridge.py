@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol import limits
 from hookrun.protocol.framing import encode_frame, frame
-from hookrun.protocol.messages import Call, Chunk, WorkerMessage
+from hookrun.protocol.messages import CapabilityCall, Chunk, WorkerMessage
 from hookrun.sandbox_worker.services.table import build_services
 from hookrun.sandbox_worker.web_modules import WebModules
 
@@ -87,8 +87,8 @@ class Bridge:
 
 
 def _frames_with(call: WorkerMessage, attachment: str) -> bytes:
-    """All of them or none: a `Chunk` that no `Call` follows would break the protocol."""
-    assert isinstance(call, Call)
+    """All of them or none: a `Chunk` that no call follows would break the protocol."""
+    assert isinstance(call, CapabilityCall)
     is_text = attachment.startswith('"')
     data = _decode(attachment).encode() if is_text else b64decode(attachment)
     if len(data) > limits.ATTACHMENT_BYTES:

@@ -1,6 +1,6 @@
 """The arguments and replies of guest capability calls, a module per SDK namespace.
 
-A `Call` names its method by SDK path, such as "storage.get". Its `args` decode as the struct that
+A call names its method by SDK path, such as "storage.get". Its `args` decode as the struct that
 the module's docstring gives, and the `Reply.value` is the reply struct, or absent where none is
 named. Bytes, and JSON that may outgrow one frame, travel beside either as the *attachment*.
 

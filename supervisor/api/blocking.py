@@ -13,8 +13,8 @@ from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.answering import BlockedCaller
-from hookrun.supervisor.api.candidate import Candidate
 from hookrun.supervisor.api.connect_or_own import EitherChannel
+from hookrun.supervisor.api.contender import Contender
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
@@ -40,7 +40,7 @@ class BlockingSupervisor(Api[Blocking]):
     ) -> None:
         self._thread: OwnerThread | EitherChannel
         if shared:
-            self._thread = EitherChannel(Candidate(Home(home), settings, adapters))
+            self._thread = EitherChannel(Contender(Home(home), settings, adapters))
         else:
             self._thread = OwnerThread(Owner(Home(home), settings, adapters, listen=listen))
         super().__init__(self._thread)

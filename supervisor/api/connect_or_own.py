@@ -10,7 +10,7 @@ from hookrun.journal import inbox
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.blocking_client import BlockingClient, BlockingSocket
-from hookrun.supervisor.api.candidate import Candidate
+from hookrun.supervisor.api.contender import Contender
 from hookrun.supervisor.api.operations.declare import Arguments, Channel, Declared, Report
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.search import RETRY_SECONDS, Search
@@ -31,13 +31,13 @@ class ClientOrOwner(BlockingClient):
     def __init__(self, home: Home, purpose: Purpose, app: App | None = None) -> None:
         self._home = home
         self._purpose = purpose
-        self._candidate = Candidate(home, None, {"app": app} if app else {}, purpose)
-        self._either = EitherChannel(self._candidate)
+        self._contender = Contender(home, None, {"app": app} if app else {}, purpose)
+        self._either = EitherChannel(self._contender)
         self._reports_before = _waiting_reports(home)
         super().__init__(self._either)
 
     def __exit__(self, *raised: object) -> None:
-        if self._candidate.owner is None:
+        if self._contender.owner is None:
             self._either.close()
             return
         self.owned = True
@@ -73,52 +73,52 @@ def connect_or_own(
 class EitherChannel:
     """Decides at each call, since the process that owns the home may leave at any time."""
 
-    def __init__(self, candidate: Candidate) -> None:
-        self._candidate = candidate
-        self._socket = BlockingSocket(candidate.home, candidate.app)
+    def __init__(self, contender: Contender) -> None:
+        self._contender = contender
+        self._socket = BlockingSocket(contender.home, contender.app)
 
     def start(self) -> None:
-        self._candidate.start()
+        self._contender.start()
 
     def close(self) -> None:
         try:
-            self._candidate.close()
+            self._contender.close()
         finally:
             self._socket.close()
 
     @shortages()
     def call(self, declared: Declared, arguments: Arguments) -> Any:
-        candidate = self._candidate
-        if isinstance(declared, Report) and not (candidate.stays or candidate.owner):
+        contender = self._contender
+        if isinstance(declared, Report) and not (contender.stays or contender.owner):
             return self._report(declared, arguments)
-        search = Search(candidate, declared, arguments)
+        search = Search(contender, declared, arguments)
         return search.result(
             self._reach(search, lambda channel: channel.call(declared, search.arguments(channel)))
         )
 
     @shortages()
     def run(self, run: Run) -> Any:
-        return self._reach(Search(self._candidate), lambda channel: channel.run(run))
+        return self._reach(Search(self._contender), lambda channel: channel.run(run))
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
         def begin(channel: Channel) -> tuple[Iterator[Any], Any]:
             items = channel.iterate(declared, arguments)
             return items, next(items, None)
 
-        if not self._candidate.stays:
-            yield from (self._candidate.owner or self._socket).iterate(declared, arguments)
+        if not self._contender.stays:
+            yield from (self._contender.owner or self._socket).iterate(declared, arguments)
             return
-        search = Search(self._candidate)
+        search = Search(self._contender)
         items, item = self._reach(search, begin)
         with search.streaming():
-            while item is not None and not self._candidate.closed:
+            while item is not None and not self._contender.closed:
                 yield item
                 item = next(items, None)
 
     def _reach(self, search: Search, ask: Callable[[Channel], T]) -> T:
         while True:
             try:
-                return ask(self._candidate.open() or self._socket)
+                return ask(self._contender.open() or self._socket)
             except HookError as error:
                 search.check(error)
                 if not search.found_after(error):
@@ -133,7 +133,7 @@ class EitherChannel:
                 raise
         from hookrun.supervisor.api.reader import Reader
 
-        return Reader(self._candidate.home).call(declared, arguments)
+        return Reader(self._contender.home).call(declared, arguments)
 
 
 def _waiting_reports(home: Home) -> set[str]:

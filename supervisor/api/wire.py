@@ -43,7 +43,7 @@ _REPLY_BYTES = 2048 * MIB
 _JUDGED = {"plugins.install", "plugins.check", "plugins.pack"}
 
 
-class Request(NamedTuple):
+class Query(NamedTuple):
     operation: str
     arguments: object
     # What version 0.1 of the owner refuses, and can do without.
@@ -94,13 +94,13 @@ def refuse_callbacks(declared: Declared, arguments: Arguments) -> None:
             raise HookError(HostCode.MISUSE, problem)
 
 
-def request(declared: Declared, arguments: Arguments, app: App | None) -> Request:
+def request(declared: Declared, arguments: Arguments, app: App | None) -> Query:
     refuse_callbacks(declared, arguments)
     offer = app.offer if app and declared.name in _JUDGED else None
     return _request(declared.name, arguments, keep=declared.name == EMIT, offer=offer)
 
 
-def run_request(run: Run) -> Request:
+def run_request(run: Run) -> Query:
     return _request(RUN, run.request, keep=True)
 
 
@@ -119,11 +119,9 @@ def result_of(run: Run, reply: dict[str, Any]) -> Result[Any]:
     return run.result(_value(reply, RunOutcome))
 
 
-def _request(
-    operation: str, arguments: object, *, keep: bool, offer: Offer | None = None
-) -> Request:
+def _request(operation: str, arguments: object, *, keep: bool, offer: Offer | None = None) -> Query:
     extras = {"called_by": CALLED_BY.get(), "keep": keep, "offer": offer}
-    return Request(operation, arguments, {name: it for name, it in extras.items() if it})
+    return Query(operation, arguments, {name: it for name, it in extras.items() if it})
 
 
 def value_of(declared: Declared, reply: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from hookrun.protocol import limits
 from hookrun.protocol.codes import CapabilityCode, Fault, HostCode
 from hookrun.protocol.errors import HookError, as_shortage
 from hookrun.protocol.framing import FrameError
-from hookrun.protocol.messages import Call, CancelCall, Chunk, Refusal, Reply
+from hookrun.protocol.messages import CancelCall, CapabilityCall, Chunk, Refusal, Reply
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.runtime.capability import Attached, CapabilityTable
 from hookrun.supervisor.runtime.invocation import Invocation
@@ -61,9 +61,9 @@ class EntryCalls:
         """Whether a call that cannot be cancelled is still at work."""
         return any(not pending.cancellable for pending in self._pending.values())
 
-    def receive(self, message: Call | CancelCall | Chunk) -> bool:
+    def receive(self, message: CapabilityCall | CancelCall | Chunk) -> bool:
         """True if it was a call, and every call has now been answered."""
-        if isinstance(message, Call):
+        if isinstance(message, CapabilityCall):
             self._start(message)
             return not self._pending
         if isinstance(message, Chunk):
@@ -89,7 +89,7 @@ class EntryCalls:
             raise Violation(f"sent an attachment over {limits.ATTACHMENT_BYTES} bytes")
         self._attachment.write(data)
 
-    def _start(self, call: Call) -> None:
+    def _start(self, call: CapabilityCall) -> None:
         if call.call in self._pending:
             raise Violation("reused the number of a call in flight")
         data = call.data

@@ -8,7 +8,7 @@ import msgspec
 
 from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.messages import Call
+from hookrun.protocol.messages import CapabilityCall
 from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.invocation import Invocation
 
@@ -58,7 +58,7 @@ class CapabilityTable:
         usable = (row for row, _ in self._rows.values() if _permitted(row, permissions))
         return sorted({row.method.rpartition(".")[0] for row in usable})
 
-    def admit(self, invocation: Invocation, call: Call) -> tuple[Capability[Any], Any]:
+    def admit(self, invocation: Invocation, call: CapabilityCall) -> tuple[Capability[Any], Any]:
         """Gate a call by permission, phase and invocation. Its handler gates any path."""
         if call.method not in self._rows:
             raise HookError(CapabilityCode.UNKNOWN, f"{call.method} is not a capability")

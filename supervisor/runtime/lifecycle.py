@@ -12,7 +12,7 @@ class State(StrEnum):
     FAULTED = auto()
 
 
-class Event(Enum):
+class Trigger(Enum):
     DEMAND = auto()
     WITHDRAW = auto()
     SLOT = auto()
@@ -23,14 +23,14 @@ class Event(Enum):
 
 
 TRANSITIONS = {
-    (State.INACTIVE, Event.DEMAND): State.WAITING,
-    (State.WAITING, Event.WITHDRAW): State.INACTIVE,
-    (State.WAITING, Event.SLOT): State.ACTIVATING,
-    (State.ACTIVATING, Event.READY): State.ACTIVE,
-    (State.ACTIVATING, Event.STOP): State.QUIESCING,
-    (State.ACTIVATING, Event.FAULT): State.FAULTED,
-    (State.ACTIVE, Event.STOP): State.QUIESCING,
-    (State.ACTIVE, Event.FAULT): State.FAULTED,
-    (State.QUIESCING, Event.REAPED): State.INACTIVE,
-    (State.FAULTED, Event.REAPED): State.INACTIVE,
+    (State.INACTIVE, Trigger.DEMAND): State.WAITING,
+    (State.WAITING, Trigger.WITHDRAW): State.INACTIVE,
+    (State.WAITING, Trigger.SLOT): State.ACTIVATING,
+    (State.ACTIVATING, Trigger.READY): State.ACTIVE,
+    (State.ACTIVATING, Trigger.STOP): State.QUIESCING,
+    (State.ACTIVATING, Trigger.FAULT): State.FAULTED,
+    (State.ACTIVE, Trigger.STOP): State.QUIESCING,
+    (State.ACTIVE, Trigger.FAULT): State.FAULTED,
+    (State.QUIESCING, Trigger.REAPED): State.INACTIVE,
+    (State.FAULTED, Trigger.REAPED): State.INACTIVE,
 }

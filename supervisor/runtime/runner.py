@@ -13,7 +13,7 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, RunLifecycle, RunTimers
 from hookrun.supervisor.runtime import activation
 from hookrun.supervisor.runtime.invocation import Invocation, Phase
-from hookrun.supervisor.runtime.lifecycle import TRANSITIONS, Event, State
+from hookrun.supervisor.runtime.lifecycle import TRANSITIONS, State, Trigger
 from hookrun.supervisor.runtime.vm import Vm
 from hookrun.supervisor.tools.waking import Alarm
 
@@ -75,22 +75,22 @@ class Runner:
             self.lane.submit(chore)
 
     def demand(self) -> None:
-        self._move(Event.DEMAND)
+        self._move(Trigger.DEMAND)
         self._slots.request(self)
 
     def withdraw(self) -> None:
         if self.state is State.WAITING:
-            self._move(Event.WITHDRAW)
+            self._move(Trigger.WITHDRAW)
             self._leave()
 
     def dismiss(self, *, deactivate: bool = True) -> None:
         """Let the running entry end, run `onDeactivate` if asked to, then kill the worker."""
         if self.state is State.ACTIVATING:
             assert self._life is not None
-            self._move(Event.STOP)
+            self._move(Trigger.STOP)
             self._life.cancel()
         elif self.state is State.ACTIVE:
-            self._move(Event.STOP)
+            self._move(Trigger.STOP)
             self._deactivate = deactivate
             self._wake.set()
         elif not deactivate:
@@ -103,7 +103,7 @@ class Runner:
             await asyncio.wait([self._life])
 
     def take_slot(self) -> None:
-        self._move(Event.SLOT)
+        self._move(Trigger.SLOT)
         self.started = self._clock.monotonic()
         self.vm = Vm(self._services, self.lane.instance, self._vm_changed)
         # Every later caller's capability calls inherit this context, so it is not the first one's.
@@ -118,7 +118,7 @@ class Runner:
         elif vm is None or self.state is not State.ACTIVE:
             return
         elif vm.fault:
-            self._move(Event.FAULT)
+            self._move(Trigger.FAULT)
             self._wake.set()
         elif not vm.invocation:
             self._serve(vm)
@@ -143,8 +143,8 @@ class Runner:
             if self.idle:
                 self._slots.rebalance()
 
-    def _move(self, event: Event) -> None:
-        self.state = TRANSITIONS[self.state, event]
+    def _move(self, trigger: Trigger) -> None:
+        self.state = TRANSITIONS[self.state, trigger]
 
     async def _live(self, vm: Vm) -> None:
         try:
@@ -174,7 +174,7 @@ class Runner:
         for invocation in lane.queue:
             invocation.activation_time = self._clock.monotonic() - self.started
         vm.entries = 0
-        self._move(Event.READY)
+        self._move(Trigger.READY)
         self._vm_changed()
 
     def _faulted(self, error: Exception) -> None:
@@ -183,7 +183,7 @@ class Runner:
             error = HookError(RuntimeCode.BOOT_FAILED, f"could not start: {error}")
         self._report(error)
         if self.state is State.ACTIVATING:
-            self._move(Event.FAULT)
+            self._move(Trigger.FAULT)
             self.lane.activation_failed(error)
 
     def _reaped(self, _: object) -> None:
@@ -193,7 +193,7 @@ class Runner:
         for chore in [waiter for waiter in self.lane.queue if waiter.runner is self]:
             self.lane.remove(chore)
         keeps_slot = self.state is State.FAULTED and self._needed
-        self._move(Event.REAPED)
+        self._move(Trigger.REAPED)
         if not keeps_slot:
             self._leave()
         self.lane.find_workers()

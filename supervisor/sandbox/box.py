@@ -27,7 +27,7 @@ from hookrun.supervisor.sandbox.options import (
     seconds,
 )
 from hookrun.supervisor.sandbox.output import LogLine, Output
-from hookrun.supervisor.sandbox.session import CLOSED, Request, Session
+from hookrun.supervisor.sandbox.session import CLOSED, SandboxRequest, Session
 
 # Inside a function, the sessions whose calls are waiting for it.
 WAITING: Final[ContextVar[tuple[list[Session], ...]]] = ContextVar("sandboxes", default=())
@@ -71,12 +71,12 @@ class Box:
     def _started(self) -> Session | None:
         return next((each for each in [*self._sessions.values()] if not each.hub.inherited), None)
 
-    def _starting(self) -> Request:
-        return Request(None, self._terms.timeout, self._terms.max_calls)
+    def _starting(self) -> SandboxRequest:
+        return SandboxRequest(None, self._terms.timeout, self._terms.max_calls)
 
     def _calling(
         self, name: str, args: tuple[Any, ...], timeout: float | None, max_calls: int | None
-    ) -> Request:
+    ) -> SandboxRequest:
         if not isinstance(name, str) or len(name) > _LONGEST_NAME or not name.isprintable():
             raise invalid("`name` must be the name of a function")
         entry_id, max_bytes = the_hub().services.next_id(), self._terms.max_bytes
@@ -89,7 +89,7 @@ class Box:
         variables: Mapping[str, Any] | None,
         timeout: float | None,
         max_calls: int | None,
-    ) -> Request:
+    ) -> SandboxRequest:
         if variables is None:
             variables = {}
         if not isinstance(variables, Mapping) or not all(isinstance(k, str) for k in variables):
@@ -101,8 +101,8 @@ class Box:
 
     def _request(
         self, entry: SandboxEntry, timeout: float | None, max_calls: int | None
-    ) -> Request:
-        return Request(
+    ) -> SandboxRequest:
+        return SandboxRequest(
             entry,
             self._terms.timeout if timeout is None else seconds("timeout", timeout),
             self._terms.max_calls if max_calls is None else call_limit(max_calls),

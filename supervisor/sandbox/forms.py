@@ -18,7 +18,7 @@ from hookrun.supervisor.sandbox.callers import LoopCaller, ThreadCaller
 from hookrun.supervisor.sandbox.hub import Hub, the_hub
 from hookrun.supervisor.sandbox.options import TIMEOUT, SandboxOptions, Setup
 from hookrun.supervisor.sandbox.output import Output
-from hookrun.supervisor.sandbox.session import Request, Session
+from hookrun.supervisor.sandbox.session import SandboxRequest, Session
 
 
 class Sandbox(Box):
@@ -74,7 +74,7 @@ class Sandbox(Box):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _run(self, request: Request) -> Raw | None:
+    async def _run(self, request: SandboxRequest) -> Raw | None:
         session = self._session()
         with waiting_for_functions(session):
             caller = LoopCaller(self._terms.functions)
@@ -134,7 +134,7 @@ class BlockingSandbox(Box):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _run(self, request: Request) -> Raw | None:
+    def _run(self, request: SandboxRequest) -> Raw | None:
         session = self._session()
         # Two threads, each in a function of the sandbox that the other wants, would wait for ever.
         if not session.calling.acquire(timeout=request.timeout if WAITING.get() else -1):
@@ -200,7 +200,7 @@ async def _replace(used: Session) -> None:
         while len(_unused) > _WAITING_PROCESSES:
             ending.append(_unused.popleft())
     # If it cannot start, whoever takes it tries again, and hears why.
-    starting = fresh.run(Request(None, TIMEOUT, 0), lambda *_: None)
+    starting = fresh.run(SandboxRequest(None, TIMEOUT, 0), lambda *_: None)
     closing = [each.close() for each in ending if not each.hub.inherited]
     await asyncio.gather(*closing, starting, return_exceptions=True)
 

@@ -28,7 +28,7 @@ class LogLine(str):
 _DROPPED: Final = LogLine("[earlier output was dropped]", "warn")
 
 
-class _Fields(msgspec.Struct):
+class _PrintedFields(msgspec.Struct):
     """Only the report of an error that nothing caught has any."""
 
     stack: str = ""
@@ -43,7 +43,7 @@ class Output(PluginLog):
 
     def guest(self, level: LogLevel, message: str, fields: msgspec.Raw, **_: str | None) -> None:
         with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            if stack := msgspec.json.decode(fields, type=_Fields).stack:
+            if stack := msgspec.json.decode(fields, type=_PrintedFields).stack:
                 message = f"{message}\n{stack}"
         if len(message) > LINE_CHARACTERS:
             message = f"{message[:LINE_CHARACTERS]}[truncated]"

@@ -45,7 +45,7 @@ _SETTINGS: Final = PluginSettings(
 CLOSED: Final = "The sandbox has been closed"
 
 
-class Request(NamedTuple):
+class SandboxRequest(NamedTuple):
     # None only starts the worker.
     entry: SandboxEntry | None
     timeout: float
@@ -91,7 +91,9 @@ class Session:
         self._network: Network | None = None
         self._closed = False
 
-    async def run(self, request: Request, ask: Ask, begun: Begun | None = None) -> Raw | None:
+    async def run(
+        self, request: SandboxRequest, ask: Ask, begun: Begun | None = None
+    ) -> Raw | None:
         """Cancelling this kills the worker, unless the request was still waiting for its turn."""
         async with self._turn:
             try:
@@ -124,7 +126,7 @@ class Session:
                 await self._network.close()
             self.hub.held.discard(self)
 
-    async def _run(self, request: Request, ask: Ask, begun: Begun | None) -> Raw | None:
+    async def _run(self, request: SandboxRequest, ask: Ask, begun: Begun | None) -> Raw | None:
         if self._closed:
             raise HookError(HostCode.MISUSE, CLOSED)
         (entry, timeout, max_calls), vm = request, self._vm

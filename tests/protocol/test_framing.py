@@ -11,7 +11,7 @@ from hookrun.protocol import limits
 from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame, frame
 from hookrun.protocol.messages import (
     Abort,
-    Call,
+    CapabilityCall,
     Chunk,
     Exit,
     GuestFailure,
@@ -26,7 +26,7 @@ from hookrun.protocol.messages import (
 FROM_WORKER = [
     Log("i", "info", "名\n\0"),
     Chunk("i", 1, b"\0\xff"),
-    Call("i", 1, "http.request", Raw(b'{"url":"u"}'), b"end"),
+    CapabilityCall("i", 1, "http.request", Raw(b'{"url":"u"}'), b"end"),
     Exit("i", failure=GuestFailure(cause="threw", message="no"), timer_due=5),
 ]
 FROM_HOST = [

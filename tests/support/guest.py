@@ -20,7 +20,7 @@ from hookrun.protocol.dto import (
 from hookrun.protocol.framing import FrameDecoder, encode_frame
 from hookrun.protocol.messages import (
     AppInfo,
-    Call,
+    CapabilityCall,
     Chunk,
     Exit,
     Load,
@@ -176,7 +176,7 @@ class Guest:
 
     def call(self, method=None):
         call = self.receive()
-        assert isinstance(call, Call), call
+        assert isinstance(call, CapabilityCall), call
         assert method in (None, call.method)
         return call
 

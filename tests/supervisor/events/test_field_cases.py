@@ -226,13 +226,14 @@ async def test_an_idle_supervisor_sets_no_timer_that_touches_the_database(
         await subscribe(host, tmp_path, "acme.hook")
         await complete(host, tmp_path, "t")
         await host.deliveries.drain()
-        # Once its invocation record is on disk, the host has nothing left to do.
-        while not await host.invocations.list(outcome="ok"):
+        # Once its record and its usage are on disk, the host has nothing left to do.
+        loop = asyncio.get_running_loop()
+        limit = loop.time() + 30
+        while timers := [timer for timer in loop._scheduled if not timer.cancelled()]:
+            assert loop.time() < limit, timers
             await asyncio.sleep(0.02)
+        await host.usage()
         commits = effects.commits
-        assert not [
-            timer for timer in asyncio.get_running_loop()._scheduled if not timer.cancelled()
-        ]
         for _ in range(48):
             clock.advance(HOUR)
             await host.deliveries.list()

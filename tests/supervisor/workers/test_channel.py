@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from hookrun.protocol.framing import FrameError
 from hookrun.protocol.limits import MESSAGE_BYTES, MIB
-from hookrun.protocol.messages import Call, Exit, Reply, RunCommand
+from hookrun.protocol.messages import CapabilityCall, Exit, Reply, RunCommand
 from hookrun.protocol.pacing import Polling
 from hookrun.supervisor.workers import channel
 from hookrun.supervisor.workers import worker as worker_module
@@ -201,7 +201,7 @@ async def test_entries_pay_for_ordinary_work_however_fast_they_come(monkeypatch)
         worker, inbox = await start_rogue(factory, script)
         while calls < 1.5 * channel.MESSAGES.reserve:
             worker.send(command())
-            while isinstance(message := await inbox.messages.get(), Call):
+            while isinstance(message := await inbox.messages.get(), CapabilityCall):
                 worker.send(Reply("entry", message.call))
                 calls += 1
             assert isinstance(message, Exit)

@@ -43,7 +43,7 @@ _AFTER_A_FAILURE: Final = Backoff(first=0.1, longest=5)
 _logger = logging.getLogger("hookrun.startup")
 
 
-class Candidate:
+class Contender:
     def __init__(
         self,
         home: Home,
@@ -229,7 +229,7 @@ class Candidate:
         self._reset()
 
 
-_staying: Final[WeakSet[Candidate]] = WeakSet()
+_staying: Final[WeakSet[Contender]] = WeakSet()
 
 
 def _on_a_loop() -> bool:
@@ -242,21 +242,21 @@ def _on_a_loop() -> bool:
     return True
 
 
-def _each(step: Callable[[Candidate], None]) -> Callable[[], None]:
+def _each(step: Callable[[Contender], None]) -> Callable[[], None]:
     def for_all() -> None:
         # In one order, since two threads that fork at once take the same locks.
-        for candidate in sorted(_staying, key=id):
+        for contender in sorted(_staying, key=id):
             try:
-                step(candidate)
+                step(contender)
             except HookError as error:
-                _logger.error("%s was not closed cleanly: %s", candidate.home.root, error)
+                _logger.error("%s was not closed cleanly: %s", contender.home.root, error)
 
     return for_all
 
 
 os.register_at_fork(
-    before=_each(Candidate._before_fork),
-    after_in_parent=_each(Candidate._after_fork_in_parent),
-    after_in_child=_each(Candidate._after_fork_in_child),
+    before=_each(Contender._before_fork),
+    after_in_parent=_each(Contender._after_fork_in_parent),
+    after_in_child=_each(Contender._after_fork_in_child),
 )
-atexit.register(_each(lambda candidate: candidate.close(hurried=True)))
+atexit.register(_each(lambda contender: contender.close(hurried=True)))
