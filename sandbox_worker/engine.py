@@ -59,10 +59,12 @@ class Engine:
         self.bridge = Bridge(web_modules)
         self._heap_bytes = 0
         context = self._context = Context()
+        native = self._native = Native.of(context)
         # The SDK takes these off the global object before any guest code can see them.
         context.add_callable("hostSend", self.bridge.send)
         context.add_callable("hostAsk", self.bridge.ask)
         context.add_callable("hostTake", self.bridge.take)
+        context.add_callable("hostMayHaveFilled", self._heap_may_have_filled)
         context.set("hostSettings", msgspec.json.encode(_SDK_SETTINGS).decode())
         context.module("\n" * _SDK_FIRST_LINE + link_sdk() + web_modules.sharing())
 
@@ -74,7 +76,6 @@ class Engine:
         self._unparsable = context.eval("sdk.unparsable")
         self.advance: Callable[[], Need] = context.eval("sdk.advance")
         self.fire_timer: Callable[[], None] = context.eval("sdk.fireTimer")
-        native = Native.of(context)
         self._tracker = native and track_rejections(native)
         self._scripts = native and Scripts(native, context.eval("sdk.compiled"))
         context.eval("delete globalThis.sdk")
@@ -158,6 +159,17 @@ class Engine:
         """Slow: it walks the heap."""
         used: int = self._context.memory()["malloc_size"]
         return used > self._heap_bytes - _NEARLY_FULL
+
+    def _heap_may_have_filled(self) -> bool:
+        """False only if it never has, even though unwinding the stack may have emptied it since.
+
+        Before it makes an object, an error included, the engine raises the size at which it next
+        collects to no less than the heap's. A size that the heap cannot pass then stays for good.
+        """
+        if not (native := self._native):
+            return True
+        next_collection: int = native.api.JS_GetGCThreshold(native.runtime)
+        return next_collection > self._heap_bytes - _NEARLY_FULL
 
     def _parses(self, source: str) -> bool:
         try:

@@ -34,6 +34,7 @@ _SIGNATURES = {
     "JS_Eval2": (Value, [c_void_p, c_char_p, c_size_t, POINTER(EvalOptions)]),
     "JS_FreeValue": (None, [c_void_p, Value]),
     "JS_GetException": (Value, [c_void_p]),
+    "JS_GetGCThreshold": (c_size_t, [c_void_p]),
     "JS_GetGlobalObject": (Value, [c_void_p]),
     "JS_GetPropertyStr": (Value, [c_void_p, Value, c_char_p]),
     "JS_GetRuntime": (c_void_p, [c_void_p]),

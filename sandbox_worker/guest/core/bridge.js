@@ -1,7 +1,7 @@
 // The only way out of the engine. Nothing but JSON text and base64 crosses it.
 
-const { hostSend, hostAsk, hostTake, hostSettings } = globalThis;
-for (const name of ["hostSend", "hostAsk", "hostTake", "hostSettings"]) delete globalThis[name];
+const { hostSend, hostAsk, hostTake, hostMayHaveFilled, hostSettings } = globalThis;
+for (const name of ["hostSend", "hostAsk", "hostTake", "hostMayHaveFilled", "hostSettings"]) delete globalThis[name];
 
 // The engine would hand this hook every function on the stack, the SDK's private ones included.
 Object.defineProperty(Error, "prepareStackTrace", {
@@ -33,6 +33,11 @@ function flat(text) {
 function allocated(text) {
   if (text === null) throw new InternalError("out of memory");
   return text;
+}
+
+/** False only if the heap has never been full. It allocates nothing. */
+export function heapMayHaveFilled() {
+  return hostMayHaveFilled();
 }
 
 /** A message, given its other members as JSON. */

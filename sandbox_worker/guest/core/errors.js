@@ -1,6 +1,6 @@
 // Errors that the SDK raises, and how it describes those that the plugin raises.
 
-import { lookUp } from "./bridge.js";
+import { heapMayHaveFilled, lookUp } from "./bridge.js";
 import { plugin } from "./plugin.js";
 
 export const ABORTED = "plugin.hook.aborted";
@@ -31,9 +31,14 @@ export function coded(code, message, error = new Error()) {
   return error;
 }
 
-/** The engine throws null when it has no room even for an error. */
+// `heapMayHaveFilled` learns of a full heap when the engine tries to make the error's object. This
+// keeps that object's shape allocated, so that the engine cannot fail a step earlier.
+export const ERROR_SHAPE = Object.create(InternalError.prototype);
+
+/** The engine throws null when it has no room even for an error, but so may any code. */
 export function isOutOfMemory(thrown) {
-  return thrown === null || (thrown instanceof InternalError && thrown.message === "out of memory");
+  if (thrown === null) return heapMayHaveFilled();
+  return thrown instanceof InternalError && thrown.message === "out of memory";
 }
 
 /** A stack trace without the SDK's frames, and with the plugin's own files named in the rest. */

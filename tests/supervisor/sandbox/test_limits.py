@@ -68,6 +68,27 @@ def test_evaluate():
     assert len(evaluate("'x'.repeat(3 << 20)", max_bytes=4 << 20, timeout=30)) == 3 << 20
 
 
+@pytest.mark.parametrize("code", ["throw null", "Promise.reject(null)"])
+def test_a_thrown_null_is_not_a_full_heap(code):
+    with BlockingSandbox(SOURCE, memory_mb=4, timeout=30) as box:
+        assert box.call("count") == 1
+        error = failure(box.eval, code)
+        assert (error.code, error.details["guest_message"]) == ("host.sandbox.threw", "null")
+        assert box.call("count") == 2
+
+
+@pytest.mark.parametrize(
+    "hog",
+    [
+        "let list = null; for (;;) list = { list }",
+        "const map = new Map(); for (let i = 0; ; i++) map.set(i, i)",
+    ],
+)
+def test_a_heap_with_no_room_for_an_error_is_named_though_unwinding_empties_it(hog):
+    error = failure(evaluate, f"(() => {{ {hog} }})()", memory_mb=4, timeout=30)
+    assert error.code == "host.sandbox.out_of_memory"
+
+
 def test_the_latest_output_is_kept(box):
     box.eval("for (let i = 0; i < 2500; i++) console.log(i); console.log('y'.repeat(50000))")
     assert len(box.logs) <= 2000
