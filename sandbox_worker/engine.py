@@ -160,11 +160,18 @@ class Engine:
         used: int = self._context.memory()["malloc_size"]
         return used > self._heap_bytes - _NEARLY_FULL
 
+    def keep_collecting(self) -> None:
+        """Call between entries. Waiting for the heap to grow by half may mean waiting for ever."""
+        if native := self._native:
+            latest = self._heap_bytes * 7 // 8
+            if native.api.JS_GetGCThreshold(native.runtime) > latest > 0:
+                native.api.JS_SetGCThreshold(native.runtime, latest)
+
     def _heap_may_have_filled(self) -> bool:
-        """False only if it never has, even though unwinding the stack may have emptied it since.
+        """False only if it has not in this entry, though unwinding may have emptied it since.
 
         Before it makes an object, an error included, the engine raises the size at which it next
-        collects to no less than the heap's. A size that the heap cannot pass then stays for good.
+        collects to no less than the heap's. Only `keep_collecting` lowers one past the limit.
         """
         if not (native := self._native):
             return True

@@ -38,6 +38,7 @@ _SIGNATURES = {
     "JS_GetGlobalObject": (Value, [c_void_p]),
     "JS_GetPropertyStr": (Value, [c_void_p, Value, c_char_p]),
     "JS_GetRuntime": (c_void_p, [c_void_p]),
+    "JS_SetGCThreshold": (None, [c_void_p, c_size_t]),
     "JS_SetHostPromiseRejectionTracker": (None, [c_void_p, Tracker, c_void_p]),
     "JS_SetPropertyStr": (c_int, [c_void_p, Value, c_char_p, Value]),
 }

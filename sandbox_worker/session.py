@@ -116,6 +116,7 @@ class _Session:
         entry, body = self._next_entry()
         try:
             while self._run_entry(entry, body):
+                self._engine.keep_collecting()
                 entry, body = self._next_entry()
         except JSException as error:
             if not is_exhaustion(error):

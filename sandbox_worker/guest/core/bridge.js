@@ -35,7 +35,7 @@ function allocated(text) {
   return text;
 }
 
-/** False only if the heap has never been full. It allocates nothing. */
+/** False only if the heap has not been full in this entry. It allocates nothing. */
 export function heapMayHaveFilled() {
   return hostMayHaveFilled();
 }

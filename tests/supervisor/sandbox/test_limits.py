@@ -89,6 +89,16 @@ def test_a_heap_with_no_room_for_an_error_is_named_though_unwinding_empties_it(h
     assert error.code == "host.sandbox.out_of_memory"
 
 
+def test_cycles_are_still_collected_after_one_call_used_most_of_the_heap():
+    litter = "for (let i = 0; i < 20000; i++) { const cycle = {}; cycle.self = cycle }; 0"
+    with BlockingSandbox(SOURCE, memory_mb=16, timeout=30) as box:
+        assert box.eval("[new ArrayBuffer(12 << 20), {}].length") == 2
+        assert failure(box.eval, "throw null").code == "host.sandbox.threw"
+        for _ in range(20):
+            box.eval(litter)
+        assert box.call("count") == 1
+
+
 def test_the_latest_output_is_kept(box):
     box.eval("for (let i = 0; i < 2500; i++) console.log(i); console.log('y'.repeat(50000))")
     assert len(box.logs) <= 2000
