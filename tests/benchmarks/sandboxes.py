@@ -89,7 +89,7 @@ def calls():
     us, evals, awaited, racer, monty = abba(*sides)
     report("BlockingSandbox.call, p50: mini-racer", us.p50, racer.p50, 0.25)
     report("  p99", us.p99, racer.p99)
-    report("  p50: Monty", us.p50, monty.p50, 0.6)
+    report("BlockingSandbox.call, p50: Monty", us.p50, monty.p50, 0.6)
     report("BlockingSandbox.eval, p50: Monty", evals.p50, monty.p50)
     report("Sandbox.call, p50: mini-racer", awaited.p50, racer.p50)
 
@@ -98,7 +98,7 @@ def evaluations():
     for title, pause, target in ("back to back", 0, 1), (f"{PAUSE * 1000:g} ms apart", PAUSE, 0.25):
         sides = our_evaluation, racer_evaluation
         us, racer = abba(*(partial(timed, side, EVALUATIONS, pause) for side in sides))
-        report(f"evaluate, {title}: a new mini-racer", us.p50, racer.p50, target, "ms")
+        report(f"evaluate, {title}: mini-racer", us.p50, racer.p50, target, "ms")
 
 
 if __name__ == "__main__":
