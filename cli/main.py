@@ -9,37 +9,57 @@ import click
 from hookrun.cli.environment import keep_exit_statuses
 
 # Name: the module that defines a click command of that name, and its help.
-_COMMANDS = {
+_Table = Mapping[str, tuple[str, str]]
+
+_TO_BEGIN = {
     "demo": ("demo.story", "Show a shop's plugins, a download, a kill and a crash, offline."),
-    "get": ("commands.get", "Download a URL, with every hook on the way."),
-    "create": ("commands.lifecycle", "Record a task, after the beforeCreate hooks."),
-    "finalize": ("commands.lifecycle", "Move a finished download to its final place."),
-    "fail": ("commands.lifecycle", "End a task in error."),
-    "ingest": ("main", "Take finished downloads from aria2 and others."),
-    "call": ("commands.plugins", "Run a plugin's command."),
-    "install": ("commands.install", "Install or upgrade a plugin."),
-    "plugins": ("commands.plugins", "List, configure and control the installed plugins."),
-    "tenants": ("commands.tenants", "List, limit and remove an application's tenants."),
+    "completion": ("main", "Print a shell's completion script."),
+}
+_FOR_AUTHORS = {
     "init": ("commands.packages", "Write a new plugin."),
-    "types": ("commands.packages", "Print an application's TypeScript declarations."),
     "try": ("commands.trials", "Run a hook, event or command on sample input."),
     "dev": ("commands.trials", "Run a plugin in a scratch home, reloading it on each save."),
     "check": ("commands.packages", "Report every problem of a plugin's folder or archive."),
     "pack": ("commands.packages", "Make a .moext archive of a plugin's folder."),
+    "types": ("commands.packages", "Print an application's TypeScript declarations."),
+}
+_FOR_PLUGINS = {
+    "install": ("commands.install", "Install or upgrade a plugin."),
+    "plugins": ("commands.plugins", "List, configure and control the installed plugins."),
+    "call": ("commands.plugins", "Run a plugin's command."),
+    "logs": ("commands.logs", "Show what plugins have logged."),
+    "deliveries": ("commands.deliveries", "List, drain, replay and discard deliveries."),
+    "tenants": ("commands.tenants", "List, limit and remove an application's tenants."),
+}
+_FOR_DOWNLOADS = {
+    "ingest": ("main", "Take finished downloads from aria2 and others."),
+    "get": ("commands.get", "Download a URL, with every hook on the way."),
+    "create": ("commands.lifecycle", "Record a task, after the beforeCreate hooks."),
+    "finalize": ("commands.lifecycle", "Move a finished download to its final place."),
+    "import": ("ingest.importing", "Apply the plugins to files that are already on disk."),
+    "undo": ("commands.lifecycle", "Take a finalize back."),
+    "fail": ("commands.lifecycle", "End a task in error."),
+    "tasks": ("commands.tasks", "List, show, cancel and remove tasks."),
+    "journal": ("commands.journal", "List file commits, and explain a quarantine."),
+    "doctor": ("commands.doctor", "Say what finalize can promise in a folder."),
+}
+_FOR_OPERATORS = {
     "serve": ("commands.serve", "Own the home until stopped, and retry what is due."),
     "reload": ("commands.serve", "Have the owner read its settings again."),
     "status": ("commands.status", "Show the owner, workers, confinement and deliveries."),
-    "tasks": ("commands.tasks", "List, show, cancel and remove tasks."),
-    "deliveries": ("commands.deliveries", "List, drain and replay deliveries."),
-    "journal": ("commands.journal", "List file commits, and explain a quarantine."),
+    "metrics": ("commands.status", "Print figures for Prometheus."),
     "recover": ("commands.recover", "Finish interrupted work, or settle a quarantine."),
     "backup": ("commands.backups", "Write the whole home to one file."),
     "restore": ("commands.backups", "Fill an empty home from a backup."),
-    "doctor": ("commands.doctor", "Say what finalize can promise in a folder."),
-    "logs": ("commands.logs", "Show what plugins have logged."),
-    "metrics": ("commands.status", "Print figures for Prometheus."),
-    "completion": ("main", "Print a shell's completion script."),
+    "migrate": ("commands.migrate", "Make or upgrade a cluster's schema in PostgreSQL."),
     "drill": ("main", "Crash a real supervisor on purpose, and check the promises."),
+}
+_SECTIONS = {
+    "To begin": _TO_BEGIN,
+    "For whoever writes a plugin": _FOR_AUTHORS,
+    "For whoever runs plugins": _FOR_PLUGINS,
+    "For whoever runs a downloader": _FOR_DOWNLOADS,
+    "For whoever looks after a home": _FOR_OPERATORS,
 }
 _OF_A_TENANT = ("install", "plugins", "call", "deliveries", "logs", "tenants")
 _INGEST = {
@@ -61,17 +81,19 @@ _DRILLS = {
         "Kill a supervisor at every step of install, upgrade and uninstall.",
     ),
     "worker": ("drills.worker", "Run plugins that spin, crash and flood, beside one that behaves."),
-    "all": ("drills.all", "Run every drill."),
+    "all": ("drills.all", "Run those four drills."),
+    "cluster": ("drills.cluster", "Race, kill and freeze several nodes on your PostgreSQL."),
 }
 
 
 class LazyGroup(click.Group):
     """Imports nothing until a command is chosen, and turns errors into exits."""
 
-    def __init__(self, *args: Any, table: Mapping[str, tuple[str, str]], **options: Any) -> None:
+    def __init__(self, *args: Any, sections: Mapping[str, _Table], **options: Any) -> None:
         options.setdefault("context_settings", {"help_option_names": ["-h", "--help"]})
         super().__init__(*args, **options)
-        self._table = table
+        self._sections = sections
+        self._table = {name: row for table in sections.values() for name, row in table.items()}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self._table)
@@ -84,8 +106,10 @@ class LazyGroup(click.Group):
         return next(command for command in commands if command.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in self._table.items()])
+        width = max(map(len, self._table))
+        for heading, table in self._sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), row[1]) for name, row in table.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -101,7 +125,7 @@ class LazyGroup(click.Group):
             ctx.exit(print_error(failure))
 
 
-@click.group(cls=LazyGroup, table=_COMMANDS)
+@click.group(cls=LazyGroup, sections=_SECTIONS)
 @click.option(
     "--home",
     envvar="HOOKCTL_HOME",
@@ -127,7 +151,7 @@ def main(context: click.Context, home: str | None, tenant: str | None) -> None:
     context.obj = home
 
 
-@click.group(cls=LazyGroup, table=_INGEST)
+@click.group(cls=LazyGroup, sections={"Commands": _INGEST})
 def ingest() -> None:
     """Take finished downloads from a downloader.
 
@@ -136,7 +160,7 @@ def ingest() -> None:
     """
 
 
-@click.group(cls=LazyGroup, table=_DRILLS)
+@click.group(cls=LazyGroup, sections={"Commands": _DRILLS})
 def drill() -> None:
     """Crash a real supervisor on purpose, in a scratch folder, and check the promises."""
 

@@ -119,7 +119,7 @@ def progress_bar(first_stage: str) -> Iterator[Show]:
     from rich.console import Console
 
     bar = progress.Progress(
-        progress.TextColumn("{task.description}"),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.DownloadColumn(binary_units=True),
         progress.TransferSpeedColumn(),
@@ -128,13 +128,13 @@ def progress_bar(first_stage: str) -> Iterator[Show]:
         transient=True,
         redirect_stdout=False,
     )
-    row = bar.add_task(first_stage, total=None)
+    row = bar.add_task(printable(first_stage), total=None)
 
     def show(stage: str, done: int, total: int | None) -> None:
         if done < bar.tasks[0].completed:
             # Another pass or another mirror, whose speed is its own.
             bar.reset(row)
-        bar.update(row, description=stage, completed=done, total=total)
+        bar.update(row, description=printable(stage), completed=done, total=total)
 
     with bar:
         yield show

@@ -5,8 +5,18 @@ from typing import Any, NamedTuple
 
 import click
 
+from hookrun.cli.outcomes import print_outcomes
 from hookrun.cli.output import local_time, print_fields, print_table, print_warnings
-from hookrun.supervisor import Delivery, HookError, JournalEntry, Step, Task, Timeline, mask_text
+from hookrun.supervisor import (
+    Delivery,
+    FileOutcome,
+    HookError,
+    JournalEntry,
+    Step,
+    Task,
+    Timeline,
+    mask_text,
+)
 
 
 class _Row(NamedTuple):
@@ -23,7 +33,7 @@ def shown_source(task: Task) -> str | None:
     return None if task.source_url.startswith("urn:hookrun:") else mask_text(task.source_url)
 
 
-def print_timeline(task: Timeline) -> None:
+def print_timeline(task: Timeline, outcomes: list[FileOutcome]) -> None:
     from rich.filesize import decimal
 
     files = f" in {task.file_count} files" if task.file_count > 1 else ""
@@ -51,6 +61,9 @@ def print_timeline(task: Timeline) -> None:
             ["Time", "Event", "Plugin", "Outcome", "Took", "Detail"],
             [(_time_of_day(row.at), *row[1:]) for row in rows],
         )
+    if outcomes:
+        click.echo()
+        print_outcomes(outcomes)
     print_warnings(task.warnings)
 
 

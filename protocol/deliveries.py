@@ -55,7 +55,10 @@ OWN_KEY = "hookrun-emit-"
 
 
 class Emitted(Record, frozen=True, kw_only=True):
-    """An event that is on disk, with a delivery for each subscriber."""
+    """An event that is on disk, with a delivery for each subscriber.
+
+    One that was written on the application's `connection` has no id or deliveries yet.
+    """
 
     id: str
     deliveries: list[str]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from hookrun.protocol.records import Record
-from hookrun.protocol.tasks import FinalizeMode
+from hookrun.protocol.tasks import FinalizeMode, Notice
 
 ArtifactKind = Literal["file", "directory"]
 Phase = Literal[
@@ -15,13 +15,26 @@ Phase = Literal[
     "source_retired",
     "cleaned",
 ]
-Route = Literal["in_place", "rename", "link", "link_tree", "copy", "replace"]
+Route = Literal["in_place", "rename", "link", "link_tree", "copy", "replace", "files"]
 # How a name is taken without replacing what is there.
 InstallMethod = Literal["noreplace", "link", "placeholder"]
 EntryState = Literal["open", "quarantined", "completed", "rolled_back", "resolved"]
 RecoveryAction = Literal["resume", "retry", "roll_back", "resolve"]
-Purpose = Literal["finalize", "rename"]
+Purpose = Literal["finalize", "rename", "undo"]
 Slot = Literal["source", "target", "stage", "aside"]
+FileFate = Literal[
+    # Of a finalize. Only the first changes the disk.
+    "placed",
+    "present",
+    "in_place",
+    "left_out",
+    "partial",
+    "unused",
+    # Of an undo.
+    "removed",
+    "returned",
+    "restored",
+]
 
 
 class Progress(Record, frozen=True, kw_only=True):
@@ -61,6 +74,35 @@ class JournalEntry(Record, frozen=True, kw_only=True):
     promoted_bytes: int = 0
     discarded_bytes: int = 0
     compensated: bool = False
+
+
+class FileOutcome(Record, frozen=True, kw_only=True):
+    """What a finalize or an undo did with one file, or with a download that it handled whole."""
+
+    id: int
+    # As plugins knew it.
+    name: str
+    # Where it was. For a file that was unpacked, that is its archive.
+    source: str
+    unpacked: bool = False
+    size: int
+    outcome: FileFate
+    target: str | None = None
+    library: str | None = None
+    plugin_id: str | None = None
+    rule: str | None = None
+    warning: str | None = None
+    # The file that it superseded, and where that is kept for an undo.
+    replaced: str | None = None
+    replaced_kept_at: str | None = None
+
+
+class Preview(Record, frozen=True, kw_only=True):
+    """What a finalize would do now."""
+
+    file_path: str
+    files: list[FileOutcome]
+    warnings: list[Notice]
 
 
 class Place(Record, frozen=True, kw_only=True):

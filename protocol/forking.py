@@ -8,9 +8,18 @@ from typing import Final
 
 from msgspec import Struct
 
-from hookrun.protocol.confinement import Confinement
+from hookrun.protocol.records import Record
 
 PACKET_BYTES: Final = 4096
+
+
+class Confinement(Record, frozen=True, kw_only=True):
+    """Resource limits and the clean start need nothing of the kernel, so they always apply."""
+
+    landlock: bool
+    seccomp: bool
+    # A sentence for each layer that is off, naming it and saying why.
+    missing: tuple[str, ...] = ()
 
 
 class ExitStatus(IntEnum):

@@ -68,7 +68,7 @@ class FrameDecoder(Generic[T]):
         del buffer[:end]
         try:
             return self._decode(body)
-        except (ValueError, msgspec.DecodeError) as error:
+        except ValueError as error:
             raise self._fail(f"a malformed message: {error}") from None
         except RecursionError:
             raise self._fail("a message that is nested too deeply") from None

@@ -12,7 +12,7 @@ from ada_url import normalize_url
 ALL_URLS: Final = "<all_urls>"
 
 _SCHEMES: Final = {"http": ("http",), "https": ("https",), "*": ("http", "https")}
-_USUAL_PORTS: Final = {"http": 80, "https": 443}
+DEFAULT_PORTS: Final = {"http": 80, "https": 443}
 _PATTERN = re.compile(
     r"(?P<scheme>\*|https?)://"
     r"(?:\*|(?P<subdomains>\*\.)?(?P<name>[^\s/\\?#@:*%\[\]]+)|(?P<ipv6>\[[0-9A-Fa-f:.]+\]))"
@@ -46,7 +46,7 @@ class Target(NamedTuple):
         if parts is None:
             return None
         scheme, host, port, path, query = parts.groups("")
-        number = int(port) if port else _USUAL_PORTS[scheme]
+        number = int(port) if port else DEFAULT_PORTS[scheme]
         return cls(scheme, host.removesuffix("."), _upper_escapes(path + query), number)
 
 

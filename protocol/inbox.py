@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from hookrun.protocol.finalize import FileOutcome
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
 Downloader = Literal["aria2", "transmission", "qbittorrent", "yt-dlp"]
+Reporter = Literal[Downloader, "watch"]
 AdapterName = Literal["aria2", "aria2-bt", "aria2-error", "transmission", "qbittorrent", "yt-dlp"]
 ReportState = Literal["waiting", "done", "duplicate", "ignored", "failed"]
 
@@ -30,3 +32,13 @@ class InboxCounts(Record, frozen=True, kw_only=True):
     # Includes the files in the home's inbox that no owner has imported yet.
     waiting: int
     failed: int
+
+
+class Imported(Record, frozen=True, kw_only=True):
+    """What `import_path` did with one download, or would do."""
+
+    source: str
+    # None after a dry run, and if there was nothing to add.
+    task_id: str | None = None
+    files: list[FileOutcome] = []
+    warnings: list[Notice] = []

@@ -1,11 +1,12 @@
 """The record of one hook or command call. It never holds a payload."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from hookrun.protocol.records import Record
 
 # `interrupted` is a call that was running when its host died.
 Outcome = Literal["running", "ok", "failed", "skipped", "cancelled", "interrupted"]
+ACTIVITY_HOURS: Final = 7 * 24
 
 
 class InvocationRecord(Record, frozen=True, kw_only=True):
@@ -31,3 +32,11 @@ class InvocationRecord(Record, frozen=True, kw_only=True):
     metadata_ops: int
     args_bytes: int
     result_bytes: int
+
+
+class Activity(Record, frozen=True, kw_only=True):
+    """The calls that ended in the hour from `at`. They are counted as in `Usage`."""
+
+    at: int
+    calls: int
+    failures: int

@@ -43,3 +43,11 @@ def key_range(tenant: str) -> tuple[str, str]:
 def hookctl(words: str, key: str) -> str:
     """A command to advise, for the tenant of a key or a prefix. Neither tells the tenant's name."""
     return f"`hookctl {'--tenant NAME ' if tenant_of(key) else ''}{words}`"
+
+
+def plugin_label(key: str, tenant_name: str | None) -> str:
+    """The plugin as the host's log names it, since its key means nothing to a reader."""
+    if not tenant_of(key):
+        return key
+    whose = "a named tenant" if tenant_name is None else f"the tenant {tenant_name!r}"
+    return f"{id_of(key)} of {whose}"

@@ -35,6 +35,8 @@ ERROR_CODE_BYTES: Final = 128
 ERROR_MESSAGE_BYTES: Final = 16 * KIB
 
 PATCHES: Final = 1024
+# The files of a download that are placed, or taken back, one by one.
+PLAN_FILES: Final = 100_000
 REQUEST_CONNECTIONS: Final = 128
 PATCH_CONNECTIONS: Final = 16
 

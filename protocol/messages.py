@@ -2,7 +2,8 @@
 
 Guest code runs only inside an *entry*. The supervisor opens one with a fresh invocation id and the
 worker closes it with one `Exit`; there is never more than one open. Every message in between
-carries that id, so a worker that sends any other, or speaks between entries, is broken.
+carries that id, so a worker that sends any other, or speaks between entries, is broken. The one
+exception is `Declined`, which is about a hook that was sent ahead of its turn.
 """
 
 from typing import Annotated, Any, Literal
@@ -103,6 +104,8 @@ class RunHook(Message, frozen=True):
     max_bytes: int = 0
     delivery: Attempt | None = None
     config: dict[str, Any] | None = None
+    # Set if it is sent ahead of its turn: the latest that it may start, by the monotonic clock.
+    start_by: float | None = None
 
 
 class RunCommand(Message, frozen=True):
@@ -248,6 +251,10 @@ class Exit(Message, frozen=True):
     timer_due: Annotated[int, Meta(ge=0, le=30_000)] | None = None
 
 
+class Declined(Message, frozen=True):
+    """This hook was sent ahead and will not be run, nor will any that was sent behind it."""
+
+
 class Loaded(Dto, frozen=True, kw_only=True):
     hooks: list[Name]
     has_activate_handler: bool
@@ -270,7 +277,7 @@ Entry = (
     | SandboxEntry
 )
 HostMessage = Entry | Abort | Chunk | Reply | Found
-WorkerMessage = Exit | CapabilityCall | CancelCall | Chunk | Log | Lookup
+WorkerMessage = Exit | CapabilityCall | CancelCall | Chunk | Log | Lookup | Declined
 
 
 def frame_limit(entry: HostMessage) -> int:

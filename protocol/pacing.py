@@ -3,6 +3,7 @@
 They are told the time, in any one unit, so the same rules serve in memory and in the database.
 """
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -78,17 +79,24 @@ def within_share(held: int, free: int, total: int) -> bool:
 class Polling:
     """Waiting for another process without going to sleep, for as long as that keeps paying.
 
-    Waking costs more than a short call takes, and leaves the caches cold. But while both ends share
-    a core, or calls are far apart, polling only wastes time, so each miss doubles the rest from it.
+    Waking costs more than a short call takes, and leaves the caches cold. It gives its core to
+    whoever else can run. While cores are short, or calls are far apart, it only wastes time, so
+    each miss doubles the rest from it.
     """
 
     SECONDS = 250e-6
     _LONGEST_REST = 256
 
-    def __init__(self, ready: Callable[[int], object], clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        ready: Callable[[int], object],
+        clock: Callable[[], float],
+        seconds: float | None = None,
+    ) -> None:
         """`ready(0)` says at once whether there is something to read."""
         self._ready = ready
         self._clock = clock
+        self._seconds = seconds or self.SECONDS
         self._rest = self._resting = 0
 
     def arrived(self) -> bool:
@@ -96,8 +104,9 @@ class Polling:
             self._resting -= 1
             return False
         ready, clock = self._ready, self._clock
-        end = clock() + self.SECONDS
+        end = clock() + self._seconds
         while not ready(0):
+            os.sched_yield()
             if clock() > end:
                 self._rest = self._resting = min(2 * self._rest + 1, self._LONGEST_REST)
                 return False

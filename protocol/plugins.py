@@ -7,7 +7,7 @@ from msgspec import Meta
 from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import hookctl, tenant_prefix
-from hookrun.protocol.manifest.model import MANIFEST_FILE, PERMISSIONS
+from hookrun.protocol.manifest.model import MANIFEST_FILE, ONE_LIBRARY, PERMISSIONS
 from hookrun.protocol.records import Record
 from hookrun.protocol.tasks import Notice
 
@@ -55,6 +55,9 @@ class Package(Record, frozen=True, kw_only=True):
 
     def describe(self, permission: str) -> str:
         """What the permission lets it do, for the person who is asked to approve it."""
+        if permission.startswith(ONE_LIBRARY) and self.manifest_file == MANIFEST_FILE:
+            name = permission.removeprefix(ONE_LIBRARY)
+            return f"list your library {name}, and put downloads into it"
         return PERMISSIONS.get(permission, "call the application's functions that need it, if any")
 
 
@@ -71,6 +74,8 @@ class Plugin(Package, frozen=True, kw_only=True):
     secrets: list[str]
     # Those that its schema requires, and that have neither a value nor a default.
     missing_settings: list[str] = []
+    # Those that are secret or have a secret part, whether they are set or not.
+    secret_settings: list[str] = []
     generation: int
     installed_at: int
     updated_at: int
@@ -119,6 +124,7 @@ class Installation(Record, frozen=True, kw_only=True):
 
     plugin_id: str
     id: str
+    # Empty while the package is still in its registry.
     version: str
     state: InstallState
     updated_at: int
@@ -152,11 +158,20 @@ class PackageRecovery(Record, frozen=True, kw_only=True):
         command = hookctl(f"plugins abandon {plugin_id}", tenant_prefix(tenant))
         give_up = f"{command}, which keeps any version installed before"
         if manual:
-            advice = f"The record of an unfinished install is damaged. Run {give_up}."
+            advice = (
+                "An unfinished install is damaged, or its package is refused. Mend the cause that"
+                f" the log gives, or run {give_up}."
+            )
         elif self.truncated:
-            advice = "More installs are unfinished than one start recovers. Run `hookctl recover`."
+            advice = (
+                "More installs are unfinished than one cycle recovers. Run `hookctl recover`, with"
+                " `--packages` if they are yet to be fetched."
+            )
         else:
-            advice = f"An install is unfinished. Run `hookctl recover` to try again, or {give_up}."
+            advice = (
+                "An install is unfinished. To try again, run `hookctl recover`, with `--packages`"
+                f" if it is yet to be fetched. Or run {give_up}."
+            )
         return HookError(
             InstallCode.GATE_SHUT,
             advice if tenant is None else f"In the tenant {tenant!r}: {advice}",

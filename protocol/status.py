@@ -1,8 +1,8 @@
 """What a home and its owner are doing, and what their machine can do."""
 
-from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import DeliverySummary
 from hookrun.protocol.finalize import VolumeReport
+from hookrun.protocol.forking import Confinement
 from hookrun.protocol.inbox import InboxCounts
 from hookrun.protocol.media import FfmpegReport
 from hookrun.protocol.plugins import Installation
@@ -22,6 +22,18 @@ class WorkerStatus(Record, frozen=True, kw_only=True):
     tenant: str | None = None
 
 
+class NodeStatus(Record, frozen=True, kw_only=True):
+    # Its home's.
+    id: str
+    host: str
+    pid: int
+    version: str
+    # False once it has expired. One that has closed is not listed.
+    live: bool
+    started_at: int
+    seen_at: int
+
+
 class HomeStatus(Record, frozen=True, kw_only=True):
     home: str
     owner_pid: int | None
@@ -36,6 +48,25 @@ class HomeStatus(Record, frozen=True, kw_only=True):
     deliveries: DeliverySummary
     unfinished_installs: list[Installation]
     warnings: list[Notice]
+    # In a cluster: its database, with no password; this home's id; and all of its nodes.
+    database: str | None = None
+    node: str | None = None
+    nodes: list[NodeStatus] = []
+    # Events that applications have committed to its outbox, and no node has admitted yet.
+    outbox: int = 0
+
+
+class Copied(Record, frozen=True, kw_only=True):
+    """What has been copied from a home into a cluster, and found the same there."""
+
+    # By table.
+    rows: dict[str, int]
+    packages: int
+    files: int
+    # The secret key that every node must have. None if nothing is sealed, and any key will do.
+    key_file: str | None
+    # The id of the node whose home was made.
+    node: str | None
 
 
 class Reloaded(Record, frozen=True, kw_only=True):

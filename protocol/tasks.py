@@ -41,6 +41,15 @@ class Notice(Record, frozen=True, kw_only=True):
     plugin_id: str | None = None
 
 
+class Concern(Notice, frozen=True, kw_only=True):
+    """Something that needs a person. Its message says what to do."""
+
+    # How many deliveries it is about, if any.
+    count: int = 0
+    # In the host's list, the named tenant that it is about.
+    tenant: str | None = None
+
+
 class Transfer(Record, frozen=True, kw_only=True):
     downloaded_bytes: int
     uploaded_bytes: int = 0

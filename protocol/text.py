@@ -1,6 +1,7 @@
 """Safe renderings of text that we did not write."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -11,6 +12,14 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def well_formed(text: str) -> str:
     """Replace each undecodable byte of a file name with U+FFFD, so that it encodes as UTF-8."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def exact_bytes(path: str, shown: Iterable[str]) -> str:
+    """A guest sees U+FFFD for a byte that is not UTF-8. Where it echoes that, restore the byte."""
+    if "\ufffd" in path:
+        for original in shown:
+            path = path.replace(well_formed(original), original)
+    return path
 
 
 def well_formed_json(value: Any) -> Any:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hookrun.protocol import limits
 from hookrun.protocol.framing import encode_frame, frame
-from hookrun.protocol.messages import CapabilityCall, Chunk, WorkerMessage
+from hookrun.protocol.messages import CapabilityCall, Chunk, Exit, WorkerMessage
 from hookrun.sandbox_worker.services.table import build_services
 from hookrun.sandbox_worker.web_modules import WebModules
 
@@ -31,6 +31,8 @@ class Bridge:
     # The `Reply` being delivered, as JSON, and its attachment.
     reply: bytes = b""
     attachment: bytes | bytearray = b""
+    # Whether the open entry, or else the last, has called a capability or failed.
+    eventful = False
 
     def __init__(self, web_modules: WebModules) -> None:
         self._services = build_services(self._look_up)
@@ -56,12 +58,14 @@ class Bridge:
                 if attachment is False
                 else _frames_with(checked, attachment)
             )
-        except (ValueError, msgspec.DecodeError) as error:
+        except ValueError as error:
             return str(error)
         except RecursionError:
             return "it is nested too deeply"
         except MemoryError:
             return None
+        if isinstance(checked, CapabilityCall) or (isinstance(checked, Exit) and checked.failure):
+            self.eventful = True
         # If the supervisor is gone, the session's next read says so.
         with suppress(OSError):
             self.write(framed)

@@ -3,9 +3,10 @@
 import os
 import resource
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 
-from hookrun.protocol.confinement import Confinement
+from hookrun.protocol.forking import Confinement
 from hookrun.protocol.limits import MIB
 from hookrun.sandbox_worker import kernel, landlock, seccomp
 
@@ -33,7 +34,7 @@ def study_kernel() -> None:
         landlock.known_rights()
 
 
-def confine(heap_mb: int) -> Confinement:
+def confine(heap_mb: int, more_calls: Sequence[seccomp.Numbers] = ()) -> Confinement:
     """Apply every layer that this kernel has, and say which those were."""
     kernel.renounce_privileges()
     missing = {}
@@ -47,7 +48,7 @@ def confine(heap_mb: int) -> Confinement:
     # After Landlock, which needs a spare descriptor, and before seccomp, which forbids this.
     _limit_resources(heap_mb)
     try:
-        seccomp.allow_only_listed()
+        seccomp.allow_only_listed(more_calls)
     except OSError as error:
         missing["seccomp"] = (
             f"seccomp is off ({error.strerror}): it needs x86-64 or aarch64, and a kernel built "

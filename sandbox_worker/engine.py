@@ -18,8 +18,7 @@ from hookrun.sandbox_worker.bundle import (
     link_sdk,
     redirect_imports,
 )
-from hookrun.sandbox_worker.native import Native
-from hookrun.sandbox_worker.rejections import track_rejections
+from hookrun.sandbox_worker.native import Native, track_rejections
 from hookrun.sandbox_worker.scripts import Scripts
 from hookrun.sandbox_worker.web_modules import WebModules
 

@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.forking import (
     PACKET_BYTES,
+    Confinement,
     ExitStatus,
     Fork,
     Forked,

@@ -6,7 +6,7 @@ import mmap
 import os
 import struct
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hookrun.sandbox_worker import kernel
@@ -34,6 +34,7 @@ ALLOWED: dict[str, Numbers] = {
     "write": (1, 64),
     "poll": (7, None),
     "ppoll": (271, 73),
+    "sched_yield": (24, 124),
     "close": (3, 57),
     # Memory.
     "brk": (12, 214),
@@ -98,10 +99,10 @@ MACHINE = os.uname().machine if sys.maxsize > 2**32 else "a 32-bit Python"
 _FILTER = compile_filter(MACHINE) if MACHINE in MACHINES else None
 
 
-def allow_only_listed() -> None:
+def allow_only_listed(more: Sequence[Numbers] = ()) -> None:
     if _FILTER is None:
         raise OSError(errno.ENOTSUP, f"hookrun has no system call list for {MACHINE}")
-    install(_FILTER)
+    install(compile_filter(MACHINE, [*ALLOWED.values(), *more]) if more else _FILTER)
 
 
 def install(instructions: bytes) -> None:

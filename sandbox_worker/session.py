@@ -19,6 +19,7 @@ from hookrun.protocol.framing import FrameDecoder, FrameError, encode_frame
 from hookrun.protocol.messages import (
     Abort,
     Chunk,
+    Declined,
     Exit,
     Found,
     GuestFailure,
@@ -36,6 +37,8 @@ from hookrun.sandbox_worker.engine import Engine, is_exhaustion
 
 _FRAME_BYTES = 72 * limits.MIB
 _READ_BYTES = 64 * limits.KIB
+# Long enough for the other plugins of a short chain to take their turns.
+_POLLING_SECONDS = 750e-6
 _INSIDE_AN_ENTRY = (Reply, Chunk, Abort)
 
 _decode = msgspec.json.Decoder(HostMessage).decode
@@ -61,7 +64,7 @@ class _Inbox:
         self._frames = FrameDecoder(lambda body: (_decode(body), body), _FRAME_BYTES)
         self._readable = select.poll()
         self._readable.register(connection, select.POLLIN)
-        self._polling = Polling(self._readable.poll, time.monotonic)
+        self._polling = Polling(self._readable.poll, time.monotonic, _POLLING_SECONDS)
         # What came while the guest was waiting for a lookup.
         self._held: deque[Received] = deque()
 
@@ -106,6 +109,8 @@ class _Session:
         self._inbox = _Inbox(connection)
         self._chunks = bytearray()
         self._open_id = ""
+        # The `start_by` of the last batch that was declined.
+        self._declined: float | None = None
         engine.bridge.look_up = self._look_up
         self._out_of_memory = GuestFailure(
             cause="out_of_memory",
@@ -133,15 +138,27 @@ class _Session:
 
     def _next_entry(self) -> Received:
         self._chunks.clear()
-        # Anything else crossed its entry's `Exit` on the wire.
-        while isinstance((received := self._inbox.next())[0], _INSIDE_AN_ENTRY):
-            pass
-        return received
+        while True:
+            message, _ = received = self._inbox.next()
+            if isinstance(message, RunHook) and (start_by := message.start_by) is not None:
+                # The supervisor takes it back by the same rules, and may have given it to another.
+                late = start_by == self._declined or time.monotonic() > start_by
+                if not (late or self._engine.bridge.eventful):
+                    return received
+                self._decline(message)
+            # Anything else crossed its entry's `Exit` on the wire.
+            elif not isinstance(message, _INSIDE_AN_ENTRY):
+                return received
+
+    def _decline(self, offer: RunHook) -> None:
+        if offer.start_by != self._declined:
+            self._declined = offer.start_by
+            self._connection.sendall(encode_frame(Declined(offer.invocation_id)))
 
     def _run_entry(self, entry: HostMessage, body: bytes) -> bool:
         """True once the entry has exited, and False if the heap ran out first."""
         engine, self._open_id = self._engine, entry.invocation_id
-        engine.bridge.max_size = frame_limit(entry)
+        engine.bridge.max_size, engine.bridge.eventful = frame_limit(entry), False
         if isinstance(entry, Load):
             if entry.heap_mb:
                 engine.limit(entry.heap_mb, headroom=0)
@@ -176,6 +193,9 @@ class _Session:
                 engine.fire_timer()
 
     def _deliver(self, entry: HostMessage, message: HostMessage, body: bytes) -> None:
+        if isinstance(message, RunHook) and message.start_by is not None:
+            self._decline(message)
+            return
         if not isinstance(message, _INSIDE_AN_ENTRY):
             raise FrameError("an entry was opened inside another")
         if message.invocation_id != entry.invocation_id:

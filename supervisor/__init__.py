@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from hookrun.supervisor.api.client import connect as connect
     from hookrun.supervisor.api.connect_or_own import ClientOrOwner as ClientOrOwner
     from hookrun.supervisor.api.connect_or_own import connect_or_own as connect_or_own
+    from hookrun.supervisor.api.copying import copy_home as copy_home
+    from hookrun.supervisor.api.migrating import migrate as migrate
     from hookrun.supervisor.api.operations.tenants import AsyncTenant as AsyncTenant
     from hookrun.supervisor.api.operations.tenants import BlockingTenant as BlockingTenant
     from hookrun.supervisor.api.operations.tenants import Tenant as Tenant
     from hookrun.supervisor.api.reader import read_home as read_home
+    from hookrun.supervisor.api.recovering import recover_packages as recover_packages
     from hookrun.supervisor.api.results import *  # noqa: F403
     from hookrun.supervisor.api.supervisor import Supervisor as Supervisor
     from hookrun.supervisor.app.declarations import App as App
@@ -50,7 +53,10 @@ else:
         "ClientOrOwner": "supervisor.api.connect_or_own",
         "connect_or_own": "supervisor.api.connect_or_own",
         "read_home": "supervisor.api.reader",
+        "recover_packages": "supervisor.api.recovering",
         "restore": "supervisor.api.backups",
+        "migrate": "supervisor.api.migrating",
+        "copy_home": "supervisor.api.copying",
         "download": "supervisor.downloads.downloader",
         "drop_report": "supervisor.downloads.ingest.dropping",
         "mask_text": "supervisor.logs.credentials",

@@ -52,7 +52,10 @@ def op(tmp_path):
         yield operator
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
+# The operator's tutorial uses the default home, and has a test of its own.
+@pytest.mark.parametrize(
+    "name", [name for name in PAGES if examples(name) and name != "tutorial-operator.md"]
+)
 def test_the_examples_run(op, name):
     # Away from hookctl's home, which an example's own "home" is not.
     op.folder = op.downloads
@@ -60,8 +63,6 @@ def test_the_examples_run(op, name):
         (_, manifest), (_, source) = blocks(name, "json", "js")
         invokes = json.loads(manifest)["invokesCommands"]
         write_plugin(op.folder, "acme.shop", source, commands=["total"], invokesCommands=invokes)
-    if name == "authoring.md":
-        (op.folder / "shop.py").write_text(blocks(name, "py")[0][1])
     printed = ""
     for language, text in examples(name):
         if language == "sh":
@@ -72,18 +73,21 @@ def test_the_examples_run(op, name):
         else:
             printed += op.run(sys.executable, "-c", text).stdout
     if name == "README.md":
-        assert f"{op.folder}/Sorted/hello.txt\n{op.folder}/Video/talk.mkv\n" in printed
+        assert printed.startswith("6\n3500\n")
+        assert printed.endswith(f"{op.folder}/Documents/hello.txt\n")
 
 
 @pytest.mark.parametrize(
     "python", [sys.executable, os.environ.get("HOOKRUN_NEW_PYTHON")], ids=["this", "newest"]
 )
-def test_the_readmes_program_draws_no_warning_in_development_mode(op, python):
+def test_the_readmes_programs_draw_no_warning_in_development_mode(op, python):
     if not python:
         pytest.skip("HOOKRUN_NEW_PYTHON names no Python 3.14 that has hookrun installed")
-    ((_, program),) = blocks("README.md", "python")
+    program = "".join(text for _, text in blocks("README.md", "python"))
     done = op.run(python, "-X", "dev", "-c", program, cwd=op.downloads)
-    assert (done.stdout, done.stderr) == (f"{op.downloads}/Video/talk.mkv\n", "")
+    # Whether asyncio calls a step slow depends on what else the machine is doing.
+    warnings = re.sub(r"(?m)^Executing <.* took [\d.]+ seconds\n", "", done.stderr)
+    assert (done.stdout, warnings) == ("6\n3500\n", "")
 
 
 def test_the_commands_that_are_only_shown_exist_with_their_flags():
@@ -117,8 +121,9 @@ def test_the_settings_that_are_shown_load(tmp_path):
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     for page in PAGES.values():
         for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            linked = (page.parent / target if target else page).read_text()
-            headings = re.findall(r"^#+ (.*)", linked, re.M)
+            linked = page.parent / target if target else page
+            assert linked.is_file(), f"{page.name}: {target}"
+            headings = re.findall(r"^#+ (.*)", linked.read_text() if anchor else "", re.M)
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
             assert not anchor or anchor in slugs, f"{page.name}: {target}#{anchor}"
     readme = PAGES["README.md"].read_text()

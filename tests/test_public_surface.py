@@ -6,8 +6,6 @@ from hookrun import supervisor
 from hookrun.supervisor import testing
 from support import reference
 
-DOCS = {page.name: page.read_text() for page in (reference.ROOT / "docs").glob("*.md")}
-
 
 def test_nothing_public_has_gone_and_nothing_is_public_by_accident():
     pinned, found = set(reference.PINNED.read_text().splitlines()), reference.surface()
@@ -42,12 +40,21 @@ def test_every_command_has_help():
     assert [each.command_path for each in reference.contexts() if not each.command.help] == []
 
 
-def undocumented(names):
-    written = "".join(text for name, text in DOCS.items() if name not in ("api.md", "cli.md"))
-    last_words = {name: name.rpartition(".")[2] for name in names}
-    return [n for n, word in last_words.items() if not re.search(rf"[`.\n]{word}(`| =)", written)]
+def test_the_help_lists_each_command_once_under_who_uses_it():
+    root, *others = reference.contexts()
+    sections = [text.split(":", 1) for text in root.get_help().split("\n\n")[3:]]
+    listed = {heading: re.findall(r"^  (\S+)  ", rows, re.M) for heading, rows in sections}
+    assert "init" in listed["For whoever writes a plugin"]
+    assert "serve" in listed["For whoever looks after a home"]
+    commands = [each.info_name for each in others if each.parent is root]
+    assert [name for names in listed.values() for name in names] == commands
 
 
 def test_every_setting_and_error_code_is_in_the_manual():
-    assert undocumented(reference.settings_keys()) == []
-    assert undocumented(reference.error_codes()) == []
+    settings = (reference.ROOT / "docs/settings.md").read_text()
+    keys = {key.rpartition(".")[2] for key in reference.settings_keys()}
+    assert {key for key in keys if f"| `{key}` |" not in settings} == set()
+    codes = "".join(
+        (reference.ROOT / "docs" / n).read_text() for n in ("errors.md", "deliveries.md")
+    )
+    assert {code for code in reference.error_codes() if f"`{code}`" not in codes} == set()

@@ -2,9 +2,7 @@
 
 import json
 import re
-import time
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any, Final, get_args
 
 import click
@@ -19,7 +17,7 @@ from hookrun.cli.output import (
     print_records,
     say,
 )
-from hookrun.cli.paging import one_page
+from hookrun.cli.paging import moment, one_page, since_option
 from hookrun.cli.shell import tenant_of, tenant_reading, writing
 from hookrun.cli.task_options import together
 from hookrun.supervisor import (
@@ -30,22 +28,7 @@ from hookrun.supervisor import (
     Rejection,
 )
 
-_SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ERROR_WIDTH: Final = 72
-
-
-def _moment(_: click.Context, __: click.Parameter, given: str | None) -> int | None:
-    if given is None:
-        return None
-    try:
-        if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", given):
-            seconds = time.time() - int(ago[1]) * _SECONDS[ago[2]]
-        else:
-            seconds = datetime.fromisoformat(given).timestamp()
-    except (ValueError, OverflowError):
-        advice = f"{given!r} is neither an age, like 12h, nor a date, like 2026-03-01T08:00"
-        raise click.BadParameter(advice) from None
-    return max(0, round(seconds * 1000))
 
 
 _filters: Final = together(
@@ -57,15 +40,17 @@ _filters: Final = together(
         metavar="REASON",
         help="Only dead letters with this reason, such as attempts_exhausted or disabled.",
     ),
+    since_option,
     click.option(
-        "--since",
-        metavar="TIME",
-        callback=_moment,
-        help="Only those created from this time on: an age (90m, 12h, 7d) or an ISO date.",
+        "--until", metavar="TIME", callback=moment, help="Only those created before this time."
     ),
-    click.option(
-        "--until", metavar="TIME", callback=_moment, help="Only those created before this time."
-    ),
+)
+
+
+_dead_letters: Final = together(
+    click.argument("ids", nargs=-1),
+    _filters,
+    click.option("--all", "everything", is_flag=True, help="Every dead letter."),
 )
 
 
@@ -163,9 +148,7 @@ def drain(timeout: float | None, app: str | None, as_json: bool) -> None:
 
 
 @deliveries.command()
-@click.argument("ids", nargs=-1)
-@_filters
-@click.option("--all", "everything", is_flag=True, help="Every dead letter.")
+@_dead_letters
 @click.option(
     "--upgrade",
     is_flag=True,
@@ -176,8 +159,7 @@ def replay(
     ids: tuple[str, ...], everything: bool, upgrade: bool, as_json: bool, **filters: Any
 ) -> None:
     """Make dead letters pending again. Exits 1 if any that match stay dead."""
-    if everything == bool(ids or any(value is not None for value in filters.values())):
-        raise click.UsageError("Choose dead letters by id or by filter, or else pass --all alone.")
+    _require_choice(ids, everything, filters)
     with writing() as host:
         chosen = tenant_of(host).deliveries
         replayed = chosen.replay(list(ids) or None, upgrade=upgrade, **filters)
@@ -191,6 +173,20 @@ def replay(
             _say_who_delivers(host)
     if replayed.skipped:
         raise click.exceptions.Exit(1)
+
+
+@deliveries.command()
+@_dead_letters
+@json_option
+def discard(ids: tuple[str, ...], everything: bool, as_json: bool, **filters: Any) -> None:
+    """Remove dead letters for good, so that they can no longer be replayed."""
+    _require_choice(ids, everything, filters)
+    with writing() as host:
+        count = tenant_of(host).deliveries.discard(list(ids) or None, **filters)
+    if as_json:
+        print_json({"discarded": count})
+    else:
+        print_line(f"Discarded: {count}.")
 
 
 @deliveries.command()
@@ -208,6 +204,11 @@ def rejections(plugin_id: str | None, as_json: bool) -> None:
         "Last": lambda row: local_time(row.last_at),
     }
     print_records(found, columns, as_json=as_json, empty="Nothing has been rejected.")
+
+
+def _require_choice(ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> None:
+    if everything == bool(ids or any(value is not None for value in filters.values())):
+        raise click.UsageError("Choose dead letters by id or by filter, or else pass --all alone.")
 
 
 def _state(row: Delivery) -> str:

@@ -24,7 +24,8 @@ def doctor(folder: str, source: str | None, as_json: bool) -> None:
     """Say what finalize can promise in the folder DIR, and check confinement and ffmpeg.
 
     It tries the volume in a hidden folder, which it removes. It exits with 1 if finalize would
-    refuse the volume, or if no plugin can run.
+    refuse the volume, or if no plugin can run. Without --from, it tries links from the folders of
+    each ingest table in mode link, or else within DIR.
     """
     with reading() as host:
         found = host.doctor(folder, source=source)

@@ -11,7 +11,7 @@ import click
 
 from hookrun.cli.checksum import checksum_option
 from hookrun.cli.commands.lifecycle import finish
-from hookrun.cli.output import json_option, progress_bar
+from hookrun.cli.output import json_option, progress_bar, say
 from hookrun.cli.shell import reading, writing
 from hookrun.cli.task_options import request_options
 from hookrun.supervisor import HookError, Task, download
@@ -40,6 +40,8 @@ def get(uris: tuple[str, ...], as_json: bool, **request: Any) -> None:
     path = _download_or_end(task, network)
     try:
         finish(task.id, str(path), as_json=as_json)
+        if path.exists():
+            say(f"The download itself was not needed, and stays at {path}.")
     except HookError as error:
         if path.exists():
             again = shlex.join(["hookctl", "finalize", str(path), "--task", task.id])

@@ -1,11 +1,14 @@
-"""`hookctl create`, `finalize` and `fail`."""
+"""`hookctl create`, `finalize`, `undo` and `fail`."""
 
 from typing import Any, get_args
 
 import click
 
 from hookrun.cli.checksum import checksum_option
-from hookrun.cli.output import json_option, progress_bar, say
+from hookrun.cli.finding import find_task
+from hookrun.cli.outcomes import print_outcomes
+from hookrun.cli.output import json_option, print_json, progress_bar, say
+from hookrun.cli.paging import every
 from hookrun.cli.shell import writing
 from hookrun.cli.task_options import (
     adoption_options,
@@ -48,6 +51,29 @@ def finish(task_id: str, path: str, *, as_json: bool, **facts: Any) -> None:
                 **facts,
             )
         print_task(task, task.file_path, as_json=as_json)
+
+
+@click.command()
+@click.argument("named", metavar="TASK")
+@json_option
+def undo(named: str, as_json: bool) -> None:
+    """Take back the finalize of a completed task, and print what became of each file.
+
+    TASK is an id, the start of one, or a path that only one completed task has had to do with.
+    What was moved goes back, links and copies are removed, and a file that was replaced returns.
+    Nothing is undone if a file has changed since, or if the only copy of one would be removed.
+    """
+    with writing() as host:
+        task_id = find_task(host, named, to_undo=True)
+        with progress_bar("undoing") as show:
+            task = host.undo(
+                task_id, progress=lambda now: show(now.stage, now.done_bytes, now.total_bytes)
+            )
+        if as_json:
+            print_json(task)
+        else:
+            print_outcomes(every(host.tasks.files, task_id=task_id))
+            say(f"Undid {task.id}.")
 
 
 @click.command()

@@ -142,6 +142,6 @@ def _scratch(app: str | None) -> Iterator[BlockingSupervisor]:
     del settings["ingest"]
     with (
         TemporaryDirectory(prefix="hookrun-") as home,
-        BlockingSupervisor(home, settings=settings, **app_keyword(app)) as host,
+        BlockingSupervisor(home, database="", settings=settings, **app_keyword(app)) as host,
     ):
         yield host

@@ -23,7 +23,7 @@ from hookrun.cli.output import (
 )
 from hookrun.cli.paging import every
 from hookrun.cli.paths import UserFile
-from hookrun.cli.shell import tenant_reading, tenant_writing
+from hookrun.cli.shell import tenant_of, tenant_reading, tenant_writing, writing
 from hookrun.supervisor import Plugin
 
 # Of a command's argument, or a file of settings.
@@ -230,9 +230,32 @@ def uninstall(plugin_id: str, as_json: bool) -> None:
 
 @plugins.command()
 @_plugin_argument
+@click.argument("source")
+@click.option("-y", "--yes", is_flag=True, help="Approve whatever that very package asks for.")
+@click.option(
+    "--grant", "grants", multiple=True, metavar="PERMISSION", help="Grant an optional permission."
+)
+@json_option
+def queue(plugin_id: str, source: str, yes: bool, grants: tuple[str, ...], as_json: bool) -> None:
+    """Leave an install for `hookctl recover --packages` to fetch and activate.
+
+    SOURCE is oci://REGISTRY/NAME@sha256:DIGEST. Without --yes, only an upgrade that needs no
+    consent goes through.
+    """
+    with writing() as host:
+        tenant = tenant_of(host, may_be_new=True)
+        queued = tenant.plugins.queue(plugin_id, source, approve=yes, grants=list(grants))
+    if as_json:
+        print_json(queued)
+    else:
+        print_line(f"Queued {plugin_id} for `hookctl recover --packages`.")
+
+
+@plugins.command()
+@_plugin_argument
 @json_option
 def abandon(plugin_id: str, as_json: bool) -> None:
-    """Give up an install that cannot be recovered, keeping any earlier version."""
+    """Give up an install that is queued or cannot be recovered, keeping any earlier version."""
     with tenant_writing("repair") as host:
         abandoned = host.plugins.abandon(plugin_id)
     if as_json:

@@ -5,17 +5,18 @@ import logging
 import os
 import signal
 import socket
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
 from hookrun import supervisor
 from hookrun.cli.application import app_keyword, app_option
+from hookrun.cli.console_server import Address, ConsoleServer, listening_address
+from hookrun.cli.host_log import log_to_stderr
 from hookrun.cli.output import json_option, print_json, say
 from hookrun.cli.shell import current_home, writing
-from hookrun.supervisor import HookError, printable
+from hookrun.supervisor import HookError
 
 _logger = logging.getLogger("hookrun.serve")
 
@@ -28,26 +29,43 @@ _logger = logging.getLogger("hookrun.serve")
     show_default=True,
     help="How much of the host's own log goes to stderr. Plugins' logs are in `hookctl logs`.",
 )
+@click.option(
+    "--http",
+    "address",
+    metavar="HOST:PORT",
+    type=listening_address,
+    help="Serve the console, /healthz, /readyz and /metrics here, such as 127.0.0.1:8642. "
+    "The token is $HOOKRUN_CONSOLE_TOKEN, or else in the home's console.token.",
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    metavar="NAME",
+    multiple=True,
+    help="A name under which the console is reached, besides localhost and IP addresses.",
+)
 @app_option()
-def serve(log_level: str, app: str | None) -> None:
+def serve(log_level: str, address: Address | None, hosts: tuple[str, ...], app: str | None) -> None:
     """Own the home until stopped: take reports and commands, and retry deliveries when due.
 
     SIGTERM and SIGINT give accepted work `timeouts.shutdown` to finish. SIGHUP is `hookctl reload`.
     """
-    handler = logging.StreamHandler()
-    # The systemd journal stamps each line itself.
-    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
-    handler.setFormatter(_OneLine(f"{stamp}%(levelname)s %(name)s: %(message)s"))
-    logging.getLogger().addHandler(handler)
-    logging.getLogger("hookrun").setLevel(log_level.upper())
-    asyncio.run(_serve(current_home(), app_keyword(app)))
+    if hosts and not address:
+        raise click.UsageError("--allow-host needs --http.")
+    log_to_stderr(log_level)
+    home = current_home()
+    host = supervisor.Supervisor(home, listen=True, **app_keyword(app))
+    asyncio.run(_serve(home, host, address and ConsoleServer(host, home, address, hosts)))
 
 
-async def _serve(home: Path, application: dict[str, Any]) -> None:
+async def _serve(home: Path, host: "supervisor.Supervisor", console: ConsoleServer | None) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with supervisor.Supervisor(home, listen=True, **application) as host:
+    # The console comes first and goes last, so that a slow start or stop fails no health check.
+    async with console.running() if console else nullcontext(), host:
+        if console:
+            console.announce()
         _logger.info("Serving %s as process %d.", home, os.getpid())
         _tell_systemd(b"READY=1")
         while await signals.get() == signal.SIGHUP:
@@ -65,19 +83,12 @@ def _tell_systemd(state: bytes) -> None:
             manager.sendto(state, f"\0{address[1:]}" if address[0] == "@" else address)
 
 
-class _OneLine(logging.Formatter):
-    """A file's name or a plugin's message cannot forge a record or reach the terminal raw."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
 @click.command()
 @json_option
 def reload(as_json: bool) -> None:
     """Have the owner read hookrun.toml again. A file with an error changes nothing.
 
-    The tables timeouts, plugins and ingest take effect at once, and the others at a restart.
+    The tables timeouts, plugins, ingest and libraries take effect at once, the others at a restart.
     """
     with writing() as host:
         reloaded = host.reload()

@@ -1,11 +1,12 @@
 """`hookctl tasks`."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
+from hookrun.cli.finding import find_task
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
-from hookrun.cli.paging import limit_option, one_page
+from hookrun.cli.paging import every, limit_option, newest_page, since_option
 from hookrun.cli.shell import reading, writing
 from hookrun.cli.timeline import print_timeline, shown_source
 from hookrun.supervisor import TaskStatus
@@ -18,13 +19,17 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.option("--status", type=click.Choice(get_args(TaskStatus)), help="Only tasks in this state.")
+@since_option
 @limit_option
 @click.option("--after", metavar="ID", help="Start behind this task.")
 @json_option
-def list_tasks(status: TaskStatus | None, limit: int, after: str | None, as_json: bool) -> None:
-    """List tasks, oldest first."""
+def list_tasks(as_json: bool, **filters: Any) -> None:
+    """List tasks, oldest first.
+
+    Of more than --limit, the table shows the newest. --json and --after begin at the oldest.
+    """
     with reading() as host:
-        found = one_page(host.tasks.list, status=status, limit=limit, after=after)
+        found = newest_page(host.tasks.list, as_json=as_json, **filters)
     print_records(
         found,
         {
@@ -41,13 +46,20 @@ def list_tasks(status: TaskStatus | None, limit: int, after: str | None, as_json
 
 
 @tasks.command()
-@click.argument("task_id", metavar="ID")
+@click.argument("named", metavar="TASK")
 @json_option
-def show(task_id: str, as_json: bool) -> None:
-    """Show a task's timeline: each plugin, the file's route and each delivery."""
+def show(named: str, as_json: bool) -> None:
+    """Show a task: each plugin's turn, each delivery, and where each file went, by which rule.
+
+    TASK is an id, the start of one, or a path: a download, or a place where a file was put.
+    """
     with reading() as host:
-        timeline = host.tasks.timeline(task_id)
-    (print_json if as_json else print_timeline)(timeline)
+        timeline = host.tasks.timeline(find_task(host, named))
+        outcomes = list(every(host.tasks.files, task_id=timeline.id))
+    if as_json:
+        print_json(timeline.to_dict() | {"outcomes": outcomes})
+    else:
+        print_timeline(timeline, outcomes)
 
 
 @tasks.command()

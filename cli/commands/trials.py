@@ -35,7 +35,7 @@ def dev(folder: str, entry: str | None, **sample: Any) -> None:
     with (
         suppress(KeyboardInterrupt),
         TemporaryDirectory(prefix="hookrun-dev-") as home,
-        BlockingSupervisor(home, app=app, settings=settings, listen=True) as host,
+        BlockingSupervisor(home, database="", app=app, settings=settings, listen=True) as host,
     ):
         say(f"In another terminal: export HOOKCTL_HOME={shlex.quote(home)}")
         Reloader(host, Path(folder).resolve(), entry, options).run()

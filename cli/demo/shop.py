@@ -32,7 +32,7 @@ def count_orders(call: Call, customer: str) -> int:
 
 
 def tell(home: Path) -> Iterator[Line]:
-    with BlockingSupervisor(home, app=app) as host:
+    with BlockingSupervisor(home, database="", app=app) as host:
         acme, globex = host.tenant("acme"), host.tenant("globex")
         yield _upload(acme, permissions=["customers.read"])
         yield _upload(globex, permissions=[])

@@ -26,7 +26,7 @@ _SETTINGS: Final = {
 
 def tell(folder: Path, site: DemoServer) -> Iterator[Line]:
     home, downloads = folder / "home", folder / "downloads"
-    with BlockingSupervisor(home, settings=_SETTINGS) as host:
+    with BlockingSupervisor(home, database="", settings=_SETTINGS) as host:
         yield from _install(host, site)
         yield from _download(host, site, downloads)
     yield from _crash(home, site, downloads)
@@ -67,7 +67,9 @@ def _crash(home: Path, site: DemoServer, downloads: Path) -> Iterator[Line]:
     second.write_text("Nothing is lost.\n")
     hookctl = [sys.executable, "-m", "hookrun.cli", "--home", str(home)]
     with subprocess.Popen(
-        [*hookctl, "finalize", second, "--save-dir", downloads], stdout=subprocess.DEVNULL
+        [*hookctl, "finalize", second, "--save-dir", downloads],
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"HOOKRUN_DATABASE": ""},
     ) as doomed:
         try:
             site.before_answering = doomed.kill
@@ -82,7 +84,7 @@ def _crash(home: Path, site: DemoServer, downloads: Path) -> Iterator[Line]:
     )
     yield "crashed", f"supervisor {doomed.pid} got SIGKILL before it could store the receipt"
 
-    with BlockingSupervisor(home) as host:
+    with BlockingSupervisor(home, database="") as host:
         host.deliveries.drain(timeout=PATIENCE)
         again = _next_post(site)
         stored = host.deliveries.get(again["delivery"])

@@ -12,5 +12,5 @@ all = drill_command(
         "worker": worker.run,
     },
     steps=True,
-    help="Run every drill, and print one table.",
+    help="Run every drill that needs no PostgreSQL, and print one table.",
 )

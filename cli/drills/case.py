@@ -45,7 +45,7 @@ class TrialSite:
 
     def reports(self) -> Api[Blocking]:
         """What hookctl can say of the home, with no supervisor."""
-        return Api(Reader(Home(self.home)))
+        return Api(Reader(Home(self.home, "")))
 
 
 class Case(ABC):
@@ -71,6 +71,10 @@ class Case(ABC):
     def lay_out(self, site: TrialSite) -> None:
         """Fill a trial's empty folder."""
 
+    async def lead_up(self, site: TrialSite) -> None:
+        """Work that comes before the case's own, and is never interrupted."""
+        return
+
     @abstractmethod
     async def act(self, host: Supervisor, site: TrialSite) -> None: ...
 
@@ -92,7 +96,11 @@ class Case(ABC):
             NOTE_COMMAND: partial(side_effect, site, steps)
         }
         async with Supervisor(
-            site.home, settings=self.settings(), effects=steps.effects, commands=commands
+            site.home,
+            database="",
+            settings=self.settings(),
+            effects=steps.effects,
+            commands=commands,
         ) as host:
             yield host
 

@@ -101,6 +101,8 @@ class CaseRunner:
                 return
 
     async def _run(self, site: TrialSite, work: Work, fatal: Point | None) -> list[DrillStep]:
+        if work == self.case.act:
+            await self.case.lead_up(site)
         steps = Steps(self.case.volume(site), partial(_die_at, site, fatal))
         async with self.case.supervised(site, steps) as host:
             await work(host, site)

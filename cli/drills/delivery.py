@@ -142,7 +142,12 @@ class EventCase(DeliveryCase):
     async def supervised(self, site: TrialSite, steps: Steps) -> AsyncIterator[Supervisor]:
         app = _application(partial(side_effect, site, steps))
         async with Supervisor(
-            site.home, app=app, settings=self.settings(), effects=steps.effects, listen=True
+            site.home,
+            database="",
+            app=app,
+            settings=self.settings(),
+            effects=steps.effects,
+            listen=True,
         ) as host:
             yield host
 
@@ -201,7 +206,9 @@ class OwnerCase(EventCase):
 
     def _share(self, site: TrialSite) -> None:
         app = _application(partial(site.note, "side effect"))
-        with BlockingSupervisor(site.home, app=app, settings=self.settings(), shared=True) as host:
+        with BlockingSupervisor(
+            site.home, database="", app=app, settings=self.settings(), shared=True
+        ) as host:
             for name in self.subjects:
                 host.tenant(name).emit(app.events[_EVENT], name)
                 site.note("accepted", name)

@@ -81,9 +81,10 @@ class FinalizeCase(Case):
         surroundings = self._surroundings()
         harm = difference({name: found[name] for name in surroundings.keys() & found}, surroundings)
         require(not harm, f"unrelated files were harmed ({harm})")
-        if (task := _stored_task(site)) and self.is_done(task, site):
-            whole = pictures.take(site.folder / self.target) == self.result
-            require(whole, "the task is done, but its path does not hold the result")
+        if (task := stored_task(site)) and self.is_done(task, site):
+            require(
+                self.holds_result(site), "the task is done, but its path does not hold the result"
+            )
             return
         places = map(pictures.take, self.named_places(site))
         require(self.content in places, "the download is not whole in any place that hookctl names")
@@ -118,6 +119,13 @@ class FinalizeCase(Case):
             raise BrokenPromise(f"{when}, the journal is {entry.state}: {entry.problem}")
         task = await host.tasks.get(task_id(site))
         require(task.status != "finalizing", f"{when}, the task is still finalizing")
+        self.check_files(task, site, when)
+        endings = [each.status for each in await host.occurrences.list(task_id=task.id)]
+        once = endings.count("completed") == self.completions(task)
+        require(once, f"{when}, its endings are {endings}")
+        return task
+
+    def check_files(self, task: Task, site: TrialSite, when: str) -> None:
         done = self.is_done(task, site)
         found = dict(pictures.take(site.folder))
         expected = self.after if done else self.before
@@ -128,10 +136,12 @@ class FinalizeCase(Case):
         require(not wrong, f"{when}, the task is {task.status} but files are wrong ({wrong})")
         right_path = task.file_path == str(site.folder / self.target)
         require(right_path or not done, f"{when}, the task's path is {task.file_path}")
-        endings = [each.status for each in await host.occurrences.list(task_id=task.id)]
-        once = endings.count("completed") == (task.status == "completed")
-        require(once, f"{when}, its endings are {endings}")
-        return task
+
+    def completions(self, task: Task) -> int:
+        return int(task.status == "completed")
+
+    def holds_result(self, site: TrialSite) -> bool:
+        return pictures.take(site.folder / self.target) == self.result
 
     def _surroundings(self) -> dict[str, bytes | None]:
         picture = placed({}, self.source)
@@ -144,7 +154,7 @@ def task_id(site: TrialSite) -> str:
     return site.folder.name
 
 
-def _stored_task(site: TrialSite) -> Task | None:
+def stored_task(site: TrialSite) -> Task | None:
     try:
         return site.reports().tasks.get(task_id(site))
     except HookError as error:

@@ -10,6 +10,7 @@ from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.downloads import FILE, SAVE, TREE, FinalizeCase
 from hookrun.cli.drills.guest_moves import SOUND, GuestRenameCase, ReplacementCase
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
+from hookrun.cli.drills.plans import PlanCase, UndoCase
 from hookrun.cli.drills.volumes import SECOND_DEVICE, Volume
 from hookrun.cli.output import say
 from hookrun.journal.effects.seam import Effects
@@ -44,6 +45,8 @@ CASES: Final = [
         "replace-same-name", SOUND, source=f"{SAVE}/clip.wav", target=f"{SAVE}/clip.wav"
     ),
     GuestRenameCase("guest-rename", FILE, source=f"{SAVE}/clip.part"),
+    PlanCase("plan-move"),
+    UndoCase("undo-plan", undone=PlanCase("plan-move")),
 ]
 
 

@@ -39,7 +39,7 @@ class InstallCase(Case):
 
     def lay_out(self, site: TrialSite) -> None:
         if self.old:
-            private = Home(site.home).plugin_data / _PLUGIN
+            private = Home(site.home, "").plugin_data / _PLUGIN
             private.mkdir(parents=True, exist_ok=True)
             (private / "kept.txt").write_text(self.old)
 
@@ -70,7 +70,7 @@ class InstallCase(Case):
         plugin = self._active(site, await host.plugins.list(), owed)
         unfinished = await host.plugins.unfinished()
         require(not unfinished, f"an install is still unfinished: {unfinished}")
-        self._check_files(Home(site.home), plugin)
+        self._check_files(Home(site.home, ""), plugin)
         if plugin:
             reply = await host.call(f"{_PLUGIN}.run")
             require(reply["version"] == plugin.version, f"{plugin.version} is active, but {reply}")

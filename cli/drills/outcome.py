@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hookrun.protocol.records import Record
@@ -37,6 +37,9 @@ class DrillOptions:
     at: str | None = None
     sample: int | None = None
     thorough: bool = False
+    # For the cluster's. The URL may hold a password, so no replay shows it.
+    database: str | None = field(default=None, repr=False)
+    nodes: int = 0
 
     def wants(self, case: str) -> bool:
         return not self.cases or case in self.cases
@@ -44,6 +47,7 @@ class DrillOptions:
     def failure(self, case: str, problem: str, at: str | None = None) -> Failure:
         words = ["hookctl", "drill", self.drill, "--case", case, "--seed", str(self.seed)]
         words += ["--at", at] if at else []
+        words += ["--nodes", str(self.nodes)] if self.nodes else []
         words += ["--dir", str(self.directory)] if self.directory else []
         return Failure(problem=problem, replay=shlex.join(words))
 

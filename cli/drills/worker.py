@@ -117,7 +117,9 @@ class _WorkerTrial:
         brief = {"before_create": _DEADLINE, "command": _DEADLINE, "abort_grace": _GRACE}
         settings = {"plugins": {_UNRULY: {"timeouts": brief if self.case.meets_deadline else {}}}}
         home = self.folder / "home"
-        async with Supervisor(home, settings=settings, commands={NOTE_COMMAND: note}) as host:
+        async with Supervisor(
+            home, database="", settings=settings, commands={NOTE_COMMAND: note}
+        ) as host:
             for plugin_id in (_UNRULY, _HEALTHY):
                 source = write_plugin(
                     self.folder,

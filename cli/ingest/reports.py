@@ -1,11 +1,11 @@
 """`hookctl ingest list`, `drain`, `retry` and `dismiss`."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from hookrun.cli.output import json_option, local_time, print_json, print_records, say
-from hookrun.cli.paging import limit_option, one_page
+from hookrun.cli.paging import limit_option, newest_page, since_option
 from hookrun.cli.shell import reading, writing
 from hookrun.supervisor import InboxCounts, ReportState
 
@@ -14,13 +14,17 @@ _one_or_all = click.argument("report_id", metavar="[ID]", type=int, required=Fal
 
 @click.command("list")
 @click.option("--state", type=click.Choice(get_args(ReportState)), help="Only those in this state.")
+@since_option
 @limit_option
 @click.option("--after", metavar="ID", type=int, help="Start behind this report.")
 @json_option
-def list_reports(state: ReportState | None, limit: int, after: int | None, as_json: bool) -> None:
-    """List the reports that an owner has imported, oldest first, and count the others."""
+def list_reports(state: ReportState | None, as_json: bool, **filters: Any) -> None:
+    """List the reports that an owner has imported, oldest first, and count the others.
+
+    Of more than --limit, the table shows the newest. --json and --after begin at the oldest.
+    """
     with reading() as host:
-        found = one_page(host.inbox.list, state=state, limit=limit, after=after)
+        found = newest_page(host.inbox.list, state=state, as_json=as_json, **filters)
         unimported = host.inbox.unimported() if state in (None, "waiting") else 0
     print_records(
         found,

@@ -78,7 +78,12 @@ def _lines(downloader: Downloader, adapter: Callable[[Any], str], home: Path | N
         if home
         else "id=%(id)q url=%(webpage_url)q path=%(filepath)q"
     )
-    return [shlex.join(["--exec", f"{shlex.join(command).replace('%', '%%')} {arguments}"])]
+    # yt-dlp would take a video that has been moved for one that it has yet to download.
+    archive = Path(home or os.path.dirname(command[0]), "yt-dlp.archive")
+    return [
+        shlex.join(["--exec", f"{shlex.join(command).replace('%', '%%')} {arguments}"]),
+        shlex.join(["--download-archive", str(archive)]),
+    ]
 
 
 def _program(name: str) -> str:

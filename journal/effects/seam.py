@@ -5,7 +5,7 @@ crashed and failed without anyone listing it. Arguments follow the `os` function
 """
 
 import os
-import sqlite3
+from typing import Any
 
 from hookrun.journal.effects import linux
 
@@ -86,5 +86,6 @@ class Effects:
     def rmdir(self, path: AnyPath, *, dir_fd: int | None = None) -> None:
         os.rmdir(path, dir_fd=dir_fd)
 
-    def commit(self, connection: sqlite3.Connection) -> None:
-        connection.execute("COMMIT")
+    def commit(self, connection: Any) -> None:
+        """`connection` is that of either database's driver."""
+        connection.commit()

@@ -1,5 +1,6 @@
 """Observe, decide, act, until the row is finished. A live commit and a recovery share the loop."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Final
 
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import Changed, Mismatch, coded_errors, offline
+from hookrun.journal.finalize.identity import Inspector
 from hookrun.journal.finalize.layout import Layout
 from hookrun.journal.finalize.moves import Moves
 from hookrun.journal.finalize.open_entry import OpenEntry
@@ -20,18 +22,90 @@ from hookrun.protocol.finalize import Slot
 _MOST_STEPS: Final = 1000
 
 
-class FileCommit:
+class Attempt(ABC):
     """Its methods raise `Mismatch` for the caller to quarantine, and otherwise `HookError`."""
 
-    def __init__(self, disk: Disk, entry: OpenEntry, layout: Layout, *, wary: bool = False) -> None:
+    def __init__(self, entry: OpenEntry, inspector: Inspector) -> None:
         self._book = entry
+        self._inspector = inspector
+        self._watch = inspector.watch
+        self._backing_out = False
+        inspector.watch = Watch(self._watch.progress, self._should_stop)
+
+    def commit(self) -> None:
+        """Go on to the end, or else back to the beginning."""
+        try:
+            self._drive(undo=False)
+        except HookError as error:
+            self._back_out(error)
+
+    def recover(self) -> None:
+        """As `commit`, except that a fault which may pass leaves things as they are."""
+        undo = self._book.plan.abandoned
+        try:
+            with coded_errors():
+                self._scrap_probe()
+            self._drive(undo=undo)
+        except HookError as error:
+            if undo or self._may_pass(error) or error.code == HostCode.TASK_CANCELLED:
+                raise
+            self._back_out(error)
+
+    def _back_out(self, error: HookError) -> None:
+        """Raises `error`, unless the commit turns out to have been stored."""
+        entry = self._book
+        if entry.row.committed:
+            raise error
+        self._backing_out = True
+        with suppress(HookError):
+            entry.reload()
+            if not (entry.row.committed or entry.row.finished):
+                entry.save(plan=entry.amended(abandoned=True), problem=error.message)
+        if entry.row.committed:
+            self._drive(undo=False)
+            return
+        if not entry.in_doubt:
+            # What cannot be undone now stays in the journal, and is retried.
+            with suppress(HookError), coded_errors():
+                self._scrap_probe()
+                self._drive(undo=True)
+        raise error
+
+    def _should_stop(self) -> bool:
+        # Without the lease, the files may already be another supervisor's to recover.
+        if self._book.has_lost_lease():
+            return True
+        if self._backing_out or not (self._watch.cancelled and self._watch.cancelled()):
+            return False
+        # Once the target is installed, going back costs more reading than going on.
+        row = self._book.row
+        return row.recovered or not (row.committed or self._has_placed())
+
+    @abstractmethod
+    def _drive(self, *, undo: bool) -> None:
+        """Until the row is finished."""
+
+    @abstractmethod
+    def _may_pass(self, error: HookError) -> bool:
+        """Whether a recovery that met it should wait, and not go back."""
+
+    @abstractmethod
+    def _has_placed(self) -> bool: ...
+
+    @abstractmethod
+    def _scrap_probe(self) -> None:
+        """Removes what is left of trying out a volume."""
+
+
+class FileCommit(Attempt):
+    """For a download that is put in place as one file or tree."""
+
+    def __init__(self, disk: Disk, entry: OpenEntry, layout: Layout, *, wary: bool = False) -> None:
+        super().__init__(entry, layout.inspector)
         self._layout = layout
         # Take a missing or empty folder for a volume that will be back.
         self._wary = wary
         self._step: Action | None = None
-        self._watch = layout.inspector.watch
-        self._backing_out = False
-        layout.inspector.watch = Watch(self._watch.progress, self._should_stop)
         # A run that crashed may have left anything unsynced, and so may the downloader.
         names: list[Slot] = ["target", "source"] if entry.row.recovered else ["source"]
         unsynced = [s for s in names if (held := layout.folders[s]) and not held.is_read_only()]
@@ -57,47 +131,6 @@ class FileCommit:
             Action.FINISH: partial(moves.record, state="completed", phase="cleaned", problem=None),
             Action.GIVE_UP: partial(moves.record, state="rolled_back"),
         }
-
-    def commit(self) -> None:
-        """Go on to the end, or else back to the beginning."""
-        try:
-            self._drive(undo=False)
-        except HookError as error:
-            self._back_out(error)
-
-    def recover(self) -> None:
-        """As `commit`, except that a fault which may pass leaves things as they are."""
-        undo = self._book.plan.abandoned
-        try:
-            with coded_errors():
-                self._moves.scrap_probe()
-            self._drive(undo=undo)
-        except HookError as error:
-            # An unfinished copy may be what fills the disk.
-            passing = error.retryable and self._step is not Action.BUILD_STAGE
-            if undo or passing or error.code == HostCode.TASK_CANCELLED:
-                raise
-            self._back_out(error)
-
-    def _back_out(self, error: HookError) -> None:
-        """Raises `error`, unless the commit turns out to have been stored."""
-        entry = self._book
-        if entry.row.committed:
-            raise error
-        self._backing_out = True
-        with suppress(HookError):
-            entry.reload()
-            if not (entry.row.committed or entry.row.finished):
-                entry.save(plan=entry.amended(abandoned=True), problem=error.message)
-        if entry.row.committed:
-            self._drive(undo=False)
-            return
-        if not entry.in_doubt:
-            # What cannot be undone now stays in the journal, and is retried.
-            with suppress(HookError), coded_errors():
-                self._moves.scrap_probe()
-                self._drive(undo=True)
-        raise error
 
     def _drive(self, *, undo: bool) -> None:
         for _ in range(_MOST_STEPS):
@@ -142,12 +175,12 @@ class FileCommit:
         if self._wary and self._layout.looks_offline():
             raise offline("A folder of this entry is missing or empty")
 
-    def _should_stop(self) -> bool:
-        # Without the lease, the files may already be another supervisor's to recover.
-        if self._book.has_lost_lease():
-            return True
-        if self._backing_out or not (self._watch.cancelled and self._watch.cancelled()):
-            return False
-        # Once the target is installed, going back costs more reading than going on.
-        row = self._book.row
-        return row.recovered or not (row.committed or self._layout.has_placed)
+    def _may_pass(self, error: HookError) -> bool:
+        # An unfinished copy may be what fills the disk.
+        return error.retryable and self._step is not Action.BUILD_STAGE
+
+    def _has_placed(self) -> bool:
+        return self._layout.has_placed
+
+    def _scrap_probe(self) -> None:
+        self._moves.scrap_probe()

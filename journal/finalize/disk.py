@@ -29,16 +29,18 @@ SYNCFS_ABOVE: Final = 64
 class FinalizePolicy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The `finalize` table of the settings."""
 
-    # "always" rereads the artifact at every check. "changed" reuses a digest, on volumes whose
-    # timestamps can be trusted, while nothing about the artifact has changed.
+    # With `"always"`, every check reads the download again. Otherwise a digest is reused while
+    # nothing has changed, on volumes whose timestamps can be trusted.
     verify: Literal["changed", "always"] = "changed"
+    # Whether a name that is taken gets a number, or fails the finalize.
     on_collision: Literal["rename", "fail"] = "rename"
+    # The files and folders that one download may have.
     max_entries: Annotated[int, Meta(ge=1)] = 1_000_000
-    # Seconds that the application's `quiesce` callback may take.
+    # The seconds that the application's `quiesce` callback may take.
     quiesce_timeout: Annotated[float, Meta(gt=0, le=86_400)] = 30
-    # For volumes with neither a no-replace rename nor hard links.
+    # Accept a volume that has neither a no-replace rename nor hard links.
     allow_placeholder: bool = False
-    # For volumes that cannot sync a directory.
+    # Accept a volume that cannot sync a folder.
     allow_reduced_durability: bool = False
 
 
@@ -49,7 +51,7 @@ def is_trusted(fd: int) -> bool:
         return False
 
 
-def _may_syncfs(fd: int) -> bool:
+def may_syncfs(fd: int) -> bool:
     return is_trusted(fd) and linux.syncfs_reports_errors()
 
 
@@ -101,7 +103,7 @@ class Disk:
                         self.effects.fsync(fd)
                 elif visit is Visit.LEAVING:
                     self.try_sync_folder(cursor.fd)
-                elif not path and entries > SYNCFS_ABOVE and _may_syncfs(cursor.fd):
+                elif not path and entries > SYNCFS_ABOVE and may_syncfs(cursor.fd):
                     self.effects.syncfs(cursor.fd)
                     return
 
@@ -124,7 +126,7 @@ class Disk:
                 if not Spot(parent, name).stat():
                     # Refuses an unsupported volume before leaving anything on it.
                     self.sync_folder(parent)
-                    self._make_folder(Spot(parent, name))
+                    self.make_folder(Spot(parent, name))
                 # Also for one that exists: whoever made it may not have got this far.
                 self.sync_folder(parent)
                 folder = parent.child(name)
@@ -175,7 +177,8 @@ class Disk:
             else:
                 os.close(self.effects.create(spot.name, 0o600, dir_fd=spot.folder.fd))
 
-    def _make_folder(self, spot: Spot) -> None:
+    def make_folder(self, spot: Spot) -> bool:
+        """False if the name was taken."""
         try:
             with naming(spot.path):
                 self.effects.mkdir(spot.name, dir_fd=spot.folder.fd)
@@ -184,6 +187,8 @@ class Disk:
                 raise bad_name(spot.path) from None
             if error.errno != errno.EEXIST:
                 raise
+            return False
+        return True
 
 
 def _between(action: Callable[..., None], origin: Spot, to: Spot) -> None:

@@ -15,6 +15,8 @@ UNSUPPORTED: Final = frozenset({errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP})
 CANNOT_LINK: Final = UNSUPPORTED | {errno.EPERM, errno.EMLINK, errno.EXDEV}
 FULL: Final = frozenset({errno.ENOSPC, errno.EDQUOT})
 BAD_NAME: Final = frozenset({errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL})
+# A read-only share, another user's folder, a mount point, a lower layer of an overlay.
+IMMOVABLE: Final = frozenset({errno.EROFS, errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV})
 
 
 class Mismatch(Exception):
@@ -27,6 +29,13 @@ class Changed(Exception):
 
 class Unsuitable(HookError):
     """Not something that can be finalized: a link, a special file, or too large a tree."""
+
+
+class Raced(HookError):
+    """The disk is no longer as a batch was drawn up for. It is taken back, and drawn up again."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(FinalizeCode.FILE_COMMIT_FAILED, f"{problem} Try again.")
 
 
 def io_failure(error: OSError) -> HookError:
@@ -86,7 +95,26 @@ def bad_name(path: str) -> HookError:
         FinalizeCode.PLAN_INVALID,
         f"The target volume does not allow the name {path}: it is too long, or holds a character "
         "that the volume refuses. Choose another.",
+        details={"refused_name": path},
     )
+
+
+def not_a_folder(path: str) -> HookError:
+    return HookError(
+        FinalizeCode.PLAN_INVALID,
+        f"Part of {path} is a file or a symbolic link. No link beneath the save folder or a "
+        "library is followed: make it a real folder, or name the place that it points to.",
+    )
+
+
+def target_exists(path: str) -> HookError:
+    advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
+    return HookError(FinalizeCode.TARGET_EXISTS, f"{path} already exists. {advice}")
+
+
+def undo_refused(reason: str, problem: str, path: str | None = None) -> HookError:
+    details = {"reason": reason, "path": path}
+    return HookError(FinalizeCode.UNDO_REFUSED, f"{problem} Nothing was undone.", details=details)
 
 
 def source_changed(path: str) -> HookError:

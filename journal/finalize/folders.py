@@ -2,14 +2,14 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Final, Self
 
 from hookrun.journal.effects import linux
-from hookrun.journal.finalize.errors import BAD_NAME, naming
+from hookrun.journal.finalize.errors import BAD_NAME, naming, offline
 
 OPEN_FOLDER: Final = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Without O_NONBLOCK, a FIFO swapped in for a file would hang the open.
@@ -139,10 +139,23 @@ def rebased(files: list[str], source: str, target: str) -> list[str]:
     return [rebase(file) for file in files]
 
 
+def relocated(files: list[str], targets: Mapping[str, str]) -> list[str]:
+    """Moves each to its target, if it has one. The keys of `targets` have no links in them."""
+    real = cache(os.path.realpath)
+    keys = (os.path.join(real(folder), name) for folder, name in map(os.path.split, files))
+    return [targets.get(key, file) for key, file in zip(keys, files, strict=True)]
+
+
 def mount_point(path: str) -> str:
     while not (os.path.ismount(path) or linux.is_mount_root(os.fsencode(path))):
         path = os.path.dirname(path)
     return path
+
+
+def require_mounted(mounts: Iterable[str]) -> None:
+    for mount in mounts:
+        if mount_point(mount) != mount:
+            raise offline(f"Nothing is mounted at {mount}")
 
 
 def is_within(path: str, folder: str) -> bool:

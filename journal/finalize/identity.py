@@ -16,6 +16,7 @@ from hookrun.journal.finalize.errors import Changed, Unsuitable
 from hookrun.journal.finalize.folders import OPEN_ENTRY, Spot
 from hookrun.journal.finalize.walk import Cursor, Visit, expecting_no_change, walk
 from hookrun.journal.finalize.watch import Meter, Stage, Watch
+from hookrun.protocol import limits
 from hookrun.protocol.finalize import ArtifactKind
 
 CHUNK_BYTES: Final = 1024 * 1024
@@ -65,12 +66,16 @@ class Inspector:
         # By stamp: every artifact that was read, and those whose stamp can be relied on.
         self._seen: dict[bytes, ArtifactIdentity] = {}
         self._known: dict[bytes, ArtifactIdentity] = {}
+        # The same for each file of an artifact, by its own stamp.
+        self._seen_files: dict[bytes, bytes] = {}
+        self._known_files: dict[bytes, bytes] = {}
         # While a descriptor is held, its inode number cannot pass to another file.
         self._held: list[int] = []
 
     def forget(self) -> None:
         """Make the next look at anything read its bytes. Also lets go of the descriptors."""
         self._known.clear()
+        self._known_files.clear()
         while self._held:
             os.close(self._held.pop())
 
@@ -93,6 +98,14 @@ class Inspector:
             if self._seen.get(survey.stamp) == expected:
                 return True
         return self.matches(spot, expected)
+
+    def recall(self, file: os.stat_result, *, surely: bool) -> bytes | None:
+        """Its digest, if it has been read. Without `surely`, that believes any timestamps."""
+        stamp = file_stamp(file)
+        return self._known_files.get(stamp) or (None if surely else self._seen_files.get(stamp))
+
+    def remember(self, file: os.stat_result, digest: bytes) -> None:
+        self._seen_files[file_stamp(file)] = digest
 
     def digest_file(self, cursor: Cursor, name: bytes, meter: Meter) -> tuple[int, bytes]:
         """The size and SHA-256 of one file."""
@@ -135,10 +148,12 @@ class Inspector:
                 # A network volume sets mtime when the bytes arrive.
                 survey = self._survey(spot, limit, trusted)
         reusable = reusable and _clock_has_passed(survey.newest_ctime)
-        identity = self._read(spot, survey, "verifying" if expected else "hashing")
+        digests: dict[bytes, bytes] = {}
+        identity = self._read(spot, survey, "verifying" if expected else "hashing", digests)
         if self._survey(spot, limit, trusted) != survey or not survey.could_be(identity):
             raise Changed
         self._seen[survey.stamp] = identity
+        (self._known_files if reusable else self._seen_files).update(digests)
         if reusable:
             self._held.append(os.open(spot.name, OPEN_ENTRY, dir_fd=spot.folder.fd))
             self._known[survey.stamp] = identity
@@ -167,7 +182,10 @@ class Inspector:
         kind: ArtifactKind = "directory" if directories else "file"
         return Survey(kind, size, files + directories - 1, files, newest, stamp.digest())
 
-    def _read(self, spot: Spot, survey: Survey, stage: Stage) -> ArtifactIdentity:
+    def _read(
+        self, spot: Spot, survey: Survey, stage: Stage, digests: dict[bytes, bytes]
+    ) -> ArtifactIdentity:
+        """Fills `digests`, unless there are more files than can be handled one by one."""
         meter = Meter(self.watch, stage, survey.size)
         tree = hashlib.sha256(_TREE_FORMAT)
         total, digest = 0, b""
@@ -178,9 +196,16 @@ class Inspector:
                 elif visit is Visit.FILE:
                     size, digest = self.digest_file(cursor, name, meter)
                     total += size
+                    if survey.files <= limits.PLAN_FILES:
+                        digests[file_stamp(cursor.stat(name))] = digest
                     tree.update(struct.pack(">cQQ", b"f", len(path), size) + path + digest)
         sha256 = digest.hex() if survey.kind == "file" else tree.hexdigest()
         return ArtifactIdentity(survey.kind, total, sha256, survey.entries, survey.files)
+
+
+def file_stamp(info: os.stat_result) -> bytes:
+    times = info.st_mtime_ns, info.st_ctime_ns
+    return b"%x %x %x %x %x" % (info.st_dev, info.st_ino, info.st_size, *times)
 
 
 def _is_costly(survey: Survey) -> bool:

@@ -4,12 +4,13 @@ import errno
 import os
 import stat
 from contextlib import ExitStack, suppress
-from typing import Any, Final
+from typing import Any
 
 from hookrun.journal.finalize import probe
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.finalize.errors import (
     CANNOT_LINK,
+    IMMOVABLE,
     UNSUPPORTED,
     Changed,
     Mismatch,
@@ -36,9 +37,6 @@ from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.finalize import InstallMethod, Slot
 from hookrun.protocol.names import portable
-
-# A read-only share, another user's folder, a mount point, a lower layer of an overlay.
-_IMMOVABLE: Final = frozenset({errno.EROFS, errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV})
 
 
 class Moves:
@@ -121,7 +119,7 @@ class Moves:
         self._refused_names.add(taken.name)
         target = free_spot(
             Spot(taken.folder, plan.wanted_name),
-            plan.installed,
+            plan.installed.kind,
             plan.purpose,
             plan.numbering,
             self._name_bytes or probe.name_limit(taken.folder),
@@ -215,7 +213,7 @@ class Moves:
 
     def _keep_source(self, refusal: OSError) -> None:
         """Finishes without removing a source that never can be. Raises any other refusal."""
-        if not (self._book.row.committed and refusal.errno in _IMMOVABLE):
+        if not (self._book.row.committed and refusal.errno in IMMOVABLE):
             raise refusal
         place = self._unhide_source()
         kept = f"The source could not be removed ({refusal.strerror}). What is left is at {place}."

@@ -1,20 +1,39 @@
 """The names a download may take, in order of preference."""
 
+import os
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from hookrun.journal.finalize.errors import target_exists
 from hookrun.journal.finalize.folders import Spot
-from hookrun.journal.finalize.identity import ArtifactIdentity
 from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import Purpose
-from hookrun.protocol.names import numbered
+from hookrun.protocol.finalize import ArtifactKind, Purpose
+from hookrun.protocol.names import UNNAMED, numbered, portable, visible
+
+
+class Listing:
+    """The names in a folder, found as a person would find them: whatever their case."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names = set(names)
+        self._by_folded = {folded(name): name for name in sorted(self._names, reverse=True)}
+
+    def add(self, name: str) -> None:
+        self._names.add(name)
+        self._by_folded.setdefault(folded(name), name)
+
+    def find(self, name: str) -> str | None:
+        """Also in the form that it was given on a volume which refuses some of its characters."""
+        if name in self._names:
+            return name
+        return self._by_folded.get(folded(name)) or self._by_folded.get(folded(portable(name)))
 
 
 def free_spot(
     wanted: Spot,
-    artifact: ArtifactIdentity,
+    kind: ArtifactKind,
     purpose: Purpose,
     numbering: bool,
     max_bytes: int,
@@ -23,7 +42,7 @@ def free_spot(
     """A name that looks free. Only the install can prove that it is."""
 
     def spot(number: int) -> Spot:
-        name = numbered(wanted.name, number, max_bytes, directory=artifact.kind == "directory")
+        name = numbered(wanted.name, number, max_bytes, directory=kind == "directory")
         return Spot(wanted.folder, name)
 
     def is_free(number: int) -> bool:
@@ -37,13 +56,18 @@ def free_spot(
     if purpose == "rename":
         raise HookError(FinalizeCode.RENAME_TARGET_EXISTS, f"{wanted.name} already exists.")
     if not numbering:
-        advice = 'Move it away, or set `finalize.on_collision = "rename"`.'
-        raise HookError(FinalizeCode.TARGET_EXISTS, f"{spot(0).path} already exists. {advice}")
+        raise target_exists(spot(0).path)
     # Doubling, then halving, so that a thousand namesakes do not cost a million lookups.
     free = 1
     while not is_free(free):
         free *= 2
     return spot(bisect_left(range(free), True, lo=free // 2 + 1, key=is_free))
+
+
+def unhidden(target: str) -> str:
+    """The path that a download gets when it is sent to `target`."""
+    folder, name = os.path.split(target)
+    return os.path.join(folder, visible(name) or UNNAMED)
 
 
 def require_bare_name(name: str) -> None:

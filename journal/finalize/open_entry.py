@@ -13,9 +13,11 @@ from hookrun.journal.finalize.entries import entry_of
 from hookrun.journal.finalize.folders import rebased
 from hookrun.journal.finalize.plan import Plan, decode, encode, stored_plan
 from hookrun.journal.store.finalize import (
+    FileRow,
     JournalRow,
     MoveTask,
     OpenRow,
+    UndoTask,
     UpdateRow,
     pending_task,
     require_row,
@@ -59,9 +61,10 @@ class OpenEntry:
     def has_lost_lease(self) -> bool:
         return any(claim.refusal() for claim in self._claims)
 
-    def open(self, task: Task) -> None:
+    def open(self, task: Task, files: Sequence[FileRow], batch: bytes | None = None) -> None:
+        opening = OpenRow(self.row, encode(task), files, batch)
         with self._writing():
-            self._store.writer.write_blocking(OpenRow(self.row, encode(task)), self._claims)
+            self._store.writer.write_blocking(opening, self._claims)
 
     def save(self, **columns: Any) -> None:
         if columns.get("problem"):
@@ -82,20 +85,24 @@ class OpenEntry:
         """The task, its files, its metadata, its occurrence and this row, in one transaction."""
         plan, change = self.plan, self._change(phase="db_committed", problem=None)
         task = decode(pending_task(self._store.db, self.row.id), Task)
-        path = os.path.join(plan.shown_folder, os.path.basename(self.row.target))
-        files = rebased(task.files, self.row.source, path)
         now = change.after.updated_at
+        # A batch's targets never change, so its task had them from the start.
+        if plan.route != "files":
+            path = os.path.join(plan.shown_folder, os.path.basename(self.row.target))
+            files = rebased(task.files, self.row.source, path)
+            task = replace(task, file_path=path, files=files, total_bytes=plan.installed.size)
         try:
             with self._writing():
                 if plan.purpose == "rename":
                     move = MoveTask(task.id, path, files, change)
                     self._store.writer.write_blocking(move, self._claims)
+                elif plan.purpose == "undo":
+                    undo = UndoTask(replace(task, updated_at=now), change)
+                    self._store.writer.write_blocking(undo, self._claims)
                 else:
                     assert self._committer
-                    task = replace(task, file_path=path, files=files, status="completed")
                     task = replace(task, warnings=[*task.warnings, *plan.warnings])
-                    size = plan.installed.size
-                    task = replace(task, total_bytes=size, updated_at=now, finished_at=now)
+                    task = replace(task, status="completed", updated_at=now, finished_at=now)
                     self._committer(task, change)
         except HookError as error:
             raise _not_stored(error) from error

@@ -55,6 +55,14 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     link_obstacle: str | None = None
     # Recovery is to go back, not on.
     abandoned: bool = False
+    # The last plugin that changed the target.
+    placed_by: str | None = None
+    # The rest is for the route `files`, whose actions are stored beside the row.
+    added_bytes: int = 0
+    # A move, from a private path to a public one, whose placeholder may exist.
+    placeholder: tuple[str, str] | None = None
+    # Why a library's mode or group was not given.
+    access_obstacle: str | None = None
 
     @property
     def installed(self) -> ArtifactIdentity:
@@ -66,11 +74,15 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def warnings(self) -> list[Notice]:
-        if not self.link_obstacle:
-            return []
-        extent = "the download" if self.route == "copy" else "part of the download"
-        message = f"Mode link copied {extent}, which now takes room twice: {self.link_obstacle}."
-        return [Notice(code=FinalizeCode.LINK_COPIED.value, message=message)]
+        notices = []
+        if obstacle := self.link_obstacle:
+            extent = "the download" if self.route == "copy" else "part of the download"
+            message = f"Mode link copied {extent}, which now takes room twice: {obstacle}."
+            notices.append(Notice(code=FinalizeCode.LINK_COPIED.value, message=message))
+        if obstacle := self.access_obstacle:
+            message = f"Not everything has the library's mode and group: {obstacle}."
+            notices.append(Notice(code=FinalizeCode.ACCESS_NOT_SET.value, message=message))
+        return notices
 
 
 def slot_paths(row: JournalRow) -> dict[Slot, str]:
@@ -100,16 +112,22 @@ def stored_plan(row: JournalRow) -> Plan:
     plan = decode(row.plan, Plan)
     if not (
         _ROW_ID.fullmatch(row.id)
-        and all(map(_is_normal, (row.source, row.target, plan.root, *plan.mounts)))
-        and "/" not in (row.source, row.target)
-        and (row.target == row.source or is_within(os.path.dirname(row.target), plan.root))
-        and (row.target != row.source or plan.route in ("in_place", "replace"))
-        and plan.wanted_name not in ("", ".", "..")
-        and not {"/", "\0"} & set(plan.wanted_name)
+        and all(map(is_normal, (row.source, row.target, plan.root, *plan.mounts)))
+        and (plan.route == "files" or _has_sound_target(row, plan))
     ):
         raise Mismatch("The journal entry is damaged (its paths cannot be right).")
     return plan
 
 
-def _is_normal(path: str) -> bool:
+def _has_sound_target(row: JournalRow, plan: Plan) -> bool:
+    return (
+        "/" not in (row.source, row.target)
+        and (row.target == row.source or is_within(os.path.dirname(row.target), plan.root))
+        and (row.target != row.source or plan.route in ("in_place", "replace"))
+        and plan.wanted_name not in ("", ".", "..")
+        and not {"/", "\0"} & set(plan.wanted_name)
+    )
+
+
+def is_normal(path: str) -> bool:
     return os.path.isabs(path) and os.path.normpath(path) == path and "\0" not in path

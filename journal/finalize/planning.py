@@ -1,13 +1,14 @@
 """Taking hold of a download, and turning what the hooks asked for into a plan."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 
-from hookrun.journal.finalize.disk import Disk, rename_may_split
-from hookrun.journal.finalize.errors import Changed, Unsuitable, source_changed
+from hookrun.journal.finalize.contents import Choice, Member
+from hookrun.journal.finalize.disk import Disk, FinalizePolicy, rename_may_split
+from hookrun.journal.finalize.errors import Changed, Unsuitable, not_a_folder, source_changed
 from hookrun.journal.finalize.folders import (
     OPEN_ENTRY,
     Folder,
@@ -18,7 +19,8 @@ from hookrun.journal.finalize.folders import (
     mount_point,
 )
 from hookrun.journal.finalize.identity import Inspector
-from hookrun.journal.finalize.names import folded, free_spot
+from hookrun.journal.finalize.libraries import Library
+from hookrun.journal.finalize.names import folded, free_spot, unhidden
 from hookrun.journal.finalize.plan import Plan, PlannedReplacement
 from hookrun.journal.finalize.probe import name_limit
 from hookrun.journal.finalize.transfer import copy_attributes
@@ -26,8 +28,7 @@ from hookrun.journal.store.lock import LOCK_NAME
 from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.protocol.codes import FinalizeCode, IngestCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import Purpose, Route
-from hookrun.protocol.names import UNNAMED, visible
+from hookrun.protocol.finalize import ArtifactKind, Purpose, Route
 from hookrun.protocol.tasks import FinalizeMode, Notice, Task
 
 _LOCKED: Final = DATABASE_NAME, LOCK_NAME
@@ -58,42 +59,84 @@ class HookPlan:
     contributors: Sequence[str] = ()
     replacement: PluginOutput | None = None
     purpose: Purpose = "finalize"
+    # The last plugin that changed `target`.
+    placed_by: str | None = None
+    # Empty unless a plugin has said something of one of them.
+    files: Sequence[tuple[Member, Choice | None]] = ()
+    libraries: Mapping[str, Library] = field(default_factory=dict)
+    # Handled file by file, even if no plugin has decided on any.
+    taken_apart: bool = False
+    # They are not removed, though a move may empty them.
+    lasting_folders: Sequence[str] = ()
+
+    @property
+    def has_decisions(self) -> bool:
+        return any(choice and not choice.decision.is_remark for _, choice in self.files)
+
+    @property
+    def is_file_by_file(self) -> bool:
+        return self.mode != "in_place" and (self.taken_apart or self.has_decisions)
 
 
-class HeldDownload:
-    """A download whose folder is open and whose bytes are known and durable."""
+class Download:
+    """Where a download is, and where it may go."""
 
-    def __init__(
-        self, source: str, save_dir: str, home: str, inspector: Inspector, *, resolved: bool
-    ) -> None:
+    def __init__(self, source: str, save_dir: str, home: str, *, resolved: bool) -> None:
         self.shown = source
         self.resolved = resolved
         self.home = home
         self.root = save_dir if resolved else os.path.realpath(save_dir)
         # No link is left in it.
         self.path = source if resolved else locate(source, save_dir)
-        self.inspector = inspector
         parent, name = os.path.split(self.path)
         # Even to read the database or the lock file would drop this process's locks on them.
         if is_within(home, self.path) or (parent == home and name.startswith(_LOCKED)):
             advice = f"{source} is or holds hookrun's own files. Name the finished download."
             raise HookError(FinalizeCode.PLAN_INVALID, advice)
+
+    def open(self, opened: ExitStack) -> Spot:
+        parent, name = os.path.split(self.path)
+        try:
+            with suppress(FileNotFoundError):
+                spot = Spot(opened.enter_context(Folder.open(parent)), name)
+                if spot.stat():
+                    return spot
+        except NotADirectoryError:
+            raise not_a_folder(parent) from None
+        advice = f"There is nothing at {self.shown}. Name the finished download."
+        raise HookError(FinalizeCode.SOURCE_MISSING, advice)
+
+    def refuse_home(self, target: str, root: str) -> None:
+        """Or a plugin could write the settings of a home that is kept among the downloads."""
+        if is_within(os.path.dirname(target), self.home) and is_within(self.home, root):
+            raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is among hookrun's own files.")
+
+    def require_save_folder(self) -> None:
+        """A report's save folder was there when it was read, and is never created."""
+        if self.resolved and not os.path.lexists(self.root):
+            raise HookError(IngestCode.SAVE_DIR_MISSING, f"The save folder {self.root} has gone.")
+
+
+class HeldDownload(Download):
+    """A download whose folder is open and whose bytes are known and durable."""
+
+    def __init__(
+        self, source: str, save_dir: str, home: str, inspector: Inspector, *, resolved: bool
+    ) -> None:
+        super().__init__(source, save_dir, home, resolved=resolved)
+        self.inspector = inspector
         with ExitStack() as opened:
             opened.callback(inspector.forget)
+            self.spot = self.open(opened)
             try:
-                self.spot = Spot(opened.enter_context(Folder.open(parent)), name)
-                # Inspecting would take a name that is not there for one that has just gone.
-                if not self.spot.stat():
-                    raise FileNotFoundError
                 self.identity = inspector.identify(self.spot)
-            except FileNotFoundError:
-                advice = f"There is nothing at {source}. Name the finished download."
-                raise HookError(FinalizeCode.SOURCE_MISSING, advice) from None
-            except NotADirectoryError:
-                raise _not_a_folder(parent) from None
             except Changed:
                 raise source_changed(source) from None
             self.close = opened.pop_all().close
+
+    def require_unchanged(self) -> None:
+        if not self.inspector.seems_unchanged(self.spot, self.identity):
+            raise source_changed(self.shown)
 
 
 @dataclass(frozen=True)
@@ -107,21 +150,16 @@ class ReadyPlan:
 
 def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> ReadyPlan:
     """Moves nothing, though it creates the target's folders. `opened` keeps those open."""
-    if not hold.inspector.seems_unchanged(hold.spot, hold.identity):
-        raise source_changed(hold.shown)
+    hold.require_unchanged()
     replacement = None if asked.mode == "in_place" else _replacement(disk, hold, asked.replacement)
     folder = hold.spot.folder if asked.mode == "in_place" else _folder(disk, hold, asked, opened)
-    wanted = Spot(folder, os.path.basename(asked.target))
-    numbering = asked.purpose == "finalize" and disk.policy.on_collision == "rename"
-    if not _is_one_entry(hold.spot, wanted):
-        wanted = Spot(folder, visible(wanted.name) or UNNAMED)
-    stays = asked.mode == "in_place" or _is_one_entry(hold.spot, wanted)
+    kind, replaced = hold.identity.kind, replacement is not None
+    wanted, target = choose_spot(disk.policy, hold.spot, kind, folder, asked, replaced)
     route: Route
-    if stays and not (replacement and asked.mode != "move"):
-        route, target = "replace" if replacement else "in_place", hold.spot
+    if target is hold.spot:
+        route = "replace" if replacement else "in_place"
     else:
         route = "copy" if replacement else _first_route(asked.mode, hold, folder)
-        target = free_spot(wanted, hold.identity, asked.purpose, numbering, name_limit(folder))
     # A volume that cannot sync a directory is refused now, while nothing has moved.
     if not (route == "in_place" and folder.is_read_only()):
         disk.sync_folder(folder)
@@ -135,11 +173,35 @@ def draw_up(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) 
         root=hold.root,
         shown_source=hold.shown,
         shown_folder=os.path.dirname(hold.shown if asked.mode == "in_place" else asked.target),
-        wanted_name=wanted.name,
-        numbering=numbering,
+        wanted_name=wanted,
+        numbering=_numbers(disk.policy, asked),
+        placed_by=asked.placed_by,
         mounts=sorted({mount_point(hold.spot.folder.path), mount_point(folder.path)}),
     )
-    return ReadyPlan(plan, target, _ignored(hold, asked) if asked.mode == "in_place" else [])
+    return ReadyPlan(plan, target, ignored(hold, asked))
+
+
+def choose_spot(
+    policy: FinalizePolicy,
+    source: Spot,
+    kind: ArtifactKind,
+    folder: Folder,
+    asked: HookPlan,
+    replaced: bool,
+) -> tuple[str, Spot]:
+    """The name that is wanted, and the target: `source` itself if the download stays."""
+    wanted = Spot(folder, os.path.basename(asked.target))
+    if not _is_one_entry(source, wanted):
+        wanted = Spot(folder, unhidden(wanted.name))
+    stays = asked.mode == "in_place" or _is_one_entry(source, wanted)
+    if stays and not (replaced and asked.mode != "move"):
+        return wanted.name, source
+    numbering = _numbers(policy, asked)
+    return wanted.name, free_spot(wanted, kind, asked.purpose, numbering, name_limit(folder))
+
+
+def _numbers(policy: FinalizePolicy, asked: HookPlan) -> bool:
+    return asked.purpose == "finalize" and policy.on_collision == "rename"
 
 
 def _first_route(mode: FinalizeMode, hold: HeldDownload, to: Folder) -> Route:
@@ -153,24 +215,25 @@ def _first_route(mode: FinalizeMode, hold: HeldDownload, to: Folder) -> Route:
     return "link_tree" if is_tree and rename_may_split(hold.spot, to) else "rename"
 
 
-def _folder(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> Folder:
+def target_folder(download: Download, asked: HookPlan) -> str:
     save_dir, target = asked.task.save_dir, asked.target
     if target != os.path.normpath(target) or not is_within(os.path.dirname(target), save_dir):
         raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is not inside the save folder.")
-    path = os.path.dirname(os.path.join(hold.root, os.path.relpath(target, save_dir)))
-    if is_within(path, hold.path):
-        advice = f"{hold.shown} cannot be put inside itself. Choose another name or save folder."
-        raise HookError(FinalizeCode.PLAN_INVALID, advice)
-    # Or a plugin could write the settings of a home that is kept among the downloads.
-    if is_within(path, hold.home) and is_within(hold.home, hold.root):
-        raise HookError(FinalizeCode.PLAN_INVALID, f"{target} is among hookrun's own files.")
-    # A report's save folder was there when it was read, and is never created.
-    if hold.resolved and not os.path.lexists(hold.root):
-        raise HookError(IngestCode.SAVE_DIR_MISSING, f"The save folder {hold.root} has gone.")
+    path = os.path.join(download.root, os.path.relpath(target, save_dir))
+    if is_within(folder := os.path.dirname(path), download.path):
+        advice = "cannot be put inside itself. Choose another name or save folder."
+        raise HookError(FinalizeCode.PLAN_INVALID, f"{download.shown} {advice}")
+    download.refuse_home(path, download.root)
+    download.require_save_folder()
+    return folder
+
+
+def _folder(disk: Disk, hold: HeldDownload, asked: HookPlan, opened: ExitStack) -> Folder:
+    path = target_folder(hold, asked)
     try:
         return opened.enter_context(disk.make_folders(path, hold.root))
     except NotADirectoryError:
-        raise _not_a_folder(path) from None
+        raise not_a_folder(path) from None
 
 
 def _is_one_entry(source: Spot, target: Spot) -> bool:
@@ -216,25 +279,20 @@ def bad_output(plugin_id: str, problem: str) -> HookError:
     return HookError(FinalizeCode.STAGING_INVALID, message, plugin_id=plugin_id)
 
 
-def _ignored(hold: HeldDownload, asked: HookPlan) -> list[Notice]:
-    notices = []
-    if asked.target != hold.shown:
-        message = f"Mode in_place left the download where it is, instead of at {asked.target}."
+def ignored(download: Download, asked: HookPlan) -> list[Notice]:
+    """What the hooks asked for that cannot be done."""
+    notices, stays = [], asked.mode == "in_place"
+    if stays and (asked.has_decisions or asked.target != download.shown):
+        place = "where plugins wanted its files" if asked.has_decisions else f"at {asked.target}"
+        message = f"Mode in_place left the download where it is, instead of {place}."
         notices.append(Notice(code=FinalizeCode.RENAME_IGNORED.value, message=message))
-    if asked.replacement:
+    if asked.replacement and (stays or asked.has_decisions):
+        who = "Mode in_place" if stays else "A plan for each file"
         notices.append(
             Notice(
                 code=FinalizeCode.REPLACEMENT_IGNORED.value,
-                message="Mode in_place kept the download, and discarded the plugin's output.",
+                message=f"{who} kept the download, and discarded the plugin's output.",
                 plugin_id=asked.replacement.plugin_id,
             )
         )
     return notices
-
-
-def _not_a_folder(path: str) -> HookError:
-    return HookError(
-        FinalizeCode.PLAN_INVALID,
-        f"Part of {path} is a file or a symbolic link. No link beneath the save folder is "
-        "followed: make it a real folder, or name the place that it points to.",
-    )

@@ -72,11 +72,15 @@ def duplicate(
                 with _creating(new, origin, path):
                     writer = effects.create(new_name, 0o600, dir_fd=new.fd)
                 with closing_fd(writer), closing_fd(old.open_file(name)) as reader:
-                    while count := os.readv(reader, [buffer]):
-                        effects.write(writer, buffer[:count])
-                        meter.advance(count)
-                    copy_attributes(effects, reader, writer)
+                    copy_file(effects, reader, writer, buffer, meter)
     return links
+
+
+def copy_file(effects: Effects, reader: int, writer: int, buffer: memoryview, meter: Meter) -> None:
+    while count := os.readv(reader, [buffer]):
+        effects.write(writer, buffer[:count])
+        meter.advance(count)
+    copy_attributes(effects, reader, writer)
 
 
 def scrap(effects: Effects, private: Spot) -> None:
@@ -145,7 +149,7 @@ def _remove(effects: Effects, cursor: Cursor, visit: Visit, name: bytes) -> None
     elif visit is Visit.LEFT:
         effects.rmdir(name, dir_fd=cursor.fd)
     elif visit is Visit.ENTERED and not (mode := os.fstat(cursor.fd).st_mode) & stat.S_IWUSR:
-        with _where_supported():
+        with where_supported():
             effects.chmod(cursor.fd, stat.S_IMODE(mode) | stat.S_IWUSR)
 
 
@@ -193,28 +197,28 @@ def copy_attributes(effects: Effects, original_fd: int, fd: int) -> None:
     copy = os.fstat(fd)
     # Apart from the owner, since any member may give a file to its group.
     if copy.st_gid != original.st_gid:
-        with _where_supported():
+        with where_supported():
             effects.chown(fd, -1, original.st_gid)
-    with _where_supported():
+    with where_supported():
         effects.chmod(fd, mode)
-    with _where_supported():
+    with where_supported():
         effects.utime(fd, original.st_atime_ns, original.st_mtime_ns)
     if copy.st_uid != original.st_uid:
-        with _where_supported():
+        with where_supported():
             effects.chown(fd, original.st_uid, -1)
 
 
 def _copy_extended_attributes(effects: Effects, original_fd: int, fd: int) -> None:
-    with _where_supported():
+    with where_supported():
         # An ACL goes last, since it may take away the right to write the others.
         for name in sorted(os.listxattr(original_fd), reverse=True):
             if name.startswith(_KEPT_ATTRIBUTES):
-                with _where_supported(errno.ENODATA, *_NO_ROOM_FOR_ATTRIBUTE):
+                with where_supported(errno.ENODATA, *_NO_ROOM_FOR_ATTRIBUTE):
                     effects.setxattr(fd, name, os.getxattr(original_fd, name))
 
 
 @contextmanager
-def _where_supported(*also: int) -> Iterator[None]:
+def where_supported(*also: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -23,6 +23,7 @@ CREATE TABLE plugin_usage (
 ALTER TABLE plugins ADD COLUMN package TEXT;
 UPDATE plugins SET package = json_extract(lock, '$.digest') WHERE json_valid(lock);
 CREATE INDEX plugins_by_package ON plugins (package);
+CREATE INDEX plugins_quarantined ON plugins (id) WHERE quarantine_reason IS NOT NULL;
 
 -- Packages that a plugin may have left on disk: written before the files, deleted after them.
 CREATE TABLE plugin_leftovers (

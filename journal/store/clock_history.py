@@ -10,8 +10,9 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta, Struct
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.writer.failures import stored_rows
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 
 # A clock that is off by less than this has not jumped.
 TOLERANCE_MS: Final = 60_000
@@ -72,6 +73,9 @@ class SaveClockHistory(Struct, frozen=True):
     history: ClockHistory
     boot: str
     uptime_ms: int
+
+    def locks(self) -> Locks:
+        return [lock_keys.CLOCK]
 
     def apply(self, db: Database) -> None:
         db.execute(

@@ -6,8 +6,8 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from hookrun.journal.writer.operation import Database
-from hookrun.protocol.text import well_formed
+from hookrun.journal.store import lock_keys
+from hookrun.journal.writer.operation import Database, Locks
 
 COOKIES_PER_PLUGIN: Final = 512
 
@@ -29,8 +29,8 @@ def live_cookies(db: Database, plugin_id: str, host: str, now_ms: int) -> list[C
     rows = db.execute(
         f"""SELECT {_COLUMNS} FROM cookies
             WHERE plugin_id = :plugin AND (expires_at IS NULL OR expires_at > :now)
-              AND (domain = :host
-                   OR NOT host_only AND substr(:host, -length(domain) - 1) = '.' || domain)""",
+              AND (domain = :host OR NOT host_only AND length(:host) > length(domain)
+                   AND substr(:host, length(:host) - length(domain)) = '.' || domain)""",
         {"plugin": plugin_id, "host": host, "now": now_ms},
     )
     return [
@@ -48,15 +48,24 @@ class StoreCookies(Struct, frozen=True):
     cookies: Sequence[Cookie]
     now_ms: int
 
+    def locks(self) -> Locks:
+        return [lock_keys.data(self.plugin_id)]
+
     def apply(self, db: Database) -> None:
         (serial,) = db.execute(
             "SELECT coalesce(max(serial), 0) FROM cookies WHERE plugin_id = ?", [self.plugin_id]
         ).fetchone()
         for number, cookie in enumerate(self.cookies, serial + 1):
+            domain, path, name, value, *rest = astuple(cookie)
+            same = self.plugin_id, domain, path, _as_stored(name)
+            # No upsert: a path and a name may be longer than PostgreSQL can index.
             db.execute(
-                f"""INSERT OR REPLACE INTO cookies (plugin_id, serial, {_COLUMNS})
+                "DELETE FROM cookies WHERE (plugin_id, domain, path, name) = (?, ?, ?, ?)", same
+            )
+            db.execute(
+                f"""INSERT INTO cookies (plugin_id, {_COLUMNS}, serial)
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                [self.plugin_id, number, *map(_as_stored, astuple(cookie))],
+                [*same, _as_stored(value), *rest, number],
             )
         db.execute(
             "DELETE FROM cookies WHERE plugin_id = ? AND expires_at <= ?",
@@ -70,12 +79,10 @@ class StoreCookies(Struct, frozen=True):
         )
 
 
-def _as_stored(value: object) -> object:
-    """A server's bytes that are not UTF-8, which arrive as lone surrogates, are kept in a blob."""
-    if isinstance(value, str) and well_formed(value) != value:
-        return value.encode(errors="surrogateescape")
-    return value
+def _as_stored(text: str) -> bytes:
+    """A server's bytes that are not UTF-8 arrive as lone surrogates."""
+    return text.encode(errors="surrogateescape")
 
 
-def _as_text(stored: str | bytes) -> str:
-    return stored.decode(errors="surrogateescape") if isinstance(stored, bytes) else stored
+def _as_text(stored: bytes) -> str:
+    return stored.decode(errors="surrogateescape")

@@ -13,23 +13,27 @@ from typing import Any, Final
 
 from msgspec import Struct
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_quotas import (
-    exhausted_event_quota,
+    EventRoom,
     exhausted_quota,
     trim_receipts,
 )
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import DeliveryHook
 from hookrun.protocol.keys import tenant_of
 
 # With `finished_at`, what turns an active row into a receipt.
+# The number that `draw_outcome` drew last.
+OUTCOME: Final = "(SELECT latest FROM delivery_outcomes)"
 COMPACTED: Final = (
     "payload = NULL, next_attempt_at = NULL, lease = NULL, lease_expires_at = NULL,"
-    " outcome = :outcome"
+    f" outcome = {OUTCOME}"
 )
+FILE_PERMISSIONS: Final = ("fs.task.read", "fs.task.write", "ffmpeg")
 
 
 class Recipient(Struct, frozen=True, kw_only=True):
@@ -80,7 +84,7 @@ class NewDelivery(Struct, frozen=True, kw_only=True):
     ) -> str | None:
         """The setting that it would exceed, if any."""
         if self.emitted:
-            return exhausted_event_quota(db, policy, self.recipient.key, self.kept_bytes)
+            return EventRoom(db, policy, tenant_of(self.recipient.key)).take(self.kept_bytes)
         # A dead letter's arguments have been counted all along.
         kept = 0 if replay else self.kept_bytes
         return exhausted_quota(db, policy, self.recipient.key, len(self.payload), kept)
@@ -91,21 +95,28 @@ class NewDelivery(Struct, frozen=True, kw_only=True):
             """INSERT INTO deliveries (
                    id, occurrence, tenant, hook, emitted, plugin_id, version, digest,
                    created_generation, required, permissions, status, delay_ms, admitted_at,
-                   next_attempt_at, kept_bytes, payload)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)""",
+                   next_attempt_at, kept_bytes, payload, home)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?)""",
             [
                 *(self.id, self.occurrence, tenant_of(recipient.key), self.hook, self.emitted),
                 *(recipient.key, recipient.version, recipient.digest, recipient.generation),
                 " ".join(sorted(recipient.required)),
                 " ".join(sorted(recipient.permissions)),
-                *(self.delay_ms, due, due, self.kept_bytes, self.stored_payload),
+                *(self.delay_ms, due, due, self.kept_bytes, self.stored_payload, self._home(db)),
             ],
         )
 
+    def _home(self, db: Database) -> str:
+        """A plugin that may read a task's file has to run where the task ended."""
+        if self.emitted or self.recipient.permissions.isdisjoint(FILE_PERMISSIONS):
+            return ""
+        [(home,)] = db.execute("SELECT home FROM occurrences WHERE seq = ?", [self.occurrence])
+        return str(home)
 
-def next_outcome(db: Database) -> int:
-    [(number,)] = db.execute("UPDATE delivery_outcomes SET latest = latest + 1 RETURNING latest")
-    return int(number)
+
+def draw_outcome(db: Database) -> None:
+    """Drawn under the lock of a tenant's queue, so that its numbers are in commit order."""
+    db.execute("UPDATE delivery_outcomes SET latest = latest + 1")
 
 
 def make_dead_letters(
@@ -120,10 +131,11 @@ def make_dead_letters(
     matching = f"finished_at IS NULL AND {where}"
     if not db.execute(f"SELECT 1 FROM deliveries WHERE {matching}", dict(values)).fetchone():
         return 0
+    draw_outcome(db)
     tenants = db.execute(
         f"""UPDATE deliveries SET status = 'dead_letter', reason = :reason, finished_at = :now,
             {COMPACTED} WHERE {matching} RETURNING tenant""",
-        {**values, "reason": reason, "now": now_ms, "outcome": next_outcome(db)},
+        {**values, "reason": reason, "now": now_ms},
     ).fetchall()
     for (tenant,) in set(tenants):
         trim_receipts(db, policy, tenant)
@@ -142,14 +154,17 @@ class RetireDeliveries(Struct, frozen=True):
     keep: tuple[str, str] | None = None
     policy: DeliveryPolicy = DeliveryPolicy()
 
+    def locks(self) -> Locks:
+        return [lock_keys.queue(self.key)]
+
     def apply(self, db: Database) -> int:
-        version, digest = self.keep or (None, None)
+        version, digest = self.keep or ("", "")
         values = {"key": self.key, "version": version, "digest": digest}
         # Named status by status, so that each uses its index and no other tenant's row is read.
         others = """seq IN (
             SELECT seq FROM deliveries WHERE plugin_id = :key AND status = 'pending'
             UNION ALL SELECT seq FROM deliveries WHERE plugin_id = :key AND lease IS NOT NULL)
-            AND (version, digest) IS NOT (:version, :digest)"""
+            AND (version, digest) != (:version, :digest)"""
         reset_breaker(db, self.key)
         if self.keep:
             moved = f"UPDATE deliveries SET version = :version, digest = :digest WHERE {others}"

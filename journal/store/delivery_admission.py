@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.deliveries import (
     NewDelivery,
     Recipient,
@@ -12,11 +13,12 @@ from hookrun.journal.store.deliveries import (
     make_dead_letters,
 )
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
+from hookrun.journal.store.delivery_quotas import EventRoom
 from hookrun.journal.store.delivery_reports import require_delivery
 from hookrun.journal.store.delivery_tombstones import record_rejection
 from hookrun.journal.store.occurrences import forget_unheard, insert_occurrence
 from hookrun.journal.store.tenants import KeepTenant
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import OWN_KEY, Delivery, Emitted
 from hookrun.protocol.dto import DeliveryEnvelope
@@ -58,9 +60,13 @@ class AdmitEvent(Struct, frozen=True, kw_only=True):
     now_ms: int
     policy: DeliveryPolicy
 
+    def locks(self) -> Locks:
+        return [lock_keys.queue(self.event.tenant)]
+
     def apply(self, db: Database) -> Admitted:
         event, now, policy = self.event, self.now_ms, self.policy
         name, body, at, emitted = event.name, event.body, event.occurred_at, event.emitted
+        room = EventRoom(db, policy, event.tenant) if emitted and self.recipients else None
         seq, occurrence_id = insert_occurrence(
             db, tenant=event.tenant, occurred_at=at, body=body, **event.subject
         )
@@ -80,7 +86,9 @@ class AdmitEvent(Struct, frozen=True, kw_only=True):
             )
             if body is None:
                 never[id] = Reason.MALFORMED
-            elif quota := delivery.exhausted_quota(db, policy):
+            elif quota := (
+                room.take(delivery.kept_bytes) if room else delivery.exhausted_quota(db, policy)
+            ):
                 admitted.refused[id_of(recipient.key)] = quota
                 if not emitted:
                     record_rejection(db, recipient.key, name, occurrence_id, now)
@@ -100,6 +108,9 @@ class EmitEvent(Struct, frozen=True):
 
     admission: AdmitEvent
     tenant: KeepTenant
+
+    def locks(self) -> Locks:
+        return self.admission.locks()
 
     def apply(self, db: Database) -> Emitted:
         event = self.admission.event
@@ -122,7 +133,7 @@ def _emitted_under(db: Database, tenant: str, name: str, key: str | None) -> Emi
     if key is None or not (found := db.execute(query, [tenant, name, key]).fetchone()):
         return None
     rows = db.execute(
-        "SELECT id, plugin_id, reason IS ? FROM deliveries WHERE occurrence = ? ORDER BY seq",
+        "SELECT id, plugin_id, reason = ? FROM deliveries WHERE occurrence = ? ORDER BY seq",
         [Reason.QUEUE_CAPACITY, found[0]],
     ).fetchall()
     return Emitted(
@@ -153,6 +164,9 @@ class EnqueueCommand(Struct, frozen=True):
 
     admission: AdmitEvent
     key: str | None
+
+    def locks(self) -> Locks:
+        return self.admission.locks()
 
     def apply(self, db: Database) -> Delivery:
         event = self.admission.event

@@ -17,7 +17,8 @@ def record_failure(db: Database, key: str, now_ms: int, policy: DeliveryPolicy) 
     )
     after = before.after_failure(now_ms, rule)
     db.execute(
-        "REPLACE INTO delivery_breakers VALUES (?, ?, ?)",
+        """INSERT INTO delivery_breakers VALUES (?, ?, ?) ON CONFLICT (plugin_id)
+           DO UPDATE SET failures = excluded.failures, paused_until = excluded.paused_until""",
         [key, json.dumps(after.failures), after.paused_until],
     )
 

@@ -1,18 +1,19 @@
-"""Giving dead letters another life, rebuilt from their occurrences."""
+"""What can be done with dead letters: replay them from their occurrences, or discard them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from msgspec import Struct
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.deliveries import NewDelivery, Recipient, delivery_id
 from hookrun.journal.store.delivery_breakers import reset_breaker
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.journal.store.delivery_quotas import add_to_totals
+from hookrun.journal.store.delivery_quotas import add_to_totals, roll_up
 from hookrun.journal.store.delivery_reports import JOINED, DeliveryFilter, require_delivery
-from hookrun.journal.store.pages import conditions
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.store.pages import NO_LIMIT, conditions
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import PostCode, Reason
 from hookrun.protocol.deliveries import DeliveryHook, Replayed, SkippedReplay
 from hookrun.protocol.dto import DeliveryEnvelope
@@ -41,11 +42,54 @@ class DeadLetter(NamedTuple):
     occurrence_id: str
     occurred_at: int
     command_id: str | None
+    seq: int
 
 
 _LETTERS: Final = f"""
-    SELECT d.id, hook, emitted, plugin_id, o.seq, o.id, occurred_at, command_id FROM {JOINED}
+    SELECT d.id, hook, emitted, plugin_id, o.seq, o.id, occurred_at, command_id, d.seq FROM {JOINED}
     WHERE status = 'dead_letter' AND replayed_as IS NULL"""
+
+
+def _letters(
+    db: Database,
+    ids: tuple[str, ...] | None,
+    wanted: DeliveryFilter,
+    verb: str,
+    limit: int = NO_LIMIT,
+) -> list[DeadLetter]:
+    where, values = conditions(wanted.filters())
+    if ids is None:
+        found = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id LIMIT ?", [*values, limit])
+        return [DeadLetter(*row) for row in found.fetchall()]
+    rows: list[Any] = []
+    for id in sorted(set(ids)):
+        named = require_delivery(db, wanted.tenant, id)
+        if named.status != "dead_letter" or named.replayed_as:
+            state = f"was replayed as {named.replayed_as}" if named.replayed_as else None
+            raise HookError(
+                PostCode.NOT_REPLAYABLE,
+                f"Delivery {id} {state or f'is {named.status}, not a dead letter'}. "
+                f"Nothing was {verb}.",
+            )
+        rows += db.execute(f"{_LETTERS} AND {where} AND d.id = ?", [*values, id])
+    return [DeadLetter(*row) for row in rows]
+
+
+class DiscardDeadLetters(Struct, frozen=True):
+    """As pruning would. Without ids it takes only `limit`, so that no other write waits long."""
+
+    ids: tuple[str, ...] | None
+    wanted: DeliveryFilter
+    limit: int = 500
+
+    def locks(self) -> Locks:
+        return [lock_keys.queue(self.wanted.tenant)]
+
+    def apply(self, db: Database) -> int:
+        letters = _letters(db, self.ids, self.wanted, "discarded", self.limit)
+        if letters:
+            roll_up(db, [letter.seq for letter in letters])
+        return len(letters)
 
 
 class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
@@ -65,10 +109,13 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
     now_ms: int
     policy: DeliveryPolicy
 
+    def locks(self) -> Locks:
+        return [lock_keys.queue(self.wanted.tenant)]
+
     def apply(self, db: Database) -> Replayed:
         pending: list[str] = []
         skipped: defaultdict[tuple[str, Reason], list[str]] = defaultdict(list)
-        for letter in self._letters(db):
+        for letter in _letters(db, self.ids, self.wanted, "replayed"):
             result = self._replay(db, letter)
             if isinstance(result, Reason):
                 skipped[id_of(letter.key), result].append(letter.id)
@@ -81,24 +128,6 @@ class ReplayDeadLetters(Struct, frozen=True, kw_only=True):
                 for (plugin_id, reason), ids in skipped.items()
             ],
         )
-
-    def _letters(self, db: Database) -> list[DeadLetter]:
-        where, values = conditions(self.wanted.filters())
-        if self.ids is None:
-            rows = db.execute(f"{_LETTERS} AND {where} ORDER BY d.id", values).fetchall()
-            return [DeadLetter(*row) for row in rows]
-        rows = []
-        for id in sorted(set(self.ids)):
-            named = require_delivery(db, self.wanted.tenant, id)
-            if named.status != "dead_letter" or named.replayed_as:
-                state = f"was replayed as {named.replayed_as}" if named.replayed_as else None
-                raise HookError(
-                    PostCode.NOT_REPLAYABLE,
-                    f"Delivery {id} {state or f'is {named.status}, not a dead letter'}. "
-                    "Nothing was replayed.",
-                )
-            rows += db.execute(f"{_LETTERS} AND {where} AND d.id = ?", [*values, id])
-        return [DeadLetter(*row) for row in rows]
 
     def _replay(self, db: Database, letter: DeadLetter) -> str | Reason:
         plugin = self.plugins.get(letter.key, Reason.UNINSTALLED)

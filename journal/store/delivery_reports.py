@@ -10,6 +10,7 @@ from msgspec import Struct
 from hookrun.journal.store.delivery_quotas import UNFINISHED
 from hookrun.journal.store.occurrences import position_of
 from hookrun.journal.store.pages import Filters, Pager, conditions
+from hookrun.journal.store.tenants import DEAD_LETTERS
 from hookrun.journal.writer.failures import stored_rows
 from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import CODES, Fault, PostCode, Reason
@@ -22,7 +23,7 @@ from hookrun.protocol.deliveries import (
 )
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of, key_range, plugin_key
-from hookrun.protocol.tasks import Notice
+from hookrun.protocol.tasks import Concern, Notice
 
 _COLUMNS: Final = {
     "id": "d.id",
@@ -40,6 +41,8 @@ _COLUMNS: Final = {
 }
 _FIELDS: Final = ", ".join(_COLUMNS.values())
 JOINED: Final = "deliveries AS d JOIN occurrences AS o ON o.seq = d.occurrence"
+# Up to so many rows are quicker gathered than come upon among all of a tenant's.
+_FEW: Final = 5_000
 
 
 class DeliveryFilter(Struct, frozen=True, kw_only=True):
@@ -54,12 +57,15 @@ class DeliveryFilter(Struct, frozen=True, kw_only=True):
     since: int | None = None
     until: int | None = None
 
+    @property
+    def key(self) -> str | None:
+        return None if self.plugin_id is None else plugin_key(self.tenant, self.plugin_id)
+
     def filters(self) -> Filters:
-        plugin = None if self.plugin_id is None else plugin_key(self.tenant, self.plugin_id)
         return {
             # A task has few deliveries, so its index is the one to use.
-            "+d.tenant = ?" if self.task_id else "d.tenant = ?": self.tenant,
-            "plugin_id = ?": plugin,
+            "d.tenant || '' = ?" if self.task_id else "d.tenant = ?": self.tenant,
+            "plugin_id = ?": self.key,
             **{
                 f"{name} = ?": getattr(self, name)
                 for name in ("task_id", "status", "hook", "reason")
@@ -70,11 +76,38 @@ class DeliveryFilter(Struct, frozen=True, kw_only=True):
 
 
 def list_deliveries(
-    db: Database, wanted: DeliveryFilter | None = None, *, after: str | None = None, limit: int = -1
+    db: Database,
+    wanted: DeliveryFilter | None = None,
+    *,
+    after: str | None = None,
+    before: str | None = None,
+    limit: int = -1,
+    newest: bool = False,
 ) -> list[Delivery]:
     pager = Pager(f"SELECT {_FIELDS} FROM {JOINED}", "d.id", _place)
-    rows = pager.page(db, (wanted or DeliveryFilter()).filters(), after, limit)
+    wanted = wanted or DeliveryFilter()
+    filters = {**wanted.filters(), **_shortcut(db, wanted)}
+    rows = pager.page(db, filters, after, limit, before=before, last=newest)
     return [_delivery(row) for row in rows]
+
+
+@stored_rows()
+def _shortcut(db: Database, wanted: DeliveryFilter) -> Filters:
+    """Finds rare matches by the queue's own indexes, since another would slow every write."""
+    unfinished = wanted.status in ("pending", "delivering")
+    # PostgreSQL has statistics, and does better by itself.
+    if db.shared or wanted.task_id or not (unfinished or wanted.key):
+        return {}
+    ledger = {"tenant = ?": wanted.tenant, "plugin_id = ?": wanted.key}
+    whose, values = conditions({**ledger, UNFINISHED: unfinished or None})
+    [(rows,)] = db.execute(f"SELECT total(row_count) FROM delivery_ledger WHERE {whose}", values)
+    if rows > _FEW:
+        return {}
+    states = ["status = 'pending'", "lease IS NOT NULL"]
+    states += [] if unfinished else ["finished_at IS NOT NULL"]
+    keys = f"SELECT plugin_id FROM delivery_ledger WHERE {whose}"
+    ids = (f"SELECT id FROM deliveries WHERE plugin_id IN ({keys}) AND {it}" for it in states)
+    return {f"d.id IN ({' UNION ALL '.join(ids)})": values * len(states)}
 
 
 def _place(_: Database, id: str) -> str:
@@ -91,8 +124,9 @@ def require_delivery(db: Database, tenant: str, id: str) -> Delivery:
 
 
 @stored_rows()
-def latest_outcome(db: Database) -> int:
-    return int(db.execute("SELECT latest FROM delivery_outcomes").fetchone()[0])
+def latest_outcome(db: Database, tenant: str) -> int:
+    query = "SELECT max(outcome) FROM deliveries WHERE tenant = ? AND outcome IS NOT NULL"
+    return int(db.execute(query, [tenant]).fetchone()[0] or 0)
 
 
 def outcomes_after(db: Database, tenant: str, after: int, about: int) -> tuple[int, list[Delivery]]:
@@ -100,15 +134,14 @@ def outcomes_after(db: Database, tenant: str, after: int, about: int) -> tuple[i
 
     Rows that share a number are never split between pages, so there may be more than `about`.
     """
-    latest = latest_outcome(db)
     rows = db.execute(
-        f"""SELECT outcome, {_FIELDS} FROM {JOINED} WHERE +d.tenant = :tenant AND outcome IN (
-                SELECT outcome FROM deliveries WHERE +tenant = :tenant AND outcome > :after
+        f"""SELECT outcome, {_FIELDS} FROM {JOINED} WHERE d.tenant = :tenant AND outcome IN (
+                SELECT outcome FROM deliveries WHERE tenant = :tenant AND outcome > :after
                 ORDER BY outcome LIMIT :about)
             ORDER BY outcome, d.seq""",
         {"tenant": tenant, "after": after, "about": about},
     ).fetchall()
-    return rows[-1][0] if rows else latest, [_delivery(row[1:]) for row in rows]
+    return rows[-1][0] if rows else after, [_delivery(row[1:]) for row in rows]
 
 
 @stored_rows()
@@ -148,14 +181,14 @@ def backlog(db: Database, tenant: str | None) -> tuple[int, int | None]:
 # One statement, so that a receipt being pruned is counted once.
 _COUNTS: Final = {
     "deliveries": {
-        "pending": "status = 'pending'",
-        "delivering": "status = 'delivering'",
-        "retrying": "status = 'pending' AND attempts > 0",
-        "dead_letters": "status = 'dead_letter' AND replayed_as IS NULL",
-        "delivered": "status = 'delivered'",
-        "dead_lettered": "status = 'dead_letter'",
+        "pending": "iif(status = 'pending', 1, 0)",
+        "delivering": "iif(status = 'delivering', 1, 0)",
+        "retrying": "iif(status = 'pending' AND attempts > 0, 1, 0)",
+        "dead_letters": "iif(status = 'dead_letter' AND replayed_as IS NULL, 1, 0)",
+        "delivered": "iif(status = 'delivered', 1, 0)",
+        "dead_lettered": "iif(status = 'dead_letter', 1, 0)",
         "attempts": "attempts",
-        "active_bytes": "active * (bytes + emitted * kept_bytes)",
+        "active_bytes": "iif(active, bytes + iif(emitted, kept_bytes, 0), 0)",
     },
     "delivery_totals": {name: name for name in ("delivered", "dead_lettered", "attempts")},
     "delivery_tombstones": {"rejected": "count"},
@@ -191,12 +224,43 @@ def summarize(db: Database, tenant: str = DEFAULT_TENANT) -> DeliverySummary:
         oldest_pending_at=oldest,
         next_attempt_at=backlog(db, tenant)[1],
         plugins=[plugin for plugin in plugins if plugin.plugin_id],
-        warnings=[warning for plugin in plugins for warning in _warnings(plugin, tenant)],
+        warnings=[
+            Notice(code=each.code, message=each.message, plugin_id=each.plugin_id)
+            for plugin in plugins
+            for each in _concerns(plugin, tenant)
+        ],
         **overall,
     )
 
 
-def _warnings(plugin: PluginDeliveries, tenant: str) -> list[Notice]:
+@stored_rows()
+def delivery_concerns(db: Database, tenant: str) -> list[Concern]:
+    """What `summarize` warns of, without reading every delivery."""
+    rows = db.execute(
+        f"""SELECT plugin_id, total(dead), total(waiting), total(rejected), max(paused) FROM (
+                SELECT plugin_id, {DEAD_LETTERS} AS dead, total(iif({UNFINISHED}, row_count, 0))
+                    AS waiting, 0 AS rejected, 0 AS paused
+                FROM delivery_ledger AS ledger WHERE tenant = :tenant GROUP BY plugin_id
+                UNION ALL SELECT plugin_id, 0, 0, count, 0 FROM delivery_tombstones WHERE {_OWN}
+                UNION ALL SELECT plugin_id, 0, 0, 0, paused_until
+                FROM delivery_breakers WHERE {_OWN}
+            ) AS parts GROUP BY plugin_id ORDER BY plugin_id""",
+        {"tenant": tenant, "last": key_range(tenant)[1]},
+    )
+    plugins = (
+        PluginDeliveries(
+            plugin_id=id_of(key),
+            dead_letters=int(dead),
+            pending=int(waiting),
+            rejected=int(rejected),
+            paused_until=paused,
+        )
+        for key, dead, waiting, rejected, paused in rows
+    )
+    return [concern for plugin in plugins for concern in _concerns(plugin, tenant)]
+
+
+def _concerns(plugin: PluginDeliveries, tenant: str) -> list[Concern]:
     option = f"--plugin {plugin.plugin_id}"
     concerns = (
         (
@@ -219,7 +283,7 @@ def _warnings(plugin: PluginDeliveries, tenant: str) -> list[Notice]:
         ),
     )
     return [
-        Notice(code=code, message=message, plugin_id=plugin.plugin_id or None)
-        for applies, code, message in concerns
-        if applies
+        Concern(code=code, message=message, plugin_id=plugin.plugin_id or None, count=count)
+        for count, code, message in concerns
+        if count
     ]

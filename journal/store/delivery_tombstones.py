@@ -26,8 +26,8 @@ def record_rejection(
         return
     for bucket in db.execute(
         """SELECT * FROM delivery_tombstones WHERE plugin_id = ? AND reason = ? AND day != ''
-           ORDER BY day DESC, hook LIMIT -1 OFFSET ?""",
-        [plugin_id, reason, DAILY_BUCKETS],
+           ORDER BY day DESC, hook LIMIT ? OFFSET ?""",
+        [plugin_id, reason, BUCKETS, DAILY_BUCKETS],
     ).fetchall():
         _merge(db, bucket, into=plugin_id)
     while _bucket_count(db) > BUCKETS:
@@ -60,12 +60,13 @@ def _merge(db: Database, bucket: Sequence[Any], *, into: str) -> None:
 
 def _add(db: Database, key: Sequence[str], tally: Sequence[Any]) -> int:
     [(count,)] = db.execute(
-        """INSERT INTO delivery_tombstones VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET count = count + excluded.count,
-               first_occurrence_id = min(first_occurrence_id, excluded.first_occurrence_id),
-               last_occurrence_id = max(last_occurrence_id, excluded.last_occurrence_id),
-               first_at = min(first_at, excluded.first_at),
-               last_at = max(last_at, excluded.last_at)
+        """INSERT INTO delivery_tombstones AS held VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT (plugin_id, reason, day, hook) DO UPDATE SET
+               count = held.count + excluded.count,
+               first_occurrence_id = min(held.first_occurrence_id, excluded.first_occurrence_id),
+               last_occurrence_id = max(held.last_occurrence_id, excluded.last_occurrence_id),
+               first_at = min(held.first_at, excluded.first_at),
+               last_at = max(held.last_at, excluded.last_at)
            RETURNING count""",
         [*key, *tally],
     )
@@ -75,9 +76,9 @@ def _add(db: Database, key: Sequence[str], tally: Sequence[Any]) -> int:
 @stored_rows()
 def list_rejections(db: Database, plugin_id: str | None = None) -> list[Rejection]:
     rows = db.execute(
-        """SELECT * FROM delivery_tombstones WHERE :id IS NULL OR plugin_id = :id
+        """SELECT * FROM delivery_tombstones WHERE plugin_id = coalesce(?, plugin_id)
            ORDER BY last_at, plugin_id""",
-        {"id": plugin_id},
+        [plugin_id],
     )
     return [
         Rejection(

@@ -5,10 +5,11 @@ from typing import Final, NamedTuple
 
 import msgspec
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.clock_history import Period
 from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.failures import stored_rows
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.invocations import InvocationRecord, Outcome
 from hookrun.protocol.keys import DEFAULT_TENANT, id_of, key_range, plugin_key
 
@@ -16,11 +17,15 @@ INVOCATIONS_KEPT: Final = 100_000
 
 _COLUMNS = InvocationRecord.__struct_fields__
 _AT_THE_END = _COLUMNS[_COLUMNS.index("outcome") :]
+_NUMBERS: dict[object, str] = {int: "BIGINT", float: "DOUBLE PRECISION"}
+_VALUES = ", ".join(
+    f"CAST(json_extract(value, '$[{at}]') AS {_NUMBERS.get(field.type, 'TEXT')})"
+    for at, field in enumerate(msgspec.structs.fields(InvocationRecord))
+)
 # One statement for the whole batch: each trip out of SQLite would take the GIL from the loop.
 _SAVE = f"""
-    INSERT INTO invocations ({", ".join(_COLUMNS)})
-    SELECT {", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(_COLUMNS)))}
-    FROM json_each(?) WHERE true
+    INSERT INTO invocations (node, {", ".join(_COLUMNS)})
+    SELECT ?, {_VALUES} FROM json_each(?) WHERE true
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _AT_THE_END)}
 """
 
@@ -29,8 +34,13 @@ class SaveInvocations(msgspec.Struct, frozen=True):
     # Each holds the fields of an InvocationRecord, in order.
     rows: Sequence[tuple[object, ...]]
 
+    def locks(self) -> Locks:
+        return ()
+
     def apply(self, db: Database) -> None:
-        db.execute(_SAVE, [msgspec.json.encode(self.rows).decode()])
+        db.execute(_SAVE, [db.node, msgspec.json.encode(self.rows).decode()])
+        if not db.try_lock(lock_keys.OLD_INVOCATIONS):
+            return
         # A little more than was added, so that a table far past its bound stalls no write.
         db.execute(
             """DELETE FROM invocations WHERE seq IN (
@@ -43,8 +53,14 @@ class SaveInvocations(msgspec.Struct, frozen=True):
 class InterruptInvocations(msgspec.Struct, frozen=True):
     """At start-up, whatever is still running died with the previous owner."""
 
+    def locks(self) -> Locks:
+        return ()
+
     def apply(self, db: Database) -> None:
-        db.execute("UPDATE invocations SET outcome = 'interrupted' WHERE outcome = 'running'")
+        db.execute(
+            "UPDATE invocations SET outcome = 'interrupted' WHERE outcome = 'running' AND node = ?",
+            [db.node],
+        )
 
 
 class PruneInvocations(msgspec.Struct, frozen=True):
@@ -62,7 +78,8 @@ class PruneInvocations(msgspec.Struct, frozen=True):
 
 
 def any_running(db: Database) -> bool:
-    return bool(db.execute("SELECT 1 FROM invocations WHERE outcome = 'running'").fetchone())
+    query = "SELECT 1 FROM invocations WHERE outcome = 'running' AND node = ? LIMIT 1"
+    return bool(db.execute(query, [db.node]).fetchone())
 
 
 @stored_rows()

@@ -30,11 +30,13 @@ def position_of(id: str) -> int:
 
 def insert_occurrence(db: Database, **columns: Any) -> tuple[int, str]:
     nonce = os.urandom(8).hex()
-    seq = db.execute(
+    if "task_id" in columns:
+        columns["home"] = db.node
+    seq = db.insert(
         f"INSERT INTO occurrences (nonce, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",
         [nonce, *columns.values()],
-    ).lastrowid
-    assert seq
+        "seq",
+    )
     return seq, f"{seq:010}-{nonce}"
 
 
@@ -49,7 +51,7 @@ def list_occurrences(
     db: Database, *, task_id: str | None = None, after: str | None = None, limit: int = -1
 ) -> list[Occurrence]:
     select = "SELECT id, task_id, kind, file_path, error, occurred_at FROM occurrences"
-    filters = {"+task_id IS NOT NULL": True, "task_id = ?": task_id}
+    filters = {"task_id || '' IS NOT NULL": True, "task_id = ?": task_id}
     rows = Pager(select, "seq", lambda _, id: position_of(id)).page(db, filters, after, limit)
     return [
         Occurrence(

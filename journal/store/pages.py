@@ -5,17 +5,20 @@ forgotten, the list starts again at its oldest row, so that nothing is ever skip
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from hookrun.journal.writer.operation import Database
 
-# A condition in SQL, and the value for its `?`. One whose value is None does not apply.
+# A condition in SQL, and the value for its `?`, or a list for several.
+# One whose value is None does not apply.
 Filters = Mapping[str, object]
+NO_LIMIT: Final = 2**62
 
 
 def conditions(filters: Filters) -> tuple[str, list[object]]:
     given = {clause: value for clause, value in filters.items() if value is not None}
-    values = [value for clause, value in given.items() if "?" in clause]
+    lists = (it if isinstance(it, list) else [it] for clause, it in given.items() if "?" in clause)
+    values = [value for each in lists for value in each]
     return " AND ".join(given) or "TRUE", values
 
 
@@ -25,9 +28,20 @@ class Pager(NamedTuple):
     # The value that an id has in `order`, or None if it is forgotten. By default the id itself.
     place: Callable[[Database, Any], object] = lambda _, id: id
 
-    def page(self, db: Database, filters: Filters, after: object, limit: int) -> list[Any]:
-        """A negative `limit` is none."""
-        place = None if after is None else self.place(db, after)
-        where, values = conditions({**filters, f"{self.order} > ?": place})
-        query = f"{self.select} WHERE {where} ORDER BY {self.order} LIMIT ?"
-        return db.execute(query, [*values, limit]).fetchall()
+    def page(
+        self,
+        db: Database,
+        filters: Filters,
+        after: object,
+        limit: int,
+        *,
+        before: object = None,
+        last: bool = False,
+    ) -> list[Any]:
+        """A negative `limit` is none. With `last` the page is the final one, in the same order."""
+        bounds = {f"{self.order} > ?": after, f"{self.order} < ?": before}
+        places = {test: self.place(db, id) for test, id in bounds.items() if id is not None}
+        where, values = conditions({**filters, **places})
+        query = f"{self.select} WHERE {where} ORDER BY {self.order} {'DESC' * last} LIMIT ?"
+        rows = db.execute(query, [*values, NO_LIMIT if limit < 0 else limit]).fetchall()
+        return rows[::-1] if last else rows

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlite_utils import Database
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.deliveries import RetireDeliveries
+from hookrun.journal.store.install_requests import ForgetRequest
 from hookrun.journal.store.installations import (
     DeleteInstallation,
     ForgetLeftovers,
@@ -21,6 +22,7 @@ from hookrun.journal.store.installations import (
 )
 from hookrun.journal.store.pages import Pager
 from hookrun.journal.store.tasks import ErasePluginMetadata
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import DEFAULT_TENANT, hookctl, id_of, key_range, tenant_of
@@ -57,11 +59,16 @@ def plugin_keys(
     return [key for (key,) in rows]
 
 
+def all_plugin_keys(db: Database) -> list[str]:
+    return [key for (key,) in db.execute("SELECT id FROM plugins ORDER BY id")]
+
+
 def is_known(db: Database, key: str) -> bool:
     """Whether there is anything to uninstall. Reads nothing that could be damaged."""
     (found,) = db.execute(
         """SELECT EXISTS (SELECT 1 FROM plugins WHERE id = :id)
                OR EXISTS (SELECT 1 FROM installations WHERE plugin_id = :id)
+               OR EXISTS (SELECT 1 FROM install_requests WHERE plugin_id = :id)
                OR EXISTS (SELECT 1 FROM plugin_removals WHERE plugin_id = :id)""",
         {"id": key},
     ).fetchone()
@@ -80,7 +87,7 @@ def get_plugin(db: Database, key: str) -> PluginRow | None:
         raise damaged(key, str(error)) from None
     if lock.key != key:
         raise damaged(key, "it holds another plugin's lock")
-    if not _agrees_with_its_installation(db, lock):
+    if db.may_install and not _agrees_with_its_installation(db, lock):
         raise damaged(key, "it is not what was installed")
     return PluginRow(lock, policy, generation, installed_at, updated_at)
 
@@ -110,8 +117,8 @@ def is_being_removed(db: Database, key: str) -> bool:
 
 def _leave_package(db: Database, key: str) -> None:
     db.execute(
-        """INSERT OR IGNORE INTO plugin_leftovers
-           SELECT id, package FROM plugins WHERE id = ? AND package IS NOT NULL""",
+        """INSERT INTO plugin_leftovers SELECT id, package FROM plugins
+           WHERE id = ? AND package IS NOT NULL ON CONFLICT DO NOTHING""",
         [key],
     )
 
@@ -124,6 +131,9 @@ class ActivatePlugin(Struct, frozen=True):
     declared: frozenset[str]
     superseded: RetireDeliveries
     now_ms: int
+
+    def locks(self) -> Locks:
+        return lock_keys.change(self.lock.key)
 
     def apply(self, db: Database) -> Moved:
         moved = MoveInstallation(self.seen, "active", self.now_ms).apply(db)
@@ -156,6 +166,7 @@ class ActivatePlugin(Struct, frozen=True):
             },
         )
         self.superseded.apply(db)
+        ForgetRequest(lock.key).apply(db)
         return moved
 
 
@@ -165,19 +176,22 @@ class SetPolicy(Struct, frozen=True):
     retire: RetireDeliveries | None
     now_ms: int
 
+    def locks(self) -> Locks:
+        return lock_keys.change(self.key)
+
     def apply(self, db: Database) -> None:
         policy = self.policy
+        values = {
+            "quarantine_reason": policy.quarantine_reason,
+            "generation": _next_generation(db),
+            "updated_at": self.now_ms,
+        }
+        # The runtime role may set only those.
+        if db.may_install:
+            values |= {"granted": _encoded(policy.granted), "enabled": policy.enabled}
         db.execute(
-            "UPDATE plugins SET granted = ?, enabled = ?, quarantine_reason = ?, generation = ?,"
-            " updated_at = ? WHERE id = ?",
-            [
-                _encoded(policy.granted),
-                policy.enabled,
-                policy.quarantine_reason,
-                _next_generation(db),
-                self.now_ms,
-                self.key,
-            ],
+            f"UPDATE plugins SET {', '.join(f'{name} = ?' for name in values)} WHERE id = ?",
+            [*values.values(), self.key],
         )
         if self.retire:
             self.retire.apply(db)
@@ -187,6 +201,9 @@ class RecordSignature(Struct, frozen=True):
     """The installed archive has been found signed. Its code and its policy stay as they are."""
 
     lock: PackageLock
+
+    def locks(self) -> Locks:
+        return lock_keys.change(self.lock.key)
 
     def apply(self, db: Database) -> None:
         db.execute("UPDATE plugins SET lock = ? WHERE id = ?", [self.lock.encode(), self.lock.key])
@@ -198,18 +215,25 @@ class RemovePlugin(Struct, frozen=True):
     key: str
     retire: RetireDeliveries
 
+    def locks(self) -> Locks:
+        return lock_keys.change(self.key)
+
     def apply(self, db: Database) -> None:
         self.retire.apply(db)
         if not tenant_of(self.key):
             ErasePluginMetadata(self.key).apply(db)
         DeleteInstallation(self.key).apply(db)
+        ForgetRequest(self.key).apply(db)
         _leave_package(db, self.key)
         db.execute("DELETE FROM plugins WHERE id = ?", [self.key])
-        db.execute("INSERT OR IGNORE INTO plugin_removals VALUES (?)", [self.key])
+        db.execute("INSERT INTO plugin_removals VALUES (?) ON CONFLICT DO NOTHING", [self.key])
 
 
 class FinishRemoval(Struct, frozen=True):
     key: str
+
+    def locks(self) -> Locks:
+        return [lock_keys.CHANGES]
 
     def apply(self, db: Database) -> None:
         db.execute("DELETE FROM plugin_removals WHERE plugin_id = ?", [self.key])
@@ -224,7 +248,7 @@ class Sealed(Struct, frozen=True):
 
 def stored_config(db: Database, key: str) -> dict[str, Any]:
     rows = db.execute(
-        "SELECT key, value, sealed FROM plugin_config WHERE plugin_id = ?", [key]
+        "SELECT key, value, sealed FROM plugin_config WHERE plugin_id = ? ORDER BY key", [key]
     ).fetchall()
     return {
         name: Sealed(text) if sealed else msgspec.json.decode(text) for name, text, sealed in rows
@@ -236,8 +260,11 @@ class SaveConfig(Struct, frozen=True):
     values: Mapping[str, Any]
     unset: Sequence[str] = ()
 
+    def locks(self) -> Locks:
+        return lock_keys.change(self.key)
+
     def apply(self, db: Database) -> None:
-        for name in self.unset:
+        for name in (*self.unset, *self.values):
             db.execute(
                 "DELETE FROM plugin_config WHERE plugin_id = ? AND key = ?", [self.key, name]
             )
@@ -245,7 +272,7 @@ class SaveConfig(Struct, frozen=True):
             sealed = isinstance(value, Sealed)
             text = value.ciphertext if sealed else msgspec.json.encode(value).decode()
             db.execute(
-                "INSERT OR REPLACE INTO plugin_config VALUES (?, ?, ?, ?)",
+                "INSERT INTO plugin_config VALUES (?, ?, ?, ?)",
                 [self.key, name, text, sealed],
             )
 

@@ -1,4 +1,4 @@
-"""The `reports` table."""
+"""The `reports` table. A report names files, so only the home that imported it sees it."""
 
 import hashlib
 import os
@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from hookrun.journal import inbox
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.pages import Pager
 from hookrun.journal.writer.failures import stored_rows
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.inbox import InboxReport, ReportState
@@ -40,12 +41,15 @@ class ImportReports(Struct, frozen=True):
     arrivals: Sequence[NewReport]
     now_ms: int
 
+    def locks(self) -> Locks:
+        return [lock_keys.REPORTS]
+
     def apply(self, db: Database) -> None:
         for arrival in self.arrivals:
             db.execute(
-                """INSERT INTO reports (digest, shared_inbox, body, received_at, due_at)
-                   VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING""",
-                [*arrival, self.now_ms],
+                """INSERT INTO reports (digest, shared_inbox, body, received_at, due_at, home)
+                   VALUES (?, ?, ?, ?, 0, ?) ON CONFLICT DO NOTHING""",
+                [*arrival, self.now_ms, db.node],
             )
         db.execute(
             """DELETE FROM reports WHERE state IN ('done', 'duplicate', 'ignored')
@@ -82,17 +86,20 @@ class ClaimReport(Struct, frozen=True, kw_only=True):
     # Files, bytes and the newest time, joined by colons. None if nothing is at the path.
     stamp: str | None
 
+    def locks(self) -> Locks:
+        return [lock_keys.REPORTS]
+
     def apply(self, db: Database) -> str | None:
         key = self.key and f"{self.downloader}-{self.key}"
         path = None if self.path is None else os.fsencode(self.path)
         # Only the latest of each: whatever came between makes this a new download.
         rows = db.execute(
             """SELECT id, task_id, event, key, path, stamp, body FROM reports WHERE id IN (
-                   (SELECT max(id) FROM reports WHERE id != :id AND key = :key),
+                   (SELECT max(id) FROM reports WHERE id != :id AND key = :key AND home = :home),
                    (SELECT max(id) FROM reports WHERE id != :id AND path = :path
-                    AND event != 'error'))
+                    AND event != 'error' AND home = :home))
                ORDER BY id DESC""",
-            {"id": self.id, "key": key, "path": path},
+            {"id": self.id, "key": key, "path": path, "home": db.node},
         ).fetchall()
         for earlier in map(_Claimed._make, rows):
             if self._repeats(earlier, key, path):
@@ -151,12 +158,15 @@ class SettleReport(Struct, frozen=True):
     moved: bool = False
     attempted: bool = True
 
+    def locks(self) -> Locks:
+        return [lock_keys.REPORTS]
+
     def apply(self, db: Database) -> None:
         reason = self.reason and msgspec.json.encode(self.reason).decode()
         db.execute(
             """UPDATE reports SET state = ?, reason = ?, due_at = ?,
                attempts = attempts + ?, stamp = iif(?, NULL, stamp) WHERE id = ?""",
-            [self.state, reason, self.due_at, self.attempted, self.moved, self.id],
+            [self.state, reason, self.due_at, int(self.attempted), self.moved, self.id],
         )
         if self.state != "done":
             # A report that left no task behind must not make its repeats look like duplicates.
@@ -172,6 +182,9 @@ class RetryReports(Struct, frozen=True):
 
     id: int | None
 
+    def locks(self) -> Locks:
+        return [lock_keys.REPORTS]
+
     def apply(self, db: Database) -> list[int]:
         return _acted_on(
             db,
@@ -185,6 +198,9 @@ class DismissReports(Struct, frozen=True):
     """Stop counting one failed report, or with no id all of them. Returns their ids."""
 
     id: int | None
+
+    def locks(self) -> Locks:
+        return [lock_keys.REPORTS]
 
     def apply(self, db: Database) -> list[int]:
         return _acted_on(db, "UPDATE reports SET state = 'ignored'", "state = 'failed'", self.id)
@@ -206,46 +222,59 @@ def is_reported(db: Database, task_id: str) -> bool:
 def due_reports(db: Database, now_ms: int, limit: int) -> list[InboxReport]:
     """Also those whose wait is too long to be true: the clock has been set back since."""
     rows = db.execute(
-        f"{_SELECT} WHERE state = 'waiting' AND due_at NOT BETWEEN ? AND ? ORDER BY id LIMIT ?",
-        [now_ms + 1, now_ms + LONGEST_WAIT * 1000, limit],
+        f"""{_SELECT} WHERE state = 'waiting' AND home = ? AND due_at NOT BETWEEN ? AND ?
+            ORDER BY id LIMIT ?""",
+        [db.node, now_ms + 1, now_ms + LONGEST_WAIT * 1000, limit],
     )
     return [_report(*row) for row in rows]
 
 
 def next_due(db: Database, now_ms: int) -> int | None:
     due: int | None = db.execute(
-        "SELECT min(due_at) FROM reports WHERE state = 'waiting' AND due_at > ?", [now_ms]
+        "SELECT min(due_at) FROM reports WHERE state = 'waiting' AND home = ? AND due_at > ?",
+        [db.node, now_ms],
     ).fetchone()[0]
     return due
 
 
 def count_reports(db: Database, state: ReportState) -> int:
-    count: int = db.execute("SELECT count(*) FROM reports WHERE state = ?", [state]).fetchone()[0]
+    query = "SELECT count(*) FROM reports WHERE state = ? AND home = ?"
+    count: int = db.execute(query, [state, db.node]).fetchone()[0]
     return count
 
 
 def count_delayed_reports(db: Database) -> int:
     """Those that wait because something went wrong."""
     count: int = db.execute(
-        "SELECT count(*) FROM reports WHERE state = 'waiting' AND due_at > 0"
+        "SELECT count(*) FROM reports WHERE state = 'waiting' AND due_at > 0 AND home = ?",
+        [db.node],
     ).fetchone()[0]
     return count
 
 
 def list_reports(
-    db: Database, *, state: ReportState | None, after: int | None, limit: int
+    db: Database,
+    *,
+    state: ReportState | None,
+    after: int | None,
+    limit: int,
+    since: int | None = None,
+    before: int | None = None,
+    newest: bool = False,
 ) -> list[InboxReport]:
-    rows = Pager(_SELECT, "id").page(db, {"state = ?": state}, after, limit)
+    filters = {"state = ?": state, "received_at >= ?": since, "home = ?": db.node}
+    rows = Pager(_SELECT, "id").page(db, filters, after, limit, before=before, last=newest)
     return [_report(*row) for row in rows]
 
 
 def _acted_on(db: Database, update: str, eligible: str, report_id: int | None) -> list[int]:
-    chosen = f"WHERE {eligible} AND id = coalesce(?, id)"
-    ids = [id for (id,) in db.execute(f"SELECT id FROM reports {chosen} ORDER BY id", [report_id])]
+    chosen = f"WHERE {eligible} AND id = coalesce(?, id) AND home = ?"
+    values = [report_id, db.node]
+    ids = [id for (id,) in db.execute(f"SELECT id FROM reports {chosen} ORDER BY id", values)]
     if report_id is not None and not ids:
         advice = f"No failed report has the id {report_id}. `hookctl ingest list` shows the ids."
         raise HookError(IngestCode.UNKNOWN_REPORT, advice)
-    db.execute(f"{update} {chosen}", [report_id])
+    db.execute(f"{update} {chosen}", values)
     return ids
 
 

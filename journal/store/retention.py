@@ -1,14 +1,17 @@
 """Forgetting what is old or too much, so that a home does not grow for ever."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.clock_history import ClockHistory, Period
 from hookrun.journal.store.delivery_policy import DAY, DeliveryPolicy, ms
-from hookrun.journal.store.delivery_quotas import PruneReceipts, oldest_receipt
+from hookrun.journal.store.delivery_quotas import PruneReceipts, old_receipts, oldest_receipt
 from hookrun.journal.store.invocations import PruneInvocations
 from hookrun.journal.store.occurrences import (
     ENDINGS,
@@ -16,11 +19,20 @@ from hookrun.journal.store.occurrences import (
     PruneOccurrences,
     oldest_occurrence,
 )
-from hookrun.journal.writer.operation import Database, WriteOperation
+from hookrun.journal.writer.operation import Database, Locks, WriteOperation
 
 # Of finished tasks, and of their endings, however young they are.
 ENDINGS_KEPT: Final = 1_000_000
 _END_OF_TIME: Final = 2**62
+# In a cluster each row may need a lock, and PostgreSQL has room for few.
+_SHARED_LIMIT: Final = 200
+_OLD_TASK: Final = """finished_at BETWEEN ? AND ? AND status IN ('completed', 'error')
+    AND NOT EXISTS (
+        SELECT 1 FROM occurrences AS o JOIN deliveries ON occurrence = o.seq
+        WHERE task_id = tasks.id AND deliveries.status != 'delivered')
+    AND NOT EXISTS (
+        SELECT 1 FROM finalize_journal
+        WHERE task_id = tasks.id AND state IN ('open', 'quarantined'))"""
 
 
 class PruneTasks(Struct, frozen=True):
@@ -30,20 +42,16 @@ class PruneTasks(Struct, frozen=True):
     limit: int
 
     def apply(self, db: Database) -> int:
-        pruned: int = db.execute(
-            """DELETE FROM tasks WHERE position IN (
-                   SELECT position FROM tasks AS old
-                   WHERE finished_at BETWEEN ? AND ? AND status IN ('completed', 'error')
-                   AND NOT EXISTS (
-                       SELECT 1 FROM occurrences AS o JOIN deliveries ON occurrence = o.seq
-                       WHERE task_id = old.id AND deliveries.status != 'delivered')
-                   AND NOT EXISTS (
-                       SELECT 1 FROM finalize_journal
-                       WHERE task_id = old.id AND state IN ('open', 'quarantined'))
-                   LIMIT ?)""",
-            [*self.period, self.limit],
+        query = f"SELECT position, id FROM tasks WHERE {_OLD_TASK} LIMIT ?"
+        if not (found := db.execute(query, [*self.period, self.limit]).fetchall()):
+            return 0
+        locked = {position: db.try_lock(lock_keys.task(id)) for position, id in found}
+        # One may have been tried again before it was locked.
+        return db.execute(
+            f"""DELETE FROM tasks WHERE {_OLD_TASK}
+                AND position IN (SELECT CAST(atom AS BIGINT) FROM json_each(?))""",
+            [*self.period, json.dumps([position for position in locked if locked[position]])],
         ).rowcount
-        return pruned
 
 
 def _oldest_task(db: Database, since_ms: int) -> int | None:
@@ -101,6 +109,17 @@ class Sweep(Struct, frozen=True):
     policy: DeliveryPolicy
     history: ClockHistory = ClockHistory()
     limit: int = 500
+    # Those whose locks to wait for. Any other's receipts are pruned only if its lock is free.
+    tenants: frozenset[str] = frozenset()
+
+    def for_cluster(self, db: Database) -> "Sweep":
+        """It waits for the tenants with the oldest receipts, since a busy one is never free."""
+        lowest, _ = self.history.shown(self.now_ms, ms(self.policy.retention))
+        old = old_receipts(db, (-_END_OF_TIME, lowest - 1), _SHARED_LIMIT)
+        return replace(self, limit=_SHARED_LIMIT, tenants=frozenset(old.values()))
+
+    def locks(self) -> Locks:
+        return lock_keys.SWEEP, lock_keys.OLD_INVOCATIONS, *map(lock_keys.queue, self.tenants)
 
     def apply(self, db: Database) -> int:
         now, waits = self.now_ms, []

@@ -1,14 +1,16 @@
-"""Brings a database up to date from the numbered files in `journal/migrations`."""
+"""Brings a SQLite database up to date from the numbered files in `journal/migrations`."""
 
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Final
 
-from sqlite_utils import Migrations
+from sqlite_utils import Database, Migrations
 
+from hookrun.journal.drivers.sqlite import Sqlite
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.writer.failures import (
     damaged_database,
@@ -16,7 +18,6 @@ from hookrun.journal.writer.failures import (
     storage_error,
     stored_rows,
 )
-from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
@@ -24,9 +25,9 @@ APPLICATION_ID: Final = int.from_bytes(b"hook")
 
 
 @cache
-def scripts() -> dict[str, str]:
+def scripts(package: str = "hookrun.journal.migrations") -> dict[str, str]:
     """Each migration's SQL by name, in order."""
-    files = resources.files("hookrun.journal.migrations").iterdir()
+    files = resources.files(package).iterdir()
     return {
         file.name.removesuffix(".sql"): file.read_text(encoding="utf-8")
         for file in sorted(files, key=lambda file: file.name)
@@ -40,18 +41,33 @@ def migrations() -> Migrations:
 
         @known(name=name)
         def run(db: Database, /, script: str = script) -> None:
-            db.executescript(script)
+            for statement in _statements(script):
+                db.conn.execute(statement)
 
     return known
 
 
+def _statements(script: str) -> Iterator[str]:
+    # sqlite3's executescript would commit, and sqlite-utils' is most of a new home's start.
+    pending = ""
+    for piece in script.split(";"):
+        if sqlite3.complete_statement(pending := f"{pending}{piece};"):
+            yield pending
+            pending = ""
+    yield pending
+
+
+def _wrapped(db: Sqlite) -> Database:
+    return Database(db.conn, execute_plugins=False)
+
+
 @stored_rows()
-def is_blank(db: Database) -> bool:
+def is_blank(db: Sqlite) -> bool:
     return not db.table_names()
 
 
 @stored_rows()
-def is_current(db: Database, path: Path) -> bool:
+def is_current(db: Sqlite, path: Path) -> bool:
     """Whether no migration is due. Refuses, without writing, a database we do not understand."""
     if is_blank(db):
         return False
@@ -66,7 +82,8 @@ def is_current(db: Database, path: Path) -> bool:
     # One snapshot, since an owner may be migrating.
     db.execute("BEGIN")
     try:
-        applied, found = [each.name for each in migrations().applied(db)], _definitions(db.conn)
+        applied = [each.name for each in migrations().applied(_wrapped(db))]
+        found = _definitions(db.conn)
     except sqlite3.Error as error:
         raise storage_error(error) if storage_cause(error) else damaged_database(error) from error
     finally:
@@ -91,6 +108,11 @@ def is_current(db: Database, path: Path) -> bool:
     return applied == known
 
 
+def own_tables() -> list[str]:
+    """A database may have others, such as a backup program's."""
+    return sorted(name for name, kind, *_ in _made_by(*scripts().values()) if kind == "table")
+
+
 @cache
 def _made_by(*applied: str) -> frozenset[tuple[str, ...]]:
     with closing(sqlite3.connect(":memory:")) as fresh:
@@ -103,12 +125,12 @@ def _definitions(connection: sqlite3.Connection) -> frozenset[tuple[str, ...]]:
     return frozenset(connection.execute("SELECT name, type, tbl_name, sql FROM sqlite_schema"))
 
 
-def migrate(db: Database, effects: Effects) -> None:
+def migrate(db: Sqlite, effects: Effects) -> None:
     """Apply all that is due in one transaction, so that a failed upgrade changes nothing."""
     db.execute("BEGIN IMMEDIATE")
     try:
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        migrations().apply(db)
+        migrations().apply(_wrapped(db))
         effects.commit(db.conn)
     except sqlite3.Error as error:
         db.rollback()

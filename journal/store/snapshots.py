@@ -5,12 +5,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from hookrun.journal.drivers.sqlite import Sqlite
+from hookrun.journal.drivers.sqlite_errors import find_damage
 from hookrun.journal.store import schema
-from hookrun.journal.writer.failures import damaged_database, find_damage, stored_rows
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.failures import damaged_database, stored_rows
 
 
-def take_snapshot(db: Database, path: Path) -> None:
+def take_snapshot(db: Sqlite, path: Path) -> None:
     os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     with closing(open_snapshot(path)) as copy, stored_rows():
         db.conn.backup(copy.conn)
@@ -19,15 +20,15 @@ def take_snapshot(db: Database, path: Path) -> None:
             copy.execute("UPDATE clock_history SET boot = ''")
 
 
-def open_snapshot(path: Path) -> Database:
+def open_snapshot(path: Path) -> Sqlite:
     """It takes no locks and shares no memory: a backup's volume may offer neither."""
     uri = f"{path.absolute().as_uri()}?mode=rw&vfs=unix-none"
     connection = sqlite3.connect(uri, uri=True, isolation_level=None)
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-    return Database(connection, execute_plugins=False)
+    return Sqlite(connection)
 
 
-def verify_snapshot(copy: Database, path: Path) -> None:
+def verify_snapshot(copy: Sqlite, path: Path) -> None:
     if schema.is_blank(copy):
         raise damaged_database("it has no tables")
     schema.is_current(copy, path)
@@ -35,7 +36,7 @@ def verify_snapshot(copy: Database, path: Path) -> None:
         raise damage
 
 
-def installation_marks(db: Database) -> dict[str, str | None]:
+def installation_marks(db: Sqlite) -> dict[str, str | None]:
     """For each plugin, a value that changes whenever its files may."""
     marks = db.execute(
         """SELECT id, NULL FROM plugins

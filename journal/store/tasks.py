@@ -1,15 +1,18 @@
 """Tasks, the metadata that plugins keep on them, and the steps of their timelines."""
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Sequence
 from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
 
-from hookrun.journal.store.pages import Pager
+from hookrun.journal.store import lock_keys
+from hookrun.journal.store.pages import NO_LIMIT, Pager
+from hookrun.journal.store.task_paths import positions_at
 from hookrun.journal.writer.failures import damaged_database, stored_rows
-from hookrun.journal.writer.operation import Database
+from hookrun.journal.writer.operation import Database, Locks
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Status, Task
@@ -30,16 +33,24 @@ _COLUMNS: Final = (*_PLAIN, *_PATHS, *_JSON, "files")
 
 # One statement, so that a task and its metadata come from the same commit.
 # Without the index. Only so many, since asking for an unknown id must stay cheap.
-_AMONG_THE_LATEST = """SELECT 1 FROM tasks NOT INDEXED
-                       WHERE id = ? AND position > (SELECT max(position) FROM tasks) - 5000"""
+_AMONG_THE_LATEST = """SELECT 1 FROM tasks
+                       WHERE id || '' = ? AND position > (SELECT max(position) FROM tasks) - 5000"""
 _SELECT: Final = f"""
     SELECT {", ".join(_COLUMNS)}, (
         SELECT json_group_object(plugin_id, entries) FROM task_metadata WHERE task_id = tasks.id
     ) FROM tasks
 """
+# The pluses leave the first condition to the index of times, and the second to the list's order.
+_SINCE: Final = """position >= (SELECT min(+position) FROM tasks WHERE created_at >= ?)
+                   AND +created_at >= ?"""
+_BEING_FINALIZED: Final = (
+    "tasks.status = 'finalizing' AND tasks.home IN (SELECT id FROM live_nodes)"
+)
 _UPSERT: Final = f"""
-    INSERT INTO tasks ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in _COLUMNS[1:])}
+    INSERT INTO tasks ({", ".join(_COLUMNS)}, home) VALUES ({"?, " * len(_COLUMNS)}?)
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in _COLUMNS[1:])},
+        home = excluded.home
+    WHERE NOT ({_BEING_FINALIZED} AND tasks.home != excluded.home)
 """
 
 
@@ -62,9 +73,28 @@ def unknown_task(task_id: str, advice: str = "`hookctl tasks list` shows the ids
 
 
 def list_tasks(
-    db: Database, *, status: Status | None = None, after: str | None = None, limit: int = -1
+    db: Database,
+    *,
+    status: Status | None = None,
+    since: int | None = None,
+    id_prefix: str | None = None,
+    spellings: Collection[str] = (),
+    after: str | None = None,
+    before: str | None = None,
+    limit: int = -1,
+    newest: bool = False,
 ) -> list[Task]:
-    rows = Pager(_SELECT, "position", _place).page(db, {"status = ?": status}, after, limit)
+    """`spellings` are those of one path."""
+    at_path, paths = positions_at(spellings)
+    filters = {
+        "status = ?": status,
+        _SINCE: None if since is None else [since, since],
+        "position IN (SELECT position FROM tasks WHERE id >= ? AND id <= ?)": id_prefix
+        and [id_prefix, id_prefix + chr(sys.maxunicode)],
+        f"position IN ({at_path})": paths or None,
+    }
+    pager = Pager(_SELECT, "position", _place)
+    rows = pager.page(db, filters, after, limit, before=before, last=newest)
     return [_task(row) for row in rows]
 
 
@@ -82,7 +112,10 @@ def _place(db: Database, task_id: str) -> int | None:
 
 
 def ids_with_status(db: Database, status: Status) -> list[str]:
-    rows = db.execute("SELECT id FROM tasks WHERE status = ? ORDER BY position", [status])
+    """Of the tasks that this home saved last."""
+    rows = db.execute(
+        "SELECT id FROM tasks WHERE status = ? AND home = ? ORDER BY position", [status, db.node]
+    )
     return [task_id for (task_id,) in rows.fetchall()]
 
 
@@ -95,9 +128,13 @@ class SaveTask(Struct, frozen=True):
 
     task: Task
 
+    def locks(self) -> Locks:
+        return [lock_keys.task(self.task.id)]
+
     def apply(self, db: Database) -> None:
         task = self.task
-        db.execute(_UPSERT, _row(task))
+        if not db.execute(_UPSERT, [*_row(task), db.node]).rowcount:
+            raise _anothers(task.id)
         db.execute("DELETE FROM task_metadata WHERE task_id = ?", [task.id])
         for plugin_id, entries in task.metadata.items():
             if entries:
@@ -108,7 +145,7 @@ class SaveTask(Struct, frozen=True):
 
 
 class SaveUnlessCompleted(Struct, frozen=True):
-    """For a sender that may not have heard of the task's completion, which is for ever."""
+    """For a sender that may not have heard of the task's completion."""
 
     task: Task
 
@@ -123,8 +160,19 @@ class RemoveTask(Struct, frozen=True):
 
     task_id: str
 
+    def locks(self) -> Locks:
+        return [lock_keys.task(self.task_id)]
+
     def apply(self, db: Database) -> bool:
+        elsewhere = f"SELECT 1 FROM tasks WHERE id = ? AND home != ? AND {_BEING_FINALIZED}"
+        if db.execute(elsewhere, [self.task_id, db.node]).fetchone():
+            raise _anothers(self.task_id)
         return db.execute("DELETE FROM tasks WHERE id = ?", [self.task_id]).rowcount > 0
+
+
+def _anothers(task_id: str) -> HookError:
+    message = "Another node is finalizing the task. Try again once it has finished."
+    return HookError(HostCode.TASK_CONFLICT, message, task_id=task_id, retryable=True)
 
 
 class ErasePluginMetadata(Struct, frozen=True):
@@ -146,15 +194,15 @@ class SaveSteps(Struct, frozen=True):
             return
         db.execute(
             """INSERT INTO task_steps (task_id, attempt, steps) VALUES (?, ?, ?)
-               ON CONFLICT DO UPDATE SET steps = excluded.steps""",
+               ON CONFLICT (task_id, attempt) DO UPDATE SET steps = excluded.steps""",
             [self.task_id, self.attempt, msgspec.json.encode([s.to_dict() for s in self.steps])],
         )
         db.execute(
             """DELETE FROM task_steps WHERE task_id = :task AND position IN (
                    SELECT position FROM task_steps WHERE task_id = :task
-                   ORDER BY position DESC LIMIT -1 OFFSET :kept
+                   ORDER BY position DESC LIMIT :all OFFSET :kept
                ) AND position > (SELECT min(position) FROM task_steps WHERE task_id = :task)""",
-            {"task": self.task_id, "kept": ATTEMPTS_KEPT},
+            {"task": self.task_id, "all": NO_LIMIT, "kept": ATTEMPTS_KEPT},
         )
 
 

@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from enum import StrEnum
 from typing import Final, NamedTuple
 
+from hookrun.journal.drivers.interface import Lock
 from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.errors import HookError
 
@@ -39,13 +40,24 @@ _ENTERED_FROM: Final = {
 }
 
 
+class Basis(NamedTuple):
+    """The stored fact that a cell mirrors. Another node may change it, and cannot shut the cell."""
+
+    # Whoever changes the fact holds this alone.
+    lock: Lock
+    # It selects whether the fact still holds.
+    query: str
+    values: tuple[object, ...]
+
+
 class Cell:
     """Safe to use from any thread. The name appears in errors and identifies nothing."""
 
-    __slots__ = ("_commit", "_lock", "name", "revision", "status")
+    __slots__ = ("_commit", "_lock", "basis", "name", "revision", "status")
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, basis: Basis | None = None) -> None:
         self.name = name
+        self.basis = basis
         self.revision = 0
         self.status = READY
         self._lock = threading.Lock()
@@ -125,6 +137,14 @@ class Claim(NamedTuple):
             f"Nothing was written: {cell.name} {problem}.",
             details={"cell": cell.name, "status": str(status)},
         )
+
+
+def outdated(cell: Cell) -> HookError:
+    return HookError(
+        StorageCode.STALE,
+        f"Nothing was written: another node has changed {cell.name}; try again.",
+        details={"cell": cell.name},
+    )
 
 
 _REFUSALS: Final = {

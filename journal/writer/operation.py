@@ -1,25 +1,36 @@
 """What a write is, and how it ends."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Final, Generic, Protocol, TypeVar, cast
 
-from sqlite_utils import Database
-
+from hookrun.journal.drivers.interface import Database, Lock
 from hookrun.protocol.errors import HookError
 
-__all__ = ["Database", "Receipt", "WriteOperation", "WriteOutcome"]
+__all__ = ["Database", "Lock", "Locks", "Receipt", "WriteOperation", "WriteOutcome", "locks_of"]
 
 T_co = TypeVar("T_co", covariant=True)
+
+Locks = Iterable[Lock]
+_EVERYTHING: Final = "everything"
 
 
 class WriteOperation(Protocol[T_co]):
     """A frozen value that touches only the database, because the writer may run it again.
 
     Operations compose by calling each other's `apply`, and raise `HookError` to refuse.
+    One that has a method `locks` waits, in a cluster, only for those that share one with it.
     """
 
     def apply(self, db: Database) -> T_co: ...
+
+
+def locks_of(operation: object) -> Locks:
+    """An operation that declares none runs alone."""
+    if declared := getattr(operation, "locks", None):
+        return Lock(_EVERYTHING, shared=True), *declared()
+    return [Lock(_EVERYTHING)]
 
 
 class WriteOutcome(StrEnum):

@@ -13,13 +13,13 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
+from hookrun.journal.drivers.interface import Driver
+from hookrun.journal.drivers.sqlite import BUSY_TIMEOUT
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.writer.batch import Batch, Write
 from hookrun.journal.writer.cells import Cell, Claim
-from hookrun.journal.writer.database import BUSY_TIMEOUT, DatabaseFile, connect
 from hookrun.journal.writer.failures import outcome_unknown, storage_cause, storage_error
 from hookrun.journal.writer.operation import Receipt, WriteOperation, WriteOutcome
 from hookrun.protocol.codes import StorageCode
@@ -42,11 +42,13 @@ class WriterLimits:
 
 
 class Writer:
-    def __init__(self, path: Path, effects: Effects, limits: WriterLimits | None = None) -> None:
+    def __init__(
+        self, driver: Driver, effects: Effects, limits: WriterLimits | None = None
+    ) -> None:
         self.limits = limits or WriterLimits()
         # One thread and its connection. Claim it to bind several steps to the same writer.
         self.epoch = Cell("the writer")
-        self._file = DatabaseFile(path)
+        self._driver = driver
         self._effects = effects
         self._queue: deque[Write] = deque()
         self._changed = threading.Condition(threading.Lock())
@@ -103,7 +105,7 @@ class Writer:
         return self._result(future)
 
     def close(self) -> None:
-        """Refuse new writes, finish the accepted ones, and fold the WAL into the database."""
+        """Refuse new writes, finish the accepted ones, and leave the database at rest."""
         with self._changed:
             first, self._closing = not self._closing, True
             self._changed.notify()
@@ -112,7 +114,7 @@ class Writer:
             thread.join(self.limits.commit_wait)
         self.epoch.revoke_nowait()
         if first and not (thread and thread.is_alive()):
-            self._file.fold()
+            self._driver.close()
 
     def _result(self, future: Future[Receipt[T]]) -> T:
         if future.cancelled():
@@ -141,11 +143,9 @@ class Writer:
     def _serve(self) -> None:
         writes: list[Write] = []
         try:
-            self._file.verify()
-            db = connect(self._file.path, writing=True, busy_timeout=self.limits.busy_wait)
-            with closing(db):
+            with closing(self._driver.connect(self.limits.busy_wait)) as db:
                 while writes := self._dispatch():
-                    Batch(writes, self._file, self._effects).run(db)
+                    Batch(writes, self._effects).run(db)
                     _settle(writes)
                     # An idle writer must not keep operations, results or cells alive.
                     writes.clear()
@@ -158,7 +158,7 @@ class Writer:
         with self._changed:
             while not writes and (self._queue or not self._closing):
                 self._changed.wait_for(lambda: self._queue or self._closing)
-                writes = self._take(self.limits.batch)
+                writes = self._take(min(self.limits.batch, self._driver.batch))
         now = time.monotonic()
         for write in writes:
             if write.expires < now:
@@ -194,7 +194,7 @@ def _settle(writes: list[Write]) -> None:
 
 
 def _busy(why: str) -> HookError:
-    message = f"The home's database cannot keep up: {why}. Nothing was written; try again."
+    message = f"The database cannot keep up: {why}. Nothing was written; try again."
     return HookError(StorageCode.BUSY, message)
 
 

@@ -12,7 +12,7 @@ from hookrun.protocol.manifest.document import member, misspelling_of
 from hookrun.protocol.manifest.draft import ManifestDraft
 from hookrun.protocol.manifest.engines import ffmpeg_minimum
 from hookrun.protocol.manifest.locales import PLACEHOLDER
-from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, Problem, Schema
+from hookrun.protocol.manifest.model import ALWAYS_GRANTED, GRANTABLE, ONE_LIBRARY, Problem, Schema
 from hookrun.protocol.manifest.schemas import is_ignored, nodes
 from hookrun.protocol.manifest.structure import CONTRIBUTIONS
 
@@ -66,6 +66,8 @@ def _permissions(draft: ManifestDraft) -> Iterator[tuple[str, str]]:
             if name == "http" and draft.is_sound("hostPermissions"):
                 if not draft.get("hostPermissions"):
                     yield field, "reaches no host until `hostPermissions` lists some"
+            elif name.startswith(ONE_LIBRARY):
+                continue
             elif name not in _PERMISSIONS and (key, name) != ("permissions", "exec"):
                 meant = misspelling_of(name, _PERMISSIONS)
                 yield field, "unlocks nothing" + (f"; did you mean `{meant}`?" if meant else "")

@@ -12,6 +12,8 @@ from hookrun.protocol.manifest.model import Manifest, Problem, Schema
 
 FALLBACK_LANGUAGE: Final = "en-US"
 PLACEHOLDER: Final = re.compile(r"%([A-Za-z0-9_.-]+)%")
+# Hundreds of places may name one message, and each is a copy once the plugin is described.
+_TEXT_CHARACTERS: Final = 4096
 
 
 def _usual_case(tag: str) -> str:
@@ -63,7 +65,7 @@ def substitute(text: str, messages: Mapping[str, str]) -> str:
 
 def localized(manifest: Manifest, messages: Mapping[str, str]) -> Manifest:
     """`messages` are those of the host's language, laid over those of `FALLBACK_LANGUAGE`."""
-    return _with_texts(manifest, lambda text: substitute(text, messages))
+    return _with_texts(manifest, lambda text: substitute(text, messages)[:_TEXT_CHARACTERS])
 
 
 def coverage_problems(manifest: Manifest, fallback: bytes | None) -> Iterator[Problem]:

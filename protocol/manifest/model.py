@@ -1,6 +1,6 @@
 """A plugin's manifest, once its structure is known to be right."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final, Literal, get_args
 
 from hookrun.protocol.records import Record
@@ -17,6 +17,9 @@ ROLES: Final[tuple[Role, ...]] = get_args(Role)
 ALWAYS_GRANTED: Final = frozenset(
     {"log", "i18n", "config", "lifecycle", "commands", "app", "crypto"}
 )
+ALL_LIBRARIES: Final = "libraries"
+# Followed by a library's name.
+ONE_LIBRARY: Final = "library."
 # What each lets a plugin do. A manifest may name others, which unlock nothing.
 PERMISSIONS: Final = {
     "http": "send requests to the hosts below",
@@ -25,19 +28,28 @@ PERMISSIONS: Final = {
     "fs.storage": "keep files of its own",
     "fs.task.read": "read your downloads",
     "fs.task.write": "read and rename your downloads",
+    ALL_LIBRARIES: "list your libraries, and put downloads into them",
     "metadata": "attach data to tasks",
     "notify": "send notifications",
     "ffmpeg": "run ffmpeg",
+    "releases.parse": "have release names read",
+    "archives.unpack": "unpack the archives in your downloads",
 }
 GRANTABLE: Final = frozenset(PERMISSIONS)
 # No named tenant's plugin has these.
-DEFAULT_ONLY: Final = frozenset({"fs.task.read", "fs.task.write", "metadata", "notify", "ffmpeg"})
+DEFAULT_ONLY: Final = frozenset(
+    {
+        *("fs.task.read", "fs.task.write", ALL_LIBRARIES, "metadata", "notify", "ffmpeg"),
+        *("releases.parse", "archives.unpack"),
+    }
+)
 RESERVED_PUBLISHERS: Final = frozenset(
     {"motrix", "verified", "official", "system", "hookrun", "app"}
 )
 DEFAULT_HEAP_MB: Final = 32
 
 Schema = dict[str, Any]
+_OTHERS: Final = "additionalProperties"
 
 
 class Engines(Record, frozen=True, kw_only=True):
@@ -109,7 +121,29 @@ class Manifest(Record, frozen=True, kw_only=True):
 
     @property
     def secret_keys(self) -> set[str]:
-        return {key for key, node in self.settings.items() if node.get("secret")}
+        """The settings that are secret, or have a part that is."""
+        return {key for key, node in self.settings.items() if _holds_secret(node)}
+
+
+def _holds_secret(node: object) -> bool:
+    if not isinstance(node, dict):
+        return False
+    parts = *node.get("properties", {}).values(), node.get("items"), node.get(_OTHERS)
+    return bool(node.get("secret")) or any(map(_holds_secret, parts))
+
+
+def secret_parts(node: object, value: Any) -> Iterator[Any]:
+    """What the schema `node` marks as secret in `value`."""
+    if not isinstance(node, dict):
+        return
+    if node.get("secret"):
+        yield value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from secret_parts(node.get("properties", {}).get(key, node.get(_OTHERS)), item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secret_parts(node.get("items"), item)
 
 
 class Problem(Record, frozen=True, kw_only=True):
@@ -123,3 +157,18 @@ class Problem(Record, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         return f"`{self.field}` {self.message}" if self.field else self.message
+
+
+def bare_manifest(plugin_id: str, main: str, heap_mb: int = DEFAULT_HEAP_MB) -> Manifest:
+    """For a worker of the host's own, which is no package's."""
+    return Manifest(
+        id=plugin_id,
+        name=plugin_id,
+        version="0.0.0",
+        description="",
+        categories=(),
+        engines=Engines(motrix="*"),
+        main=main,
+        activation_events=(),
+        requested_heap_mb=heap_mb,
+    )

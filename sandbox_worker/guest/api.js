@@ -17,6 +17,8 @@ import { i18n } from "./sdk/i18n.js";
 import { lifecycle } from "./sdk/lifecycle.js";
 import { log } from "./sdk/log.js";
 import { notify } from "./sdk/notify.js";
+import { plan } from "./sdk/plan.js";
+import { archives, releases } from "./sdk/releases.js";
 import { storage } from "./sdk/storage.js";
 
 const fs = Object.freeze({ task: taskFile, storage: storageFiles });
@@ -24,6 +26,7 @@ const fs = Object.freeze({ task: taskFile, storage: storageFiles });
 export {
   api,
   app,
+  archives,
   commands,
   config,
   crypto,
@@ -36,6 +39,8 @@ export {
   log,
   notify,
   on,
+  plan,
   reject,
+  releases,
   storage,
 };

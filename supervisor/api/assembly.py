@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 from hookrun.journal.effects.seam import Effects
@@ -27,17 +28,23 @@ from hookrun.supervisor.capabilities.fs_storage import StorageFiles
 from hookrun.supervisor.capabilities.functions import Functions
 from hookrun.supervisor.capabilities.http import http_capabilities
 from hookrun.supervisor.capabilities.notify import notify_capabilities
+from hookrun.supervisor.capabilities.notify_urls import NotifyUrls
 from hookrun.supervisor.capabilities.patterns import Patterns
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.capabilities.storage import Storage
 from hookrun.supervisor.clock import Clock, SystemClock, unix_ms
+from hookrun.supervisor.cluster.clock import DatabaseClock
 from hookrun.supervisor.downloads.files.fs_task import TaskFiles
+from hookrun.supervisor.downloads.files.plan_calls import plan_rows
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.downloads.hooks.post_hooks import PostHookSpec
 from hookrun.supervisor.downloads.ingest.service import Ingest
 from hookrun.supervisor.downloads.media.ffmpeg import Ffmpeg
 from hookrun.supervisor.downloads.media.program import FfmpegFinder
+from hookrun.supervisor.downloads.releases.archives import Archives
+from hookrun.supervisor.downloads.releases.extra import EXTRAS
+from hookrun.supervisor.downloads.releases.names import name_capabilities
 from hookrun.supervisor.downloads.tasks.resolving import Resolving
 from hookrun.supervisor.downloads.tasks.service import TaskService
 from hookrun.supervisor.downloads.tasks.states import TaskStates
@@ -82,6 +89,7 @@ class Core:
     services: Services
     logs: PluginLogs
     recorder: Recorder
+    repository: PluginRepository
     registries: Registries
     runtime: Runtime
     network: NetworkPolicy
@@ -109,7 +117,10 @@ def build_core(
     effects: Effects,
     adapters: Adapters,
 ) -> Core:
-    settings, clock = live.current, adapters.get("clock") or SystemClock()
+    settings = live.current
+    clock: Clock = adapters.get("clock") or (DatabaseClock() if store.shared else SystemClock())
+    if store.shared and settings.cluster.shared_volume:
+        home.plugin_data = Path(settings.cluster.shared_volume)
     if not isinstance(app := adapters.get("app") or App(""), App):
         raise HookError(HostCode.INVALID_ARGUMENT, "`app` must be an App")
     logs = PluginLogs(home.logs, settings.logs, clock)
@@ -134,11 +145,14 @@ def build_core(
     live.listeners.append(lambda _: registries.reconfigure())
     timeouts = settings.timeouts
     closing.push_async_callback(runtime.close, timeouts.abort_grace + timeouts.deactivation)
+    # A node leaves its cluster only when its last change and its last delivery are stored.
+    closing.push_async_callback(registries.leave_peers)
 
     schemas, secrets = Schemas(patterns), Secrets(home.secret_key, effects)
     services.on_cpu, services.config_of = recorder.note_cpu, partial(effective_config, secrets)
     functions = Functions(app.functions, clock)
-    commands, files = Commands(runtime, schemas), Files(home, effects, settings.files)
+    commands, files = Commands(runtime, schemas), Files(home, effects, settings, store.node)
+    urls = NotifyUrls(settings.notify, settings.network, services.lost_time)
     for rows in (
         functions.rows(),
         Execute(commands, adapters.get("commands") or {}, clock).rows(),
@@ -147,7 +161,7 @@ def build_core(
         config_capabilities(secrets),
         crypto_capabilities(),
         http_capabilities(fetcher, store, clock),
-        notify_capabilities(adapters.get("notifier")),
+        notify_capabilities(adapters.get("notifier"), urls if settings.notify.urls else None),
     ):
         services.capabilities.add(rows)
 
@@ -177,6 +191,7 @@ def build_core(
         services=services,
         logs=logs,
         recorder=recorder,
+        repository=repository,
         registries=registries,
         runtime=runtime,
         network=network,
@@ -207,17 +222,23 @@ def build_downloads(
         chains=core.chains,
         finalizer=Finalizer(store, core.effects, settings.finalize, lambda: unix_ms(clock)),
         new_staging=lambda: StagedOutputs(files.staged_drafts, settings.files.staging_bytes),
+        libraries=lambda: core.settings.current.libraries,
         quiesce_timeout=settings.finalize.quiesce_timeout,
     )
     closing.push_async_callback(lambda: tasks.close(budget()))
-    ingest = Ingest(core.home.inbox, settings.ingest, store, core.effects, tasks, clock)
-    core.settings.listeners.append(lambda fresh: ingest.reconfigure(fresh.ingest))
+    ingest = Ingest(core.home.inbox, settings, store, core.effects, tasks, clock)
+    core.settings.listeners.append(ingest.reconfigure)
 
-    ffmpeg = FfmpegFinder(settings.ffmpeg, require_confinement=settings.workers.require_confinement)
+    confined = settings.workers.require_confinement
+    ffmpeg = FfmpegFinder(settings.ffmpeg, require_confinement=confined)
     table = core.services.capabilities
     table.programs["ffmpeg"] = ffmpeg.offered_to
     table.add(Ffmpeg(ffmpeg, files, core.services.lost_time).rows())
     table.add(TaskFiles(core.services.lost_time, tasks.renaming.run).rows())
+    table.add(plan_rows())
+    table.add(name_capabilities(core.services.lost_time))
+    table.add(Archives(settings.files, require_confinement=confined).rows())
+    table.programs |= EXTRAS
     return Downloads(tasks, ingest)
 
 

@@ -23,6 +23,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Final
 
 from hookrun.journal import inbox
+from hookrun.journal.drivers.sqlite import Sqlite
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store import snapshots
@@ -32,7 +33,6 @@ from hookrun.journal.store.reports import is_imported, report_digest
 from hookrun.journal.store.schema import is_blank
 from hookrun.journal.store.store import DATABASE_NAME, home_errors, lock_home, read_only
 from hookrun.journal.writer.failures import storage_cause, storage_errors
-from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.protocol.keys import id_of
@@ -44,6 +44,7 @@ _UNREADABLE: Final = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 
 
 def back_up(home: Home, file: str) -> None:
+    _require_own_database(home)
     effects, target = Effects(), Path(os.path.realpath(file))
     with storage_errors(), closing(read_only(home.root, migrated=False)) as db:
         if is_blank(db) or not (home.root / DATABASE_NAME).exists():
@@ -69,6 +70,7 @@ def back_up(home: Home, file: str) -> None:
 def restore(home: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
     """Fill `home`, which must be empty or absent, from a backup. Blocks."""
     places, effects = Home(home), Effects()
+    _require_own_database(places)
     root, scratch = places.root, places.root / RESTORING
     with shortages(), home_errors(root), ExitStack() as held:
         if home_owner(root) is None:
@@ -89,8 +91,14 @@ def restore(home: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
                 trees.sync_folder(effects, root)
 
 
+def _require_own_database(home: Home) -> None:
+    if home.database:
+        advice = "A cluster's data is in PostgreSQL. Use pg_dump, and keep the secret key's file."
+        raise HookError(HostCode.MISUSE, advice)
+
+
 def _parts(home: Home) -> set[str]:
-    parts = home.settings_file, home.secret_key, home.inbox, *_plugin_folders(home)
+    parts = home.own_settings_file, home.secret_key, home.inbox, *_plugin_folders(home)
     return {DATABASE_NAME, *(part.name for part in parts)}
 
 
@@ -115,17 +123,16 @@ def _require_free(home: Home, target: Path) -> None:
     )
 
 
-def _write(home: Home, db: Database, snapshot: Path, stream: IO[bytes]) -> bool:
+def _write(home: Home, db: Sqlite, snapshot: Path, stream: IO[bytes]) -> bool:
     """False if it has to be done again."""
-    reports = dict(_reports(home))
+    reports = dict(waiting_reports(home))
     snapshots.take_snapshot(db, snapshot)
     with closing(snapshots.open_snapshot(snapshot)) as copy:
         snapshots.verify_snapshot(copy, home.root / DATABASE_NAME)
         marks = snapshots.installation_marks(copy)
-        folder = os.path.realpath(home.inbox)
-        new = [n for n in reports if not is_imported(copy, report_digest(folder, n, reports[n]))]
+        new = not_imported(home, copy, reports)
     with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=6) as archive:
-        for path in (snapshot, home.settings_file, home.secret_key):
+        for path in (snapshot, home.own_settings_file, home.secret_key):
             _add(archive, path.resolve(), path.name)
         for name in new:
             member = tarfile.TarInfo(f"{home.inbox.name}/{name}")
@@ -138,7 +145,7 @@ def _write(home: Home, db: Database, snapshot: Path, stream: IO[bytes]) -> bool:
     return snapshots.installation_marks(db) == marks
 
 
-def _reports(home: Home) -> Iterator[tuple[str, bytes]]:
+def waiting_reports(home: Home) -> Iterator[tuple[str, bytes]]:
     if names := inbox.waiting(home.inbox):
         folder = os.open(home.inbox, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -150,17 +157,26 @@ def _reports(home: Home) -> Iterator[tuple[str, bytes]]:
             os.close(folder)
 
 
+def not_imported(home: Home, db: Sqlite, reports: dict[str, bytes]) -> dict[str, bytes]:
+    folder = os.path.realpath(home.inbox)
+    return {
+        name: body
+        for name, body in reports.items()
+        if not is_imported(db, report_digest(folder, name, body))
+    }
+
+
 def _add_tree(archive: tarfile.TarFile, top: Path, root: Path) -> None:
     """Looks again for as long as it finds more, since a rename can move a file behind the walk."""
     added: set[Path] = set()
     for _ in range(_ATTEMPTS):
-        found = [path for path in _walk(top) if path not in added]
+        found = [path for path in walk(top) if path not in added]
         if not found:
             return
         added.update(path for path in found if _add(archive, path, str(path.relative_to(root))))
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def walk(top: Path) -> Iterator[Path]:
     pending = [top]
     while pending:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(pending.pop()) as entries:

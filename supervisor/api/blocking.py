@@ -16,10 +16,11 @@ from hookrun.supervisor.api.answering import BlockedCaller
 from hookrun.supervisor.api.connect_or_own import EitherChannel
 from hookrun.supervisor.api.contender import Contender
 from hookrun.supervisor.api.operations.declare import Arguments, Blocking, Declared
+from hookrun.supervisor.api.outbox import Outbox
 from hookrun.supervisor.api.supervisor import Owner
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.app.runs import Run
-from hookrun.supervisor.home import Home
+from hookrun.supervisor.home import Home, chosen_database
 from hookrun.supervisor.settings.tree import Overrides
 from hookrun.supervisor.tools.threads import run_loop
 
@@ -33,6 +34,7 @@ class BlockingSupervisor(Api[Blocking]):
         self,
         home: str | os.PathLike[str],
         *,
+        database: str | None = None,
         settings: Overrides | None = None,
         listen: bool = False,
         shared: bool = False,
@@ -40,10 +42,12 @@ class BlockingSupervisor(Api[Blocking]):
     ) -> None:
         self._thread: OwnerThread | EitherChannel
         if shared:
-            self._thread = EitherChannel(Contender(Home(home), settings, adapters))
+            self._thread = EitherChannel(Contender(Home(home, database), settings, adapters))
         else:
-            self._thread = OwnerThread(Owner(Home(home), settings, adapters, listen=listen))
-        super().__init__(self._thread)
+            self._thread = OwnerThread(
+                Owner(Home(home, database), settings, adapters, listen=listen)
+            )
+        super().__init__(self._thread, outbox=Outbox(chosen_database(database)))
 
     def start(self) -> None:
         self._thread.start()

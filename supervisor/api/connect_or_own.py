@@ -13,7 +13,7 @@ from hookrun.supervisor.api.blocking_client import BlockingClient, BlockingSocke
 from hookrun.supervisor.api.contender import Contender
 from hookrun.supervisor.api.operations.declare import Arguments, Channel, Declared, Report
 from hookrun.supervisor.api.purpose import Purpose
-from hookrun.supervisor.api.search import RETRY_SECONDS, Search
+from hookrun.supervisor.api.search import RETRY_SECONDS, Search, Watch
 from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.runs import Run
 from hookrun.supervisor.home import Home
@@ -59,6 +59,7 @@ def connect_or_own(
     purpose: Literal["tasks", "administer", "repair"] = "tasks",
     *,
     app: App | None = None,
+    database: str | None = None,
 ) -> ClientOrOwner:
     """The API of the owner of `home`. If there is none, this process becomes it for the block.
 
@@ -67,7 +68,7 @@ def connect_or_own(
     """
     if purpose not in ("tasks", "administer", "repair"):
         raise HookError(HostCode.INVALID_ARGUMENT, "`purpose` is tasks, administer or repair")
-    return ClientOrOwner(Home(home), Purpose[purpose.upper()], app)
+    return ClientOrOwner(Home(home, database), Purpose[purpose.upper()], app)
 
 
 class EitherChannel:
@@ -93,7 +94,7 @@ class EitherChannel:
             return self._report(declared, arguments)
         search = Search(contender, declared, arguments)
         return search.result(
-            self._reach(search, lambda channel: channel.call(declared, search.arguments(channel)))
+            self._reach(search, lambda channel: channel.call(declared, search.arguments))
         )
 
     @shortages()
@@ -102,18 +103,22 @@ class EitherChannel:
 
     def iterate(self, declared: Declared, arguments: Arguments) -> Iterator[Any]:
         def begin(channel: Channel) -> tuple[Iterator[Any], Any]:
-            items = channel.iterate(declared, arguments)
+            items = channel.iterate(watch.declared, watch.arguments)
             return items, next(items, None)
 
         if not self._contender.stays:
             yield from (self._contender.owner or self._socket).iterate(declared, arguments)
             return
-        search = Search(self._contender)
-        items, item = self._reach(search, begin)
-        with search.streaming():
-            while item is not None and not self._contender.closed:
-                yield item
-                item = next(items, None)
+        watch = Watch(declared, arguments)
+        while True:
+            with watch.under_one_owner():
+                items, item = self._reach(Search(self._contender), begin)
+                while item is not None and not self._contender.closed:
+                    yield from watch.take(item)
+                    item = next(items, None)
+            if self._contender.closed:
+                return
+            time.sleep(RETRY_SECONDS)
 
     def _reach(self, search: Search, ask: Callable[[Channel], T]) -> T:
         while True:

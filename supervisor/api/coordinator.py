@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store.invocations import InterruptInvocations, any_running
+from hookrun.journal.store.node_store import NodeStore
 from hookrun.journal.store.store import Store
 from hookrun.journal.writer.failures import storage_errors
-from hookrun.protocol.codes import InstallCode, StorageCode
+from hookrun.protocol.codes import HostCode, InstallCode, StorageCode
 from hookrun.protocol.errors import HookError, shortages
 from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.assembly import Core, Downloads, build_core, build_downloads
@@ -18,13 +20,15 @@ from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.reloading import LiveSettings
 from hookrun.supervisor.api.server import ControlServer
 from hookrun.supervisor.api.standby import has_standby
-from hookrun.supervisor.home import Home
+from hookrun.supervisor.home import DATABASE_VARIABLE, Home
+from hookrun.supervisor.settings.cluster import ClusterSettings
 from hookrun.supervisor.settings.tree import Overrides
 from hookrun.supervisor.tools.locks import to_the_end
-from hookrun.supervisor.tools.threads import clean_up, end_spare_threads, in_thread
+from hookrun.supervisor.tools.threads import Threads, clean_up, end_spare_threads, in_thread
 
 # For the attempts that are running, when the home is being handed on. Nobody is served meanwhile.
 _HANDOVER_SECONDS = 0.3
+_READS_AT_ONCE = 4
 
 _logger = logging.getLogger("hookrun.startup")
 
@@ -65,10 +69,14 @@ class Coordinator:
         home, purpose, closing = self._home, self._purpose, self._started
         closing.callback(end_spare_threads)
         settings = self._settings = await in_thread(LiveSettings, home.settings_file, overrides)
+        # A Pod whose Secret is empty would otherwise do well, on a database that vanishes with it.
+        if settings.current.kubernetes and not home.database:
+            advice = f"`kubernetes` is for a cluster, and {DATABASE_VARIABLE} names no database."
+            raise HookError(HostCode.INVALID_SETTINGS, advice)
         effects = self._adapters.get("effects") or Effects()
         _logger.debug("open the database")
         lock_timeout = settings.current.lock_timeout if self._waits else 0
-        store = await to_the_end(self._open(effects, lock_timeout))
+        store = await to_the_end(self._open(effects, lock_timeout, settings.current.cluster))
         server = ControlServer(home)
         if self._listen:
             await server.bind()
@@ -80,8 +88,16 @@ class Coordinator:
         self.dispatcher = Dispatcher(core, downloads)
         closing.push_async_callback(lambda: self._stop_admitting(self.dispatcher, downloads))
 
-        if any_running(store.db):
+        await core.events.open()
+        if isinstance(store, NodeStore):
+            from hookrun.supervisor.api.joining import join_cluster
+
+            _logger.debug("join the cluster")
+            await to_the_end(join_cluster(closing, core, store))
+        if await store.read(any_running):
             await store.writer.write(InterruptInvocations())
+        if purpose is Purpose.JOB:
+            return
         try:
             _logger.debug("recover packages")
             await core.packages.pass_gate()
@@ -101,11 +117,11 @@ class Coordinator:
             return
         if purpose is not Purpose.REPAIR:
             _logger.debug("recover finalize journals")
-            downloads.tasks.start()
+            await downloads.tasks.start()
         if purpose in (Purpose.SERVE, Purpose.TASKS):
             _logger.debug("schedule deliveries")
             await core.events.start()
-            downloads.ingest.start()
+            downloads.ingest.start(stays=purpose is Purpose.SERVE)
         if purpose is Purpose.SERVE:
             core.registries.wiring.after_change.append(core.runtime.prestart)
             for instance in core.registries.default.snapshot.instances.values():
@@ -116,10 +132,18 @@ class Coordinator:
             server.start(self.dispatcher)
             closing.push_async_callback(self._stop_listening, server, core, downloads)
 
-    async def _open(self, effects: Effects, lock_timeout: float) -> Store:
-        store = await in_thread(
-            Store.open, self._home.root, effects=effects, lock_timeout=lock_timeout
-        )
+    async def _open(self, effects: Effects, lock_timeout: float, cluster: ClusterSettings) -> Store:
+        home, open_store = self._home, Store.open
+        if home.database:
+            reading = Threads(_READS_AT_ONCE).run
+            open_store = partial(
+                NodeStore.join,
+                url=home.database,
+                run=reading,
+                timeout=cluster.timeout,
+                single_connection=self._purpose is Purpose.JOB,
+            )
+        store = await in_thread(open_store, home.root, effects=effects, lock_timeout=lock_timeout)
         self._started.push_async_callback(clean_up, store.close)
         return store
 

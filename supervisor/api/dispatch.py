@@ -73,6 +73,8 @@ class Dispatcher:
             return await self._reports.run(declared.body, namespace, **arguments)
         if self.gate_shut and declared.name not in _MENDING:
             raise self.gate_shut
+        if not (registries := self.core.registries).current:
+            await registries.peers.confirm()
         return await declared.body(namespace, **arguments)
 
     async def _run_hook(self, request: RunRequest, ask: Ask) -> RunOutcome:

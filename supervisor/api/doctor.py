@@ -57,7 +57,7 @@ def _linked_from(ingest: IngestTables, folder: str) -> list[str]:
         for table in ingest.values()
         if table.mode == "link"
         and is_within(os.path.realpath(folder), os.path.realpath(table.save_dir or "/"))
-        for source in (table.folders if table.save_dir else [folder])
+        for source in (table.reach if table.save_dir else [folder])
     ]
 
 

@@ -1,5 +1,6 @@
 """A home's figures in Prometheus's text format. They come from its files, so they need no owner."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final, get_args
 
@@ -10,6 +11,7 @@ from hookrun.journal.store.finalize import finalize_figures
 from hookrun.journal.store.invocations import invocation_figures
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.tasks import count_tasks
+from hookrun.journal.store.tenants import dead_letters_by_tenant
 from hookrun.protocol.tasks import Status
 from hookrun.supervisor.api.status import inbox_backlog, list_workers
 from hookrun.supervisor.api.view import View
@@ -55,7 +57,11 @@ class _Figures:
         yield _metric("up", "Whether the home has an owner.", [({}, owned)])
         workers = view.ask(list_workers) or []
         yield _metric("workers", "Plugins' processes.", [({}, sum(bool(w.pid) for w in workers))])
-        queued = [({"plugin": worker.plugin_id}, worker.queued) for worker in workers]
+        # A plugin may have several workers and tenants, and Prometheus refuses a repeated series.
+        waiting = Counter[str]()
+        for worker in workers:
+            waiting[worker.plugin_id] += worker.queued
+        queued = [({"plugin": plugin_id}, calls) for plugin_id, calls in waiting.items()]
         yield _metric("lane_queued", "Calls that wait for a plugin.", queued)
         tasks = count_tasks(view.db)
         by_status = [({"status": status}, tasks.get(status, 0)) for status in get_args(Status)]
@@ -69,6 +75,8 @@ class _Figures:
         for field, (name, kind, meaning) in _DELIVERIES.items():
             samples = [({"plugin": p.plugin_id}, getattr(p, field)) for p in summary.plugins]
             yield _metric(name, meaning, samples, kind)
+        dead = sum(dead_letters_by_tenant(self._view.db).values())
+        yield _metric("tenant_dead_letters", "Dead letters of all named tenants.", [({}, dead)])
         paused = [({"plugin": p.plugin_id}, p.paused_until is not None) for p in summary.plugins]
         yield _metric("delivery_breaker_open", "Whether deliveries are paused.", paused)
         age = max(0, self._now - (summary.oldest_pending_at or self._now)) / 1000

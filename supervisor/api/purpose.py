@@ -12,3 +12,5 @@ class Purpose(Enum):
     ADMINISTER = auto()
     # One command that mends the home, and so runs even when the start-up gate is shut.
     REPAIR = auto()
+    # The recovery job, which takes the gate in its own way, on one connection.
+    JOB = auto()

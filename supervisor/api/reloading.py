@@ -13,7 +13,7 @@ from hookrun.supervisor.settings.tree import Overrides, Settings, load_settings
 from hookrun.supervisor.tools.locks import Turns
 from hookrun.supervisor.tools.threads import in_thread
 
-_LIVE: Final = ("timeouts", "plugins", "ingest")
+_LIVE: Final = ("timeouts", "plugins", "ingest", "libraries")
 
 _logger = logging.getLogger("hookrun.settings")
 

@@ -2,7 +2,6 @@
 
 from hookrun.protocol.calls.notify import Notification
 from hookrun.protocol.codes import Reason as DeliveryReason
-from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.deliveries import (
     Delivery,
     DeliveryHook,
@@ -15,21 +14,32 @@ from hookrun.protocol.deliveries import (
     Replayed,
 )
 from hookrun.protocol.dto import TaskType
-from hookrun.protocol.finalize import Explanation, JournalEntry, Progress, RecoveryAction
-from hookrun.protocol.inbox import Downloader, InboxCounts, InboxReport, ReportState
-from hookrun.protocol.invocations import InvocationRecord
+from hookrun.protocol.finalize import (
+    Explanation,
+    FileOutcome,
+    JournalEntry,
+    Preview,
+    Progress,
+    RecoveryAction,
+)
+from hookrun.protocol.forking import Confinement
+from hookrun.protocol.inbox import Downloader, Imported, InboxCounts, InboxReport, ReportState
+from hookrun.protocol.invocations import Activity, InvocationRecord
 from hookrun.protocol.logs import LogEntry, VerboseMode
 from hookrun.protocol.manifest.model import Problem
 from hookrun.protocol.messages import LogLevel
 from hookrun.protocol.plugins import Installation, PackageRecovery, Packed, Plugin, Review
-from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
-from hookrun.protocol.tasks import FinalizeMode, Notice, Request, Task
+from hookrun.protocol.status import Copied, Diagnosis, HomeStatus, NodeStatus, Reloaded
+from hookrun.protocol.tasks import Concern, FinalizeMode, Notice, Request, Task
 from hookrun.protocol.tasks import Status as TaskStatus
 from hookrun.protocol.tenants import Limits, TenantInfo, Usage
 from hookrun.protocol.timeline import Step, Timeline
 
 __all__ = [
+    "Activity",
+    "Concern",
     "Confinement",
+    "Copied",
     "Delivery",
     "DeliveryHook",
     "DeliveryReason",
@@ -40,8 +50,10 @@ __all__ = [
     "Drained",
     "Emitted",
     "Explanation",
+    "FileOutcome",
     "FinalizeMode",
     "HomeStatus",
+    "Imported",
     "InboxCounts",
     "InboxReport",
     "Installation",
@@ -50,12 +62,14 @@ __all__ = [
     "Limits",
     "LogEntry",
     "LogLevel",
+    "NodeStatus",
     "Notice",
     "Notification",
     "Occurrence",
     "PackageRecovery",
     "Packed",
     "Plugin",
+    "Preview",
     "Problem",
     "Progress",
     "RecoveryAction",

@@ -28,12 +28,19 @@ from hookrun.supervisor.api.operations.declare import (
 )
 from hookrun.supervisor.app.functions import CALLED_BY
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.tracing import under
 
 T = TypeVar("T")
 
 _REQUEST_SECONDS = 30
 _CROWDED_SECONDS = 0.05
-_ENDS_A_TASK = {"lifecycle.finalize", "lifecycle.fail", "tasks.cancel", "journal.recover"}
+_ENDS_A_TASK = {
+    "lifecycle.finalize",
+    "lifecycle.import_path",
+    "lifecycle.fail",
+    "tasks.cancel",
+    "journal.recover",
+}
 _CREDENTIALS = struct.Struct("iII")
 
 _logger = logging.getLogger("hookrun.control")
@@ -45,6 +52,8 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
     called_by: str | None = None
     keep: bool = False
     offer: Offer | None = None
+    progress: bool = False
+    traceparent: str | None = None
 
 
 class _Response(msgspec.Struct):
@@ -229,7 +238,8 @@ class ControlServer:
             request = request or await peer.request()
             if not (call or request.called_by):
                 raise wire.not_serving(self._home)
-            reply = wire.encode({"result": await self._perform(peer, request, call)})
+            with under(request.traceparent):
+                reply = wire.encode({"result": await self._perform(peer, request, call)})
         except HookError as error:
             reply = wire.encode({"error": error.to_dict()})
         except Exception as error:
@@ -260,6 +270,8 @@ class ControlServer:
             if call:
                 call.cancel()
             return await self._stream(declared, arguments, peer)
+        if request.progress and wire.PROGRESS in declared.signature.callbacks:
+            arguments[wire.PROGRESS] = lambda now: peer.send({wire.PROGRESS: now})
         self.ended_tasks |= declared.name in _ENDS_A_TASK
         # Nothing watches the connection meanwhile: the request outlives its client. It is a task,
         # so that the call chain that it joins is not also the next request's.

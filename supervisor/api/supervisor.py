@@ -13,12 +13,13 @@ from hookrun.supervisor.api.answering import AsyncCaller
 from hookrun.supervisor.api.coordinator import Coordinator
 from hookrun.supervisor.api.dispatch import Dispatcher
 from hookrun.supervisor.api.operations.declare import Arguments, Async, Declared
+from hookrun.supervisor.api.outbox import Outbox
 from hookrun.supervisor.api.purpose import Purpose
 from hookrun.supervisor.api.sharing import AsyncEitherChannel
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.app.runs import Result, Run
 from hookrun.supervisor.capabilities.functions import Ask
-from hookrun.supervisor.home import Home
+from hookrun.supervisor.home import Home, chosen_database
 from hookrun.supervisor.settings.tree import Overrides
 
 
@@ -30,12 +31,16 @@ class Supervisor(Api[Async]):
 
     With `shared`, any number of processes open the same home, each at its first call. One owns it,
     the rest go through its socket, and one of those takes over when it ends.
+
+    With `database`, a PostgreSQL URL, it is one node of a cluster, and `home` is that node's own.
+    The default is $HOOKRUN_DATABASE, and "" keeps the data in the home whatever that says.
     """
 
     def __init__(
         self,
         home: str | os.PathLike[str],
         *,
+        database: str | None = None,
         settings: Overrides | None = None,
         listen: bool = False,
         shared: bool = False,
@@ -43,10 +48,10 @@ class Supervisor(Api[Async]):
     ) -> None:
         self._owner: Owner | AsyncEitherChannel
         if shared:
-            self._owner = AsyncEitherChannel(Home(home), settings, adapters)
+            self._owner = AsyncEitherChannel(Home(home, database), settings, adapters)
         else:
-            self._owner = Owner(Home(home), settings, adapters, listen=listen)
-        super().__init__(self._owner)
+            self._owner = Owner(Home(home, database), settings, adapters, listen=listen)
+        super().__init__(self._owner, outbox=Outbox(chosen_database(database)))
 
     async def start(self) -> None:
         await self._owner.start()

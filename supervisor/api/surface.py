@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from hookrun.protocol.status import Diagnosis, HomeStatus, Reloaded
+from hookrun.protocol.status import Diagnosis, HomeStatus, NodeStatus, Reloaded
 from hookrun.protocol.tenants import checked_name
 from hookrun.supervisor.api.operations.declare import Channel, Mode, operation, report
 from hookrun.supervisor.api.operations.inbox import Inbox
@@ -14,6 +14,7 @@ from hookrun.supervisor.api.operations.occurrences import Occurrences
 from hookrun.supervisor.api.operations.signature import PathArg
 from hookrun.supervisor.api.operations.tasks import Tasks
 from hookrun.supervisor.api.operations.tenants import Tenant, TenantApi, Tenants
+from hookrun.supervisor.api.outbox import Outbox
 
 if TYPE_CHECKING:
     from hookrun.supervisor.api.view import View
@@ -21,9 +22,13 @@ if TYPE_CHECKING:
 
 class Api(Lifecycle[Mode], TenantApi[Mode]):
     def __init__(
-        self, channel: Channel, view: "View | None" = None, tenant: str | None = None
+        self,
+        channel: Channel,
+        view: "View | None" = None,
+        tenant: str | None = None,
+        outbox: Outbox | None = None,
     ) -> None:
-        super().__init__(channel, view, tenant)
+        super().__init__(channel, view, tenant, outbox)
         self.tenants: Tenants[Mode] = Tenants(channel)
         self.tasks: Tasks[Mode] = Tasks(channel)
         self.journal: Journal[Mode] = Journal(channel)
@@ -32,7 +37,7 @@ class Api(Lifecycle[Mode], TenantApi[Mode]):
 
     def tenant(self, name: str) -> Tenant[Mode]:
         """The API of one tenant. Its name is any text, and it exists once it stores anything."""
-        return Tenant(self._channel, None, checked_name(name))
+        return Tenant(self._channel, None, checked_name(name), self._outbox)
 
     @report
     def status(self) -> HomeStatus:
@@ -40,6 +45,20 @@ class Api(Lifecycle[Mode], TenantApi[Mode]):
         from hookrun.supervisor.api.status import gather_status
 
         return gather_status(self._view)
+
+    @report
+    def nodes(self) -> list[NodeStatus]:
+        """The nodes of the cluster, oldest first. A home that is in none has none."""
+        from hookrun.journal.store.nodes import list_nodes
+
+        return list_nodes(self._view.db)
+
+    @operation
+    async def ping(self) -> None:
+        """Raises unless the supervisor admits work, and its database answers."""
+        from hookrun.journal.store.tenants import tenant_limits
+
+        await self._core.store.read(tenant_limits, self._prefix)
 
     @report
     def doctor(self, folder: PathArg, *, source: PathArg | None = None) -> Diagnosis:
@@ -74,5 +93,5 @@ class Api(Lifecycle[Mode], TenantApi[Mode]):
 
     @operation
     async def reload(self) -> Reloaded:
-        """Read `hookrun.toml` again, and apply its `timeouts`, `plugins` and `ingest` tables."""
+        """Read `hookrun.toml` again, and apply the tables that need no restart."""
         return await self._core.settings.reload()

@@ -2,6 +2,7 @@
 
 The owner greets first, so a client knows that whatever it sends next has been accepted. Then come
 one request, any number of `item` frames if it asked for a stream, and one `result` or `error`.
+An operation's `progress` frames come before those, if the request said `progress`.
 During a run the owner also sends numbered `question` frames, and the client a `response` to each.
 
 A connection ends there, unless the request said `keep`. Before the owner closes a kept connection
@@ -12,21 +13,24 @@ import json
 import os
 import resource
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError, exhaustion, rebuilt_error
+from hookrun.protocol.exact_json import check_keys
+from hookrun.protocol.finalize import Progress
 from hookrun.protocol.framing import FrameDecoder, frame
 from hookrun.protocol.limits import MIB
-from hookrun.protocol.runs import Offer, Question, Response, RunOutcome
+from hookrun.protocol.runs import Question, Response, RunOutcome
 from hookrun.supervisor.api.operations.declare import Arguments, Declared
 from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.functions import CALLED_BY
 from hookrun.supervisor.app.runs import Result, Run
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.tracing import current_parent
 
 GREETING = b"hookrun/1\n"
 # In its place, and as long: the owner is starting or stopping, and accepts nothing.
@@ -35,6 +39,7 @@ GREETING_SECONDS = 10
 # In place of the name of an operation.
 RUN = "run"
 EMIT = "api._emit"
+PROGRESS = "progress"
 HUNG_UP = {"hung_up": True}
 READ_BYTES = 256 * 1024
 REQUEST_BYTES = 256 * MIB
@@ -52,6 +57,10 @@ class Query(NamedTuple):
     def encoded(self) -> bytes:
         message = {"operation": self.operation, "arguments": self.arguments, **self.extras}
         try:
+            if self.operation not in (RUN, EMIT):  # Their values are JSON already.
+                # The owner would see only one of the two. It judges what msgspec cannot write.
+                with suppress(TypeError, UnicodeError):
+                    check_keys("arguments", self.arguments)
             return encode(message, REQUEST_BYTES)
         except (TypeError, ValueError, RecursionError) as error:
             raise HookError(HostCode.INVALID_ARGUMENT, f"cannot be sent: {error}") from None
@@ -88,7 +97,8 @@ def decoder(max_size: int = _REPLY_BYTES) -> FrameDecoder[Any]:
 
 
 def refuse_callbacks(declared: Declared, arguments: Arguments) -> None:
-    for name in declared.signature.callbacks:
+    """Progress is only told. Any other callback may guard something, and is waited for."""
+    for name in declared.signature.callbacks - {PROGRESS}:
         if arguments.get(name) is not None:
             problem = f"`{name}` is a callback, which cannot cross the control socket"
             raise HookError(HostCode.MISUSE, problem)
@@ -97,7 +107,9 @@ def refuse_callbacks(declared: Declared, arguments: Arguments) -> None:
 def request(declared: Declared, arguments: Arguments, app: App | None) -> Query:
     refuse_callbacks(declared, arguments)
     offer = app.offer if app and declared.name in _JUDGED else None
-    return _request(declared.name, arguments, keep=declared.name == EMIT, offer=offer)
+    sent = {name: it for name, it in arguments.items() if name != PROGRESS}
+    told = arguments.get(PROGRESS) is not None
+    return _request(declared.name, sent, keep=declared.name == EMIT, offer=offer, progress=told)
 
 
 def run_request(run: Run) -> Query:
@@ -111,6 +123,10 @@ def question_in(reply: dict[str, Any]) -> Question | None:
     return asked
 
 
+def progress_in(reply: dict[str, Any]) -> Progress | None:
+    return msgspec.convert(reply[PROGRESS], Progress) if PROGRESS in reply else None
+
+
 def response_to(reply: dict[str, Any], response: Response) -> bytes:
     return encode({"number": reply["number"], "response": response})
 
@@ -119,8 +135,8 @@ def result_of(run: Run, reply: dict[str, Any]) -> Result[Any]:
     return run.result(_value(reply, RunOutcome))
 
 
-def _request(operation: str, arguments: object, *, keep: bool, offer: Offer | None = None) -> Query:
-    extras = {"called_by": CALLED_BY.get(), "keep": keep, "offer": offer}
+def _request(operation: str, arguments: object, **wishes: object) -> Query:
+    extras = {"called_by": CALLED_BY.get(), "traceparent": current_parent(), **wishes}
     return Query(operation, arguments, {name: it for name, it in extras.items() if it})
 
 

@@ -23,7 +23,7 @@ from hookrun.supervisor.app.shapes import Shape
 CALLED_BY: Final[ContextVar[str | None]] = ContextVar("called_by", default=None)
 
 # Raised by a call that a function makes, these are the guest's own doing.
-_OF_THE_CHAIN: Final = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
+OF_THE_CHAIN: Final = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
 _split: Final = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 _logger = logging.getLogger("hookrun.functions")
@@ -141,7 +141,7 @@ class FunctionCall:
             return Refusal(CapabilityCode.UNAVAILABLE, needs)
         try:
             return function.bind(asked, self._context)
-        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             return Refusal(CapabilityCode.BAD_ARGS, f"api.{asked.name}: {error}")
         except Exception as error:  # A validator of the application's own.
             return self._raised(error)
@@ -164,7 +164,7 @@ class FunctionCall:
         name = self._asked.name
         if isinstance(error, HookError) and error.code == HostCode.EXHAUSTED:
             return Refusal(error.code, error.message)
-        if isinstance(error, HookError) and error.code in _OF_THE_CHAIN:
+        if isinstance(error, HookError) and error.code in OF_THE_CHAIN:
             return Refusal(error.code, f"api.{name} nested too deeply, or entered a plugin twice")
         _logger.error("%s failed for %s", name, self._asked.plugin_id, exc_info=error)
         return Refusal(FunctionCode.FAILED, f"api.{name} failed")

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_origin
 import msgspec
 from msgspec import NODEFAULT, inspect
 
-from hookrun.protocol.exact_json import exact_json, has_long_digits
+from hookrun.protocol.exact_json import check_keys, exact_json, has_long_digits
 from hookrun.supervisor.app.finishing import Finisher, parts_of
 
 T = TypeVar("T")
@@ -44,10 +44,6 @@ class Shape(Generic[T]):
             self._adapter = _adapter(annotation)
             self._decode = partial(self._adapter.validate_json, strict=True)
 
-    @property
-    def is_pydantic(self) -> bool:
-        return self._adapter is not None
-
     def read(self, field: str, data: bytes) -> T:
         """A guest's JSON, which holds no NaN."""
         value = self._decoded(field, self._decode, data)
@@ -62,7 +58,10 @@ class Shape(Generic[T]):
             return typed, self.json_of(field, typed)
         given = exact_json(field, value, safe=True)
         typed = self._decoded(field, self._decode, given)
-        return typed, given if _encode(typed) == given else self.json_of(field, typed)
+        if _encode(typed) == given:
+            return typed, given
+        check_keys(field, value)
+        return typed, self.json_of(field, typed)
 
     def one_way_fields(self) -> list[str]:
         """Those that would be lost if it read what it had written."""
@@ -88,7 +87,7 @@ class Shape(Generic[T]):
             return value
         except RecursionError:
             raise ValueError(f"`{field}` is nested too deeply") from None
-        except (ValueError, msgspec.DecodeError) as error:
+        except ValueError as error:
             raise ValueError(_problem(field, error)) from None
 
 

@@ -12,6 +12,7 @@ from hookrun.protocol.codes import CommandCode, Fault, HookCode, HostCode, Runti
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import plugin_key
 from hookrun.protocol.pacing import Breaker, BreakerRule, RateLimiter
+from hookrun.supervisor.app.functions import OF_THE_CHAIN
 from hookrun.supervisor.capabilities import commands
 from hookrun.supervisor.capabilities.functions import RunScope, application_threads
 from hookrun.supervisor.clock import Clock
@@ -26,8 +27,6 @@ CALLS_PER_SECOND: Final = 10
 _MISTAKES: Final = BreakerRule(threshold=10, window=60, pause=300)
 # Refusals are recorded at the rate of one more callee, so a loop of them cannot fill the disk.
 _REFUSALS: Final = "refusals"
-# Raised by a `host.call` in an application's command, these are the guest's doing too.
-_OF_THE_CHAIN: Final = {RuntimeCode.REENTRANT_CALL, CommandCode.CHAIN_TOO_DEEP}
 # Plugins know these by another name.
 _CALLEE_GONE: Final = {
     RuntimeCode.ADMISSION_CLOSED,
@@ -128,7 +127,7 @@ class Execute:
         try:
             result = await caller.instance.part(application_threads).call(function, args)
         except Exception as error:
-            if isinstance(error, HookError) and error.code in {*_OF_THE_CHAIN, HostCode.EXHAUSTED}:
+            if isinstance(error, HookError) and error.code in {*OF_THE_CHAIN, HostCode.EXHAUSTED}:
                 raise
             _logger.exception("%s failed for %s", call.id, caller.plugin.id)
             raise HookError(CommandCode.HANDLER_THREW, "the command failed") from None

@@ -1,4 +1,4 @@
-"""`notify`: a message for the user, through the application's notifier or else the plugin's log."""
+"""`notify`: a message for the user, to the notifier and `notify.urls`, or else the plugin's log."""
 
 import asyncio
 import logging
@@ -12,6 +12,7 @@ from hookrun.protocol.calls.notify import Notification, Show
 from hookrun.protocol.codes import CapabilityCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import LogLevel
+from hookrun.supervisor.capabilities.notify_urls import NotifyUrls
 from hookrun.supervisor.runtime.capability import Capability
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import CALLER, Invocation
@@ -24,16 +25,24 @@ _LEVELS: dict[str | None, LogLevel] = {"warning": "warn", "error": "error"}
 _logger = logging.getLogger("hookrun.notify")
 
 
-def notify_capabilities(notifier: Notifier | None) -> list[Capability[Any]]:
+def notify_capabilities(
+    notifier: Notifier | None, urls: NotifyUrls | None
+) -> list[Capability[Any]]:
     if notifier is not None and not callable(notifier):
         raise HookError(HostCode.INVALID_ARGUMENT, "notifier: it must be a function")
 
+    async def hand_over(caller: Invocation, args: Show) -> None:
+        if notifier is not None:
+            await _call_notifier(notifier, caller, args)
+        if urls is not None:
+            await urls.send(caller, args)
+
     async def show(caller: Invocation, args: Show, _: bytes | None) -> None:
-        if notifier is None:
+        if notifier is None and urls is None:
             _log(caller, args)
             return
         # It outlasts a guest that did not await it, but not the guest's deadline.
-        handing_over = asyncio.create_task(_hand_over(notifier, caller, args))
+        handing_over = asyncio.create_task(hand_over(caller, args))
         caller.on_close(handing_over.cancel)
         await handing_over
 
@@ -56,7 +65,7 @@ def _log(caller: Invocation, args: Show) -> None:
     )
 
 
-async def _hand_over(notifier: Notifier, caller: Invocation, args: Show) -> None:
+async def _call_notifier(notifier: Notifier, caller: Invocation, args: Show) -> None:
     notification = Notification(plugin_id=caller.plugin.id, task_id=caller.subject, **asdict(args))
     CALLER.set(caller)
     try:

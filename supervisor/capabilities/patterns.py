@@ -9,7 +9,7 @@ import msgspec
 
 from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.manifest.model import Engines, Manifest
+from hookrun.protocol.manifest.model import bare_manifest
 from hookrun.protocol.messages import RunCommand
 from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
 from hookrun.supervisor.runtime.invocation import Invocation
@@ -69,15 +69,6 @@ def _explained(error: HookError) -> HookError:
 @cache
 def _plugin() -> InstalledPlugin:
     bundle = Path(__file__).with_name("guest") / "patterns.js"
-    manifest = Manifest(
-        id="hookrun.patterns",
-        name="Patterns",
-        version="1.0.0",
-        description="",
-        categories=(),
-        engines=Engines(motrix="*"),
-        main=bundle.name,
-        activation_events=(),
-    )
+    manifest = bare_manifest("hookrun.patterns", bundle.name)
     digest = hashlib.sha256(bundle.read_bytes()).hexdigest()
     return InstalledPlugin(manifest=manifest, digest=digest, files=bundle.parent)

@@ -54,7 +54,7 @@ class _Order:
             return
         try:
             member = b',"value":%b' % bytes(_well_formed(value)) if value is not None else b""
-        except (ValueError, msgspec.DecodeError):
+        except ValueError:
             return
         if len(self.remembered) >= _REMEMBERED:
             del self.remembered[next(iter(self.remembered))]
@@ -91,7 +91,8 @@ class Storage:
         self, caller: Invocation, args: StorageKey, _: bytes | None
     ) -> msgspec.Raw | Attached | Version | Awaitable[Attached | Version]:
         plugin_id, order = caller.instance.key, caller.instance.part(_Order)
-        if not order.unsettled:
+        # Where other nodes write too, no value is remembered, and none is at hand.
+        if not (order.unsettled or self._store.shared):
             if reply := order.remembered.get(args.key):
                 return reply
             try:
@@ -121,12 +122,16 @@ class Storage:
 
     async def _read(self, caller: Invocation, query: Callable[[Database], T]) -> T:
         order = caller.instance.part(_Order)
-        async with order.turn:
-            if order.writes:
-                await asyncio.wait(order.writes)
-            caller.check_live()
-            with storage_errors():
-                return await in_thread(lambda: query(self._store.db))
+
+        async def in_turn() -> T:
+            async with order.turn:
+                if order.writes:
+                    await asyncio.wait(order.writes)
+                caller.check_live()
+                with storage_errors():
+                    return await in_thread(lambda: query(self._store.db))
+
+        return await caller.from_database(in_turn())
 
     async def _write(self, caller: Invocation, operation: WriteOperation[T]) -> T:
         order = caller.instance.part(_Order)
@@ -135,7 +140,7 @@ class Storage:
             order.writes.add(write)
             write.add_done_callback(order.writes.discard)
         try:
-            return await write
+            return await caller.from_database(write)
         except HookError as error:
             order.in_doubt |= error.code == StorageCode.OUTCOME_UNKNOWN
             raise

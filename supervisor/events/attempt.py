@@ -11,6 +11,7 @@ from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.protocol.codes import Fault, HostCode, Reason, RuntimeCode
 from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.manifest.model import GRANTABLE
+from hookrun.supervisor import tracing
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.spec import EventSpec, Send
 from hookrun.supervisor.logs.credentials import mask_text
@@ -79,6 +80,25 @@ class Attempts:
             return Reason.MALFORMED
 
     async def make(
+        self, row: LeasedDelivery, instance: Instance, send: Send
+    ) -> tuple[Settlement, HookError | None]:
+        if (tracer := tracing.tracer()) is None:
+            return await self._make(row, instance, send)
+        # The scheduler's context is that of whatever started it, which this is no part of.
+        with tracing.under(None), tracer.start_as_current_span(f"deliver {row.hook}") as span:
+            settlement, error = await self._make(row, instance, send)
+            attributes: tracing.Attributes = {
+                "plugin.id": instance.id,
+                "tenant": instance.tenant.name,
+                "delivery.id": row.id,
+                "delivery.attempt": row.attempts + 1,
+                "delivery.status": settlement.status,
+            }
+            failed = error and settlement.status != "delivered"
+            tracing.describe(span, attributes, error.code if error and failed else None)
+            return settlement, error
+
+    async def _make(
         self, row: LeasedDelivery, instance: Instance, send: Send
     ) -> tuple[Settlement, HookError | None]:
         try:

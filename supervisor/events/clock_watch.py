@@ -17,14 +17,16 @@ class ClockWatch:
     """It sets no timer: whoever stores a time, or judges one, has it look."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
-        self._writer = store.writer
+        self._store = store
         self._clock = clock
         self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
-        self._saved = saved_clock_history(store.db)
-        self._history = self._saved.history
         # Since it was last reset. The last owner's clock may have been ahead too.
         self.went_back = True
         self._looked_at: float | None = None
+
+    async def open(self) -> None:
+        self._saved = await self._store.read(saved_clock_history)
+        self._history = self._saved.history
 
     def look(self) -> ClockHistory:
         """Its last reading is the time now."""
@@ -45,7 +47,7 @@ class ClockWatch:
         jumped = history.periods[:-1] != before.periods[:-1]
         if jumped or saved.boot != self._boot or now - saved.history.last_reading > _SAVE_EVERY:
             self._saved = SaveClockHistory(history, self._boot, uptime)
-            self._writer.submit(self._saved)
+            self._store.writer.submit(self._saved)
         return history
 
 

@@ -9,17 +9,21 @@ import asyncio
 import json
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Final
 
-from hookrun.journal.store.delivery_claims import ClaimDue, ReclaimLeases, due_queues
+from hookrun.journal.store.delivery_claims import (
+    ClaimDue,
+    ReclaimLeases,
+    due_queues,
+    leased_elsewhere,
+)
 from hookrun.journal.store.delivery_leases import SettleLease
 from hookrun.journal.store.delivery_policy import DeliveryPolicy, ms
 from hookrun.journal.store.delivery_quotas import RecountQuotas
 from hookrun.journal.store.delivery_reports import backlog
 from hookrun.journal.store.store import Store
-from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.codes import CODES, HostCode, StorageCode
 from hookrun.protocol.deliveries import Drained
 from hookrun.protocol.errors import HookError
@@ -46,6 +50,8 @@ class _Drain:
         self.tenant = tenant
         self.tally: Counter[str] = Counter()
         self.quiet: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        # Until it has begun to wait.
+        self.quiet.cancel()
 
     def covers(self, key: str) -> bool:
         """The default tenant's is the whole home's."""
@@ -76,6 +82,7 @@ class Scheduler:
         # By plugin, how many turns running the host's trouble has ended, and when the last did.
         self._troubles: dict[str, tuple[int, float]] = {}
         self._last_served = ""
+        self._contended: frozenset[str] = frozenset()
         self._drains: list[_Drain] = []
         self._flushes: list[asyncio.Event] = []
         self._loop = WakeLoop("The delivery scheduler", clock, self._pass)
@@ -99,25 +106,31 @@ class Scheduler:
         if self._started:
             self._loop.wake()
 
-    async def drain(self, timeout: float | None = None, tenant: str = DEFAULT_TENANT) -> Drained:
+    async def drain(
+        self,
+        timeout: float | None = None,
+        tenant: str = DEFAULT_TENANT,
+        *,
+        everywhere: bool = True,
+        first: Callable[[], Awaitable[None]] | None = None,
+    ) -> Drained:
         """Return once nothing is due or running. The timeout is in seconds of real time."""
         self._drains.append(drain := _Drain(tenant))
         try:
             await self.start()
-            if self._loop.closed:
-                raise _closed()
             self._troubles = {
                 key: it for key, it in self._troubles.items() if not drain.covers(key)
             }
-            self.wake()
-            await asyncio.wait_for(drain.quiet, timeout)
+            async with asyncio.timeout(timeout):
+                if first:
+                    await first()
+                await self._fall_quiet(drain, everywhere)
         except TimeoutError:
             message = f"Deliveries were still running after {timeout:g} s. None is lost."
             raise HookError(HostCode.TIMEOUT, message) from None
         finally:
             self._drains.remove(drain)
-        with storage_errors():
-            remaining, next_attempt_at = backlog(self._store.db, tenant or None)
+        remaining, next_attempt_at = await self._store.read(backlog, tenant or None)
         done = drain.tally
         return Drained(
             delivered=done["delivered"],
@@ -126,6 +139,23 @@ class Scheduler:
             remaining=remaining,
             next_attempt_at=next_attempt_at,
         )
+
+    async def _fall_quiet(self, drain: _Drain, everywhere: bool) -> None:
+        """A plugin that another node is serving is passed over here, and may have more waiting."""
+
+        async def shared() -> bool:
+            return everywhere and await self._store.read(leased_elsewhere, drain.tenant)
+
+        while True:
+            before = await shared()
+            if self._loop.closed:
+                raise _closed()
+            drain.quiet = asyncio.get_running_loop().create_future()
+            self.wake()
+            await drain.quiet
+            if not (before or await shared()):
+                return
+            await asyncio.sleep(_LINGER)
 
     async def flush(self, key: str) -> None:
         """Record what the plugin has done, so that a policy change retires nothing it delivered."""
@@ -140,7 +170,7 @@ class Scheduler:
         try:
             if self._started and budget > 0:
                 with suppress(HookError):
-                    await self.drain(budget)
+                    await self.drain(budget, everywhere=False)
         finally:
             self._loop.stop()
             await asyncio.shield(self._wind_up())
@@ -187,7 +217,7 @@ class Scheduler:
         else:
             if self._troubled:
                 self.wake()
-            self._end_tenant_drains(of_tenants)
+            await self._end_tenant_drains(of_tenants)
             delays = [(due - unix_ms(self._clock)) / 1000] if isinstance(due, int) else []
             delays += [self._until_renewal(turn) for turn in self._turns.values()]
         self._troubled = trouble is not None
@@ -197,13 +227,12 @@ class Scheduler:
                 self._end_drains(None)
         return min(delays, default=None)
 
-    def _end_tenant_drains(self, drains: list[_Drain]) -> None:
+    async def _end_tenant_drains(self, drains: list[_Drain]) -> None:
         """They need not wait for the home to fall quiet, which it may never do."""
         for drain in drains:
             if not (drain.quiet.done() or any(map(drain.covers, self._turns))):
-                with storage_errors():
-                    due = due_queues(self._store.db, drain.tenant, unix_ms(self._clock))
-                if due <= self._troubles.keys():
+                due = await self._store.read(due_queues, drain.tenant, unix_ms(self._clock))
+                if due <= self._troubles.keys() and not drain.quiet.done():
                     drain.quiet.set_result(None)
 
     def _count(self, key: str, **outcomes: int) -> None:
@@ -221,6 +250,7 @@ class Scheduler:
             key=key,
             settlements=tuple(turn.news.values()),
             release=ended,
+            renew=self._until_renewal(turn) <= 0,
             now_ms=unix_ms(self._clock),
             policy=self._policy,
         )
@@ -229,7 +259,8 @@ class Scheduler:
             if turn.trouble:
                 self._troubles[key] = earlier + 1, began
         settled = await self._store.writer.write(report, [turn.cell.claim()])
-        turn.renewed_at = began
+        if report.renew:
+            turn.renewed_at = began
         turn.stopping = not settled.held
         for sent in report.settlements:
             if turn.news[sent.seq] is sent:
@@ -269,9 +300,11 @@ class Scheduler:
                 events=json.dumps([*self._events]),
                 history=history,
                 clock_went_back=went_back,
+                contended=self._contended,
                 policy=self._policy,
             )
         )
+        self._contended = claimed.contended
         for lease in claimed.leases:
             turn = Turn(lease, self._registries, self._attempts, self._clock, self._progressed)
             turn.task.add_done_callback(lambda _: self.wake())

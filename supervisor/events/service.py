@@ -13,24 +13,30 @@ from hookrun.journal.store.delivery_admission import (
     enqueued_under,
 )
 from hookrun.journal.store.delivery_policy import JITTER, DeliveryPolicy, ms
-from hookrun.journal.store.delivery_replay import ADVICE, DeadLetter, ReplayDeadLetters
+from hookrun.journal.store.delivery_replay import (
+    ADVICE,
+    DeadLetter,
+    DiscardDeadLetters,
+    ReplayDeadLetters,
+)
 from hookrun.journal.store.delivery_reports import DeliveryFilter
+from hookrun.journal.store.outbox import AdmitFromOutbox, OutboxRow
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tenants import KeepTenant
 from hookrun.journal.writer.cells import CellStatus, Claim
-from hookrun.journal.writer.failures import storage_errors
 from hookrun.journal.writer.operation import WriteOperation
-from hookrun.protocol.codes import CommandCode, Reason
-from hookrun.protocol.deliveries import Delivery, Emitted, Replayed
+from hookrun.protocol.codes import CommandCode, Reason, StorageCode
+from hookrun.protocol.deliveries import Delivery, Drained, Emitted, Replayed
 from hookrun.protocol.dto import DeliveryEnvelope
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import id_of
+from hookrun.protocol.keys import id_of, tenant_prefix
 from hookrun.supervisor.capabilities.commands import owner_of
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.application import EmittedSpec
 from hookrun.supervisor.events.attempt import Attempts, obstacle, recipient
 from hookrun.supervisor.events.clock_watch import ClockWatch
 from hookrun.supervisor.events.commands import CommandSpec
+from hookrun.supervisor.events.outbox import OutboxReader
 from hookrun.supervisor.events.scheduler import Scheduler
 from hookrun.supervisor.events.spec import EventSpec
 from hookrun.supervisor.events.sweeper import Sweeper
@@ -59,14 +65,16 @@ class Events:
         jitter: Callable[[], float] | None = None,
     ) -> None:
         self._store = store
+        self._registries = registries
         self._emitted = emitted
         self._commands = commands
         self._policy = policy
         self._clock = clock
         self._specs: dict[str, EventSpec] = {commands.name: commands}
         self._watch = watch = ClockWatch(store, clock)
-        self._sweeper = Sweeper(store.writer, policy, clock, watch)
+        self._sweeper = Sweeper(store, policy, clock, watch)
         self.watchers = Watchers(store)
+        self.outbox = OutboxReader(store, self._admit_from_outbox)
         attempts = Attempts(
             self._spec_of, policy, clock, jitter or partial(random.uniform, *JITTER)
         )
@@ -80,12 +88,23 @@ class Events:
     def declare(self, spec: EventSpec) -> None:
         self._specs[spec.name] = spec
 
+    async def open(self) -> None:
+        """Before anything else."""
+        await self._watch.open()
+
     async def start(self) -> None:
         await self.scheduler.start()
         self._sweeper.loop.wake()
+        self.outbox.start()
+
+    async def drain(self, tenant: str | None, timeout: float | None) -> Drained:
+        """What has been committed to the outbox counts as due."""
+        flush = partial(self.outbox.flush, tenant)
+        return await self.scheduler.drain(timeout, tenant_prefix(tenant), first=flush)
 
     async def close(self, budget: float) -> None:
         try:
+            await self.outbox.close()
             await self.scheduler.close(budget)
         finally:
             self.watchers.close()
@@ -102,14 +121,7 @@ class Events:
         spec = self._spec_of(event.name, event.emitted)
 
         def plan(snapshot: Snapshot) -> _Plan[T]:
-            subscribers = spec.subscribers(snapshot, event.topic)
-            admission = AdmitEvent(
-                event=event,
-                recipients=tuple(recipient(each) for each in subscribers),
-                payload=spec.payload,
-                now_ms=unix_ms(self._clock),
-                policy=self._policy,
-            )
+            admission = self._admission(spec, snapshot, event)
             return transaction(admission), spec.concerned(snapshot, event.topic)
 
         return await self._write(registry, plan, tuple(claims))
@@ -118,15 +130,7 @@ class Events:
         self, registry: Registry, name: str, body: bytes, key: str | None, delay: float
     ) -> Emitted:
         tenant, now = registry.tenant, unix_ms(self._clock)
-        event = NewEvent(
-            name=name,
-            tenant=tenant.prefix,
-            topic=name,
-            body=body,
-            occurred_at=now,
-            delay_ms=ms(delay),
-            subject={"kind": "event", "event": name, "key": key},
-        )
+        event = _emitted(tenant.prefix, name, body, key, now, ms(delay))
         transaction = partial(EmitEvent, tenant=KeepTenant(tenant.name, now))
         return await self.admit(registry, event, transaction, [tenant.cell.claim()])
 
@@ -134,11 +138,11 @@ class Events:
         self, registry: Registry, command_id: str, args: Any, key: str | None
     ) -> Delivery:
         """What could never run is refused now, while the caller is there to hear."""
-        with storage_errors():
-            if earlier := enqueued_under(self._store.db, registry.tenant.prefix, command_id, key):
-                return earlier
+        tenant = registry.tenant.prefix
+        if key and (earlier := await self._store.read(enqueued_under, tenant, command_id, key)):
+            return earlier
         event = NewEvent(
-            tenant=registry.tenant.prefix,
+            tenant=tenant,
             name=self._commands.name,
             topic=command_id,
             body=await self._commands.vet(_owner(registry, command_id), command_id, args),
@@ -179,6 +183,39 @@ class Events:
 
         return await self._write(registry, plan)
 
+    async def discard(self, ids: tuple[str, ...] | None, wanted: DeliveryFilter) -> int:
+        some, total = DiscardDeadLetters(ids, wanted), 0
+        while True:
+            total += (count := await self._store.writer.write(some))
+            if ids is not None or count < some.limit:
+                return total
+
+    async def _admit_from_outbox(self, name: str | None, rows: list[OutboxRow]) -> int:
+        registry, spec = await self._registries.whole(name), self._emitted
+        tenant = registry.tenant
+
+        def plan(snapshot: Snapshot) -> _Plan[int]:
+            now, events = unix_ms(self._clock), {}
+            for row in rows:
+                delay = max(0, row.due_ms - now)
+                event = _emitted(tenant.prefix, row.event, row.body, row.key, now, delay)
+                admission = self._admission(spec, snapshot, event)
+                events[row.seq] = EmitEvent(admission, KeepTenant(name, now))
+            topics = {row.event for row in rows}
+            concerned = {each for topic in topics for each in spec.concerned(snapshot, topic)}
+            return AdmitFromOutbox(events), concerned
+
+        return await self._write(registry, plan, (tenant.cell.claim(),))
+
+    def _admission(self, spec: EventSpec, snapshot: Snapshot, event: NewEvent) -> AdmitEvent:
+        return AdmitEvent(
+            event=event,
+            recipients=tuple(map(recipient, spec.subscribers(snapshot, event.topic))),
+            payload=spec.payload,
+            now_ms=unix_ms(self._clock),
+            policy=self._policy,
+        )
+
     def _rebuild(
         self, snapshot: Snapshot, letter: DeadLetter, body: bytes, delivery: DeliveryEnvelope
     ) -> bytes | Reason:
@@ -202,14 +239,19 @@ class Events:
         """A change of a plugin that the write relies on precedes the plan, or follows the commit.
 
         If one comes between, the writer refuses, and we wait for the change and plan again.
+        So it does after another node's change to any plugin, which may have added a subscriber.
         """
         while True:
-            write, concerned = plan(registry.snapshot)
+            (write, concerned), seen = plan(registry.snapshot), registry.revision
             try:
                 return await self._store.writer.write(
-                    write, (*claims, *(each.claim for each in concerned))
+                    write, (*claims, registry.claim, *(each.claim for each in concerned))
                 )
             except HookError as error:
+                if error.code == StorageCode.STALE:
+                    await self._registries.peers.catch_up(registry)
+                    if registry.revision > seen:
+                        continue
                 changed = next(
                     (i for i in concerned if i.cell.name == error.details.get("cell")), None
                 )
@@ -227,6 +269,20 @@ class Events:
         self.watchers.announce()
         if may_be_due:
             self.scheduler.wake()
+
+
+def _emitted(
+    tenant: str, name: str, body: bytes, key: str | None, now_ms: int, delay_ms: int
+) -> NewEvent:
+    return NewEvent(
+        name=name,
+        tenant=tenant,
+        topic=name,
+        body=body,
+        occurred_at=now_ms,
+        delay_ms=delay_ms,
+        subject={"kind": "event", "event": name, "key": key},
+    )
 
 
 def _owner(registry: Registry, command_id: str) -> Instance:

@@ -5,7 +5,7 @@ from typing import Final
 
 from hookrun.journal.store.delivery_policy import HOUR, DeliveryPolicy
 from hookrun.journal.store.retention import Sweep
-from hookrun.journal.writer.writer import Writer
+from hookrun.journal.store.store import Store
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.events.clock_watch import ClockWatch
@@ -20,9 +20,9 @@ _logger = logging.getLogger("hookrun.delivery")
 
 class Sweeper:
     def __init__(
-        self, writer: Writer, policy: DeliveryPolicy, clock: Clock, watch: ClockWatch
+        self, store: Store, policy: DeliveryPolicy, clock: Clock, watch: ClockWatch
     ) -> None:
-        self._writer = writer
+        self._store = store
         self._policy = policy
         self._clock = clock
         self._watch = watch
@@ -37,8 +37,11 @@ class Sweeper:
     async def _sweep(self) -> float | None:
         began, history = self._clock.monotonic(), self._watch.look()
         now = history.last_reading
+        sweep = Sweep(now, self._policy, history)
         try:
-            due = await self._writer.write(Sweep(now, self._policy, history))
+            if self._store.shared:
+                sweep = await self._store.read(sweep.for_cluster)
+            due = await self._store.writer.write(sweep)
         except HookError as error:
             _logger.error("Old rows could not be pruned: %s", error)
             due = now + 1

@@ -9,7 +9,7 @@ from hookrun.journal.store.delivery_leases import Settlement
 from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.codes import Fault, Reason
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.keys import id_of
+from hookrun.protocol.keys import id_of, plugin_label
 from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.events.attempt import Attempts
 from hookrun.supervisor.events.spec import Send
@@ -40,7 +40,7 @@ class Turn:
         self.trouble: HookError | None = None
         self.stopping = False
         # The plugin, as the host's log names it.
-        self.recipient = id_of(lease.key)
+        self.recipient = plugin_label(lease.key, None)
         self._registries = registries
         self._attempts = attempts
         self._clock = clock
@@ -50,12 +50,12 @@ class Turn:
     async def _run(self) -> None:
         try:
             registry = await self._registries.holding(self.lease.key)
+            await self._registries.peers.catch_up(registry, self.lease.revision)
         except HookError as error:
             self.trouble = error
             return
         plugin_id = id_of(self.lease.key)
-        if (tenant := registry.tenant.name) is not None:
-            self.recipient = f"{plugin_id} of the tenant {tenant!r}"
+        self.recipient = plugin_label(self.lease.key, registry.tenant.name)
         instance = await registry.settled(plugin_id)
         if instance and instance.plugin.generation > self.lease.generation:
             return

@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 from hookrun.journal.store.delivery_reports import latest_outcome, outcomes_after
 from hookrun.journal.store.occurrences import list_occurrences
 from hookrun.journal.store.store import Store
-from hookrun.journal.writer.failures import storage_errors
+from hookrun.journal.writer.operation import Database
 from hookrun.protocol.codes import StorageCode
 from hookrun.protocol.deliveries import Delivery, Occurrence
 from hookrun.protocol.errors import HookError
@@ -32,34 +32,46 @@ class Watchers:
         self._closed = True
         self.announce()
 
-    def occurrences(self, after: str | None) -> AsyncIterator[Occurrence]:
-        def read(after: str | None) -> tuple[str | None, list[Occurrence]]:
-            page = list_occurrences(self._store.db, after=after, limit=_PAGE)
+    async def occurrences(self, after: str | None) -> AsyncIterator[Occurrence]:
+        def read(db: Database, after: str | None) -> tuple[str | None, list[Occurrence]]:
+            page = list_occurrences(db, after=after, limit=_PAGE)
             return page[-1].id if page else after, page
 
-        return self._follow(after, read)
+        async for _, page in self._pages(after, read):
+            for occurrence in page:
+                yield occurrence
 
-    def outcomes(self, tenant: str, *, history: bool) -> AsyncIterator[Delivery]:
-        with storage_errors():
-            start = 0 if history else latest_outcome(self._store.db)
-        return self._follow(start, lambda seen: outcomes_after(self._store.db, tenant, seen, _PAGE))
+    async def outcomes(
+        self, tenant: str, after: int | None, plugin_id: str | None, task_id: str | None
+    ) -> AsyncIterator[Delivery | int]:
+        """From now, if `after` is None. First, and behind each page, the number to go on from."""
+        start = await self._store.read(latest_outcome, tenant) if after is None else after
+        yield start
+        async for end, page in self._pages(
+            start, lambda db, at: outcomes_after(db, tenant, at, _PAGE)
+        ):
+            for each in page:
+                if plugin_id in (None, each.plugin_id) and task_id in (None, each.task_id):
+                    yield each
+            yield end
 
-    async def _follow(
-        self, place: Place, read: Callable[[Place], tuple[Place, list[T]]]
-    ) -> AsyncIterator[T]:
+    async def _pages(
+        self, place: Place, read: Callable[[Database, Place], tuple[Place, list[T]]]
+    ) -> AsyncIterator[tuple[Place, list[T]]]:
         while True:
             # Taken before reading and awaited afterwards, so that no commit slips between.
             changed = self._next
             try:
-                with storage_errors():
-                    place, page = read(place)
+                place, page = await self._store.read(read, place)
             except HookError as error:
                 if error.code == StorageCode.CLOSED:
                     return
-                raise
-            for item in page:
-                yield item
+                # A node announces each heartbeat, and so the end of the outage.
+                if not (self._store.shared and error.code == StorageCode.UNAVAILABLE):
+                    raise
+                page = []
             if page:
+                yield place, page
                 await asyncio.sleep(0)
             elif self._closed:
                 return

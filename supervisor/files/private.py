@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -23,18 +24,24 @@ from hookrun.supervisor.files.drafts import Draft, Drafts, make_folders, missing
 BLOCK_BYTES: Final = 4096
 # Uninstalling removes files by their full path, which the kernel limits.
 _FULL_PATH_BYTES: Final = 4095
+# Where other nodes write too, a count holds for this many times as long as it took.
+_COUNT_LASTS: Final = 10
 
 
 class PrivateFolder:
     """Paths are as the guest wrote them. `check_live` raises once its authority has gone."""
 
-    def __init__(self, root: Path, drafts: Drafts, effects: Effects, quota: int) -> None:
+    def __init__(
+        self, root: Path, drafts: Drafts, effects: Effects, quota: int, *, shared: bool
+    ) -> None:
         self._root = root
         self._drafts = drafts
         self._effects = effects
         self._quota = quota
         # None until it has been counted.
         self._used: int | None = None
+        self._shared = shared
+        self._recount_at = 0.0
 
     def locate(self, path: str) -> str:
         """The real path of something inside the folder, which need not exist."""
@@ -160,9 +167,11 @@ class PrivateFolder:
         sync_folder(self._effects, Path(new).parent)
 
     def _usage(self) -> int:
-        if self._used is None:
+        if self._used is None or (self._shared and time.monotonic() > self._recount_at):
+            began = time.monotonic()
             sizes = (size for _, size in reading.entries_beneath(str(self._root)))
             self._used = sum(map(_charge, sizes))
+            self._recount_at = began + (time.monotonic() - began) * _COUNT_LASTS
         return self._used
 
     def _check_room(self, growth: int) -> None:

@@ -87,7 +87,7 @@ class Chains:
                             await in_thread(spec.decode, output) if large else spec.decode(output)
                         )
                     await chain.accept(trace, output)
-                except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                except (ValueError, RecursionError) as error:
                     problem, details = chain.invalid(error)
                     raise HookError(HookCode.OUTPUT_INVALID, problem, details=details) from None
             breakers.failing.pop(name, None)

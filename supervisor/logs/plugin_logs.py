@@ -24,7 +24,7 @@ from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.logs.files import LogFiles
 from hookrun.supervisor.logs.secret_values import SecretValues, TenantSecrets
 from hookrun.supervisor.logs.writer import LogWriter, Pending
-from hookrun.supervisor.settings.logs import LogSettings
+from hookrun.supervisor.settings.runtime import LogSettings
 
 T = TypeVar("T")
 

@@ -72,7 +72,7 @@ def file_name(main: str, bundle: bytes) -> str | None:
 def parse(data: bytes) -> Document | None:
     try:
         return msgspec.json.decode(data.removeprefix(BOM_UTF8), type=Document)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return None
 
 

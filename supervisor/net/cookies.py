@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from itertools import accumulate
-from typing import Final
+from typing import Any, Final
 
 from hookrun.journal.store.cookies import Cookie, StoreCookies, live_cookies
 from hookrun.journal.store.store import Store
@@ -36,11 +36,12 @@ class Jar:
     clock: Clock
     plugin_id: str
     claims: Callable[[], Sequence[Claim]]
+    from_database: Callable[[Awaitable[Any]], Awaitable[Any]]
 
-    def header_for(self, location: Location) -> str:
+    async def header_for(self, location: Location) -> str:
         now = unix_ms(self.clock)
-        cookies = live_cookies(self.store.db, self.plugin_id, location.origin.host, now)
-        return cookie_header(cookies, location)
+        reading = self.store.read(live_cookies, self.plugin_id, location.origin.host, now)
+        return cookie_header(await self.from_database(reading), location)
 
     async def remember(self, location: Location, set_cookies: list[str]) -> None:
         now = unix_ms(self.clock)
@@ -48,7 +49,7 @@ class Jar:
         parsed = (parse_set_cookie(line, location.origin.host, now) for line in lines)
         if cookies := [cookie for cookie in parsed if cookie]:
             write = StoreCookies(self.plugin_id, cookies, now)
-            await self.store.writer.write(write, self.claims())
+            await self.from_database(self.store.writer.write(write, self.claims()))
 
 
 def parse_set_cookie(line: str, host: str, now_ms: int) -> Cookie | None:

@@ -35,7 +35,7 @@ CONNECTIONS: Final = 16
 
 
 class CookieJar(Protocol):
-    def header_for(self, location: Location) -> str: ...
+    async def header_for(self, location: Location) -> str: ...
 
     async def remember(self, location: Location, set_cookies: list[str]) -> None: ...
 
@@ -132,7 +132,7 @@ class Fetcher:
         route = self._routes.get(policy) or await self.open_route(policy)
         jar = caller.jar if request.cookies == "jar" else None
         for redirects in range(request.max_redirects + 1):
-            sent = with_cookies(hop, jar.header_for(hop.location)) if jar else hop
+            sent = with_cookies(hop, await jar.header_for(hop.location)) if jar else hop
             async with route.send(sent) as incoming:
                 if jar:
                     await jar.remember(hop.location, incoming.values("set-cookie"))

@@ -12,9 +12,9 @@ import ada_url
 
 from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.hosts import DEFAULT_PORTS
 from hookrun.protocol.limits import URL_BYTES
 
-DEFAULT_PORTS = {"http": 80, "https": 443}
 RESPONSE_HEADERS = 512
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 # A header's bytes that are not UTF-8 become lone surrogates, and go back as they came.

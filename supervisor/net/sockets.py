@@ -12,10 +12,10 @@ import httpcore
 
 from hookrun.protocol.codes import HttpCode
 from hookrun.protocol.errors import HookError, shortages
+from hookrun.protocol.hosts import DEFAULT_PORTS
 from hookrun.protocol.sources import admit_proxy
 from hookrun.supervisor.net.policy import NetworkPolicy
 from hookrun.supervisor.net.route import (
-    DEFAULT_PORTS,
     Hop,
     Incoming,
     Origin,

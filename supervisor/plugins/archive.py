@@ -99,15 +99,15 @@ def read_archive(data: bytes) -> Files:
         ) from None
 
 
-def write_archive(files: Files) -> bytes:
-    """The same files give the same bytes anywhere. Nothing is deflated, since zlibs differ."""
+def write_archive(files: Files, *, deflated: bool = False) -> bytes:
+    """The same files give the same bytes anywhere, unless they are deflated: zlibs differ."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
             entry = zipfile.ZipInfo(name)
             entry.create_system = 3
             entry.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(entry, files[name])
+            archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED if deflated else None)
     return buffer.getvalue()
 
 

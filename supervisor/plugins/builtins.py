@@ -40,7 +40,7 @@ def load_builtins(own_lock: str | None) -> dict[str, Builtin]:
     path = Path(own_lock) if own_lock else Path(__file__).with_name("builtins.lock.json")
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=BuiltinLock).plugins
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (OSError, ValueError) as error:
         raise HookError(
             HostCode.INVALID_SETTINGS, f"`packages.builtin_lock`: cannot use {path}: {error}"
         ) from error

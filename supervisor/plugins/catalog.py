@@ -64,14 +64,20 @@ class Stored:
         )
 
 
-def find(db: Database, home: Home, key: str) -> Stored | None:
+def find(
+    db: Database,
+    home: Home,
+    key: str,
+    read_manifest: Callable[[PackageLock], Manifest] = PackageLock.read_manifest,
+) -> Stored | None:
     if not key.isascii() or (row := get_plugin(db, key)) is None:
         return None
     try:
-        manifest = row.lock.read_manifest()
-        config = stored_config(db, key)
+        manifest = read_manifest(row.lock)
     except HookError as error:
         raise damaged(key, error.message) from None
+    try:
+        config = stored_config(db, key)
     except DecodeError:
         raise damaged(key, "a setting is not JSON") from None
     return Stored(row, manifest, home.packages / manifest.id / row.lock.digest, config)
@@ -149,6 +155,7 @@ def describe(stored: Stored, host_version: str, language: str) -> Plugin:
         config={key: value for key, value in config.items() if key not in secrets},
         secrets=secrets,
         missing_settings=stored.missing_settings(),
+        secret_settings=sorted({*secrets, *manifest.secret_keys}),
         generation=row.generation,
         installed_at=row.installed_at,
         updated_at=row.updated_at,

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -41,6 +41,7 @@ from hookrun.supervisor.plugins.folder import read_folder, read_manifest
 from hookrun.supervisor.plugins.globals import ABSENT, NOT_ON_MOTRIX, needed
 from hookrun.supervisor.plugins.sources import read_local
 from hookrun.supervisor.settings.packages import PackageSettings
+from hookrun.supervisor.tools.threads import in_thread
 
 _SETTINGS: Final = "contributes.configuration.schema"
 # What a stand-in takes from a malformed manifest. Each may depend on those before it.
@@ -78,10 +79,35 @@ class Findings:
     def note_load_failure(self, error: HookError) -> None:
         # Under a stand-in, a sound bundle may fail in any other way.
         if error.code in (RuntimeCode.PARSE_ERROR, HookCode.NOT_REGISTERED) or not self.stand_in:
-            self.problems.append(problem_of(error, "main"))
+            self.problems.append(_problem_of(error, "main"))
 
 
-def problem_of(error: HookError, at: str = "") -> Problem:
+async def check(
+    path: Path,
+    settings: PackageSettings,
+    schemas: Schemas,
+    try_out: Callable[[Manifest, Files, Iterable[str]], Awaitable[Loaded]],
+    offer: Offer,
+    *,
+    builtin: bool,
+) -> list[Problem]:
+    """Errors first. `try_out` loads the bundle in a worker, with those permissions."""
+    found = await in_thread(_examine, path, settings, builtin=builtin)
+    problems, manifest, loaded = found.problems, found.manifest, None
+    if manifest:
+        problems += [problem async for problem in _schema_problems(manifest, schemas)]
+        if found.files:
+            # Whether this machine has ffmpeg is no problem of the package's.
+            lenient = replace(manifest, permissions=())
+            try:
+                loaded = await try_out(lenient, found.files, manifest.permissions)
+            except HookError as error:
+                found.note_load_failure(error)
+        problems += _offer_problems(manifest, loaded, offer)
+    return sorted(problems, key=lambda problem: problem.severity)
+
+
+def _problem_of(error: HookError, at: str = "") -> Problem:
     """Raises what is the host's passing trouble, and so no problem of the package's."""
     if exhaustion(error) or (error.fault is Fault.HOST and error.retryable):
         raise error
@@ -91,7 +117,7 @@ def problem_of(error: HookError, at: str = "") -> Problem:
     return Problem(code=error.code, field=at, message=message)
 
 
-def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings:
+def _examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings:
     """What can be told without a worker. Blocks."""
     found, version = Findings(), settings.motrix_version
     try:
@@ -113,11 +139,11 @@ def examine(path: Path, settings: PackageSettings, *, builtin: bool) -> Findings
             if not published:
                 read_archive(write_archive(files))
     except HookError as error:
-        found.problems.append(problem_of(error))
+        found.problems.append(_problem_of(error))
     return found
 
 
-async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator[Problem]:
+async def _schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator[Problem]:
     """Patterns are JavaScript's, so only a worker can say whether they compile."""
     roots = [(manifest.config_schema, settings := _SETTINGS if manifest.is_motrix else "config")]
     for index, command in enumerate(manifest.commands.values()):
@@ -132,7 +158,7 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
                 if "pattern" in node:
                     await schemas.problems({"pattern": node["pattern"]}, "")
             except HookError as error:
-                yield problem_of(error, f"{node_path}.pattern")
+                yield _problem_of(error, f"{node_path}.pattern")
     for key, node in manifest.settings.items():
         if "default" in node and not node.get("secret"):
             with suppress(HookError):
@@ -141,7 +167,7 @@ async def schema_problems(manifest: Manifest, schemas: Schemas) -> AsyncIterator
                     yield _warning(ConfigCode.INVALID, at, f"does not fit its own schema: {fault}")
 
 
-def offer_problems(manifest: Manifest, loaded: Loaded | None, offer: Offer) -> Iterator[Problem]:
+def _offer_problems(manifest: Manifest, loaded: Loaded | None, offer: Offer) -> Iterator[Problem]:
     if loaded and not (manifest.is_motrix or loaded.subscriptions or loaded.commands):
         yield _warning(ManifestCode.NO_EFFECT, "main", "handles nothing: it never calls on()")
     # With no application at hand, there is no telling what it has.

@@ -8,19 +8,21 @@ import msgspec
 from msgspec import UNSET
 
 from hookrun.journal.store.plugins import SaveConfig, Sealed, stored_config
+from hookrun.journal.store.roles import require_packages_role
+from hookrun.journal.writer.cells import Cell
 from hookrun.protocol.bounds import check_json
 from hookrun.protocol.codes import ConfigCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.exact_json import exact_json
 from hookrun.protocol.limits import KIB
-from hookrun.protocol.manifest.model import Manifest, Schema
+from hookrun.protocol.manifest.model import Manifest, Schema, secret_parts
 from hookrun.protocol.plugins import Plugin
 from hookrun.protocol.text import clipped
 from hookrun.supervisor.capabilities.config import effective_value
 from hookrun.supervisor.capabilities.schemas import Schemas
 from hookrun.supervisor.capabilities.secrets import Secrets
 from hookrun.supervisor.logs.secret_values import without_secrets
-from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.plugins.repository import PluginRepository, until_unchanged
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.tools.threads import in_thread
 
@@ -48,9 +50,12 @@ class Configuration:
     async def configure(
         self, plugin_key: str, values: Mapping[str, Any], unset: Collection[str], call: CallCommand
     ) -> Plugin:
-        repository, keys = self._repository, [*values, *unset]
+        repository = self._repository
+        require_packages_role(repository.store.db, "Changing a plugin's settings")
 
         async def change() -> Plugin:
+            registries = repository.registries
+            await registries.peers.catch_up(await registries.holding(plugin_key))
             instance = await repository.instance(plugin_key)
             await self._check(instance, values, unset)
             await _ask_plugin(instance, values, call)
@@ -60,15 +65,10 @@ class Configuration:
                 raise _invalid(
                     instance.id, [f"all settings together exceed {CONFIG_BYTES:,} bytes"]
                 )
-            before = {key: self._readable(instance, key) for key in keys}
-            try:
-                await self._save(instance, SaveConfig(plugin_key, sealed, list(unset)))
-            finally:
-                instance = await repository.instance(plugin_key)
-                repository.runtime.config_changed(instance, self._changes(before, instance))
+            await self._save(instance, SaveConfig(plugin_key, sealed, list(unset)))
             return await repository.describe(plugin_key)
 
-        return await repository.turns.take(plugin_key, change)
+        return await repository.turns.take(plugin_key, lambda: until_unchanged(change))
 
     async def seal_exposed(self, instance: Instance) -> None:
         """An upgrade can make a secret of a setting that is stored in the clear."""
@@ -82,15 +82,34 @@ class Configuration:
             sealed = await in_thread(self._seal, instance, exposed)
             await self._save(instance, SaveConfig(instance.key, sealed))
 
+    def put_in_force(
+        self, instance: Instance, config: Mapping[str, Any], first: Collection[str] = ()
+    ) -> None:
+        """Its workers hear of what differs, starting with the keys in `first`."""
+        keys = dict.fromkeys([*first, *instance.plugin.config, *config])
+        before = {key: self._readable(instance, key) for key in keys}
+        instance.tenant.registry.update_config(instance.id, config)
+        self._repository.runtime.config_changed(instance, self._changes(before, instance))
+
     async def _save(self, instance: Instance, write: SaveConfig) -> None:
         store, registry = self._repository.store, instance.tenant.registry
+        peers = self._repository.registries.peers
+
+        async def read_back() -> None:
+            config = await store.read(stored_config, write.key)
+            if current := registry.get(instance.id):
+                self.put_in_force(current, config, [*write.values, *write.unset])
+
+        # Which settings are secret was decided by this version's manifest.
+        checked = Cell(instance.cell.name, instance.cell.basis).claim()
         try:
-            await store.writer.write(write)
+            await store.writer.write(write, [checked])
         except HookError as error:
             self._repository.reread_if_unsure(write.key, error)
             raise
         finally:
-            registry.update_config(instance.id, stored_config(store.db, write.key))
+            await peers.in_turn(registry, read_back)
+        await peers.spread(instance.tenant.prefix)
 
     async def _check(
         self, instance: Instance, values: Mapping[str, Any], unset: Collection[str]
@@ -134,7 +153,7 @@ class Configuration:
         plugin = instance.plugin
         sealed = {key for key, stored in plugin.config.items() if isinstance(stored, Sealed)}
         keys = sealed | plugin.manifest.secret_keys.intersection(plugin.config)
-        instance.log.secrets.add({key: self._readable(instance, key) for key in keys})
+        _mask(instance, {key: self._readable(instance, key) for key in keys})
         instance.log.tenant_secrets.update(instance.log.secrets)
 
     def _readable(self, instance: Instance, key: str) -> Any:
@@ -144,10 +163,18 @@ class Configuration:
             return UNSET  # Setting a secret again is how one recovers from a lost key.
 
 
+def _mask(instance: Instance, secrets: Mapping[str, Any]) -> None:
+    """Only the parts that are marked, if any are: the rest may be words that every log holds."""
+    settings = instance.plugin.manifest.settings
+    instance.log.secrets.add(
+        {key: list(secret_parts(settings.get(key), it)) or it for key, it in secrets.items()}
+    )
+
+
 async def _ask_plugin(instance: Instance, values: Mapping[str, Any], call: CallCommand) -> None:
     """A plugin may refuse what no schema can express. One that cannot run must stay mendable."""
     plugin, secrets = instance.plugin, instance.log.secrets
-    secrets.add({key: values[key] for key in plugin.manifest.secret_keys.intersection(values)})
+    _mask(instance, {key: values[key] for key in plugin.manifest.secret_keys.intersection(values)})
     command = f"{plugin.id}.checkSettings"
     asks = values and plugin.runnable and command in plugin.manifest.commands
     if asks and (answer := await call(command, values)):

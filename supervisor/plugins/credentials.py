@@ -61,7 +61,7 @@ def authorization(registry: str, settings: PackageSettings) -> str | None:
                 raise ValueError(f"entry {index} is for a registry not in `packages.registries`")
             if name in listed[:index]:
                 raise ValueError(f"entry {index} repeats {name}")
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise HookError(
             HostCode.INVALID_SETTINGS,
             f"`packages.credentials_file`: cannot use {settings.credentials_file}: {error}",

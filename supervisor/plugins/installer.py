@@ -7,7 +7,8 @@ step again after a crash.
 """
 
 import logging
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -23,10 +24,13 @@ class BadEvidence(Exception):
 
 
 class Repository(Protocol):
-    async def page(self, after: tuple[str, str] | None, size: int) -> Any:
-        """Unfinished installations. The caller validates what it gets."""
-
     async def head(self, key: str) -> StoredInstallation | None: ...
+
+    async def label(self, key: str) -> str:
+        """The plugin and its tenant, by their names."""
+
+    def is_anothers(self, head: StoredInstallation) -> bool:
+        """Whether another node is seeing it through, and still has time to."""
 
     async def move(
         self, seen: StoredInstallation, to: InstallState, staged: str | None = None
@@ -71,12 +75,22 @@ class Installer:
         self._stager = stager
         self._publisher = publisher
 
+    async def install(self, key: str, installation_id: str) -> bool:
+        """Drive one that was just queued. If it did not become active here, read its record."""
+        head = await self._repository.head(key)
+        if head and (head.id, head.state) == (installation_id, "queued"):
+            with suppress(_Conflict):
+                await self._drive(head, verified_lock(head))
+                return True
+        return False
+
     async def recover(self, key: str, installation_id: str) -> Outcome:
         """`advance`, with every failure turned into an outcome. Causes go to the log."""
         try:
             return await self.advance(key, installation_id)
         except Exception as error:
-            logger.warning("The install of %s is unfinished: %s", key, error)
+            label = await self._repository.label(key)
+            logger.warning("The install of %s is unfinished: %s", label, error)
             if isinstance(error, BadEvidence):
                 return "manual_required"
             return await self._reread(key, installation_id)
@@ -85,6 +99,8 @@ class Installer:
         head = await self._repository.head(key)
         if head is None or head.id != installation_id:
             return "superseded"
+        if self._repository.is_anothers(head):
+            return "retry"
         try:
             if not head.settled:
                 await self._drive(head, verified_lock(head))
@@ -106,6 +122,8 @@ class Installer:
         if arrived:
             moved = await self._repository.activate(head, lock)
         else:
+            label = await self._repository.label(head.key)
+            logger.warning("The install of %s was never published, and has failed.", label)
             moved = await self._repository.move(head, "failed")
         if moved == "conflict":
             raise _Conflict(head)

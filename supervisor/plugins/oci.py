@@ -72,11 +72,16 @@ class Config(Struct, frozen=True):
     version: str
 
 
-async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSettings) -> Fetched:
+def parse_locator(locator: str) -> tuple[str, ...]:
+    """Its registry, its name and its digest."""
     parts = _LOCATOR.fullmatch(locator) if len(locator) <= KIB else None
     if parts is None:
         raise _invalid("Write it as oci://REGISTRY/NAME@sha256:DIGEST; a tag can be moved")
-    registry, name, digest = parts.groups()
+    return parts.groups()
+
+
+async def fetch_oci(locator: str, settings: PackageSettings, network: NetworkSettings) -> Fetched:
+    registry, name, digest = parse_locator(locator)
     if registry not in settings.registries:
         raise _invalid(f"Add {registry!r} to `packages.registries` to install from it")
     header = await in_thread(authorization, registry, settings)
@@ -164,7 +169,7 @@ class _Repository:
 def _decode(data: bytes, shape: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise _invalid(f"Its {what} is malformed: {error}") from None
 
 

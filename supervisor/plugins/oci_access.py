@@ -87,7 +87,7 @@ class RegistryAccess:
             raise refused(at, response.status, _CHECK_CREDENTIALS if denied else "")
         try:
             answer = msgspec.json.decode(response.body, type=_TokenAnswer)
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except (ValueError, RecursionError):
             answer = _TokenAnswer()
         if token := answer.token or answer.access_token:
             return token

@@ -14,7 +14,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 
 from hookrun.journal.effects import trees
 from hookrun.journal.effects.seam import Effects
@@ -27,6 +27,8 @@ from hookrun.supervisor.plugins.installer import BadEvidence
 from hookrun.supervisor.settings.packages import PackageSettings
 from hookrun.supervisor.tools.locks import KeyedLock
 from hookrun.supervisor.tools.threads import in_thread
+
+T = TypeVar("T")
 
 POINTER: Final = "published"
 _POINTER_FORMAT: Final = re.compile(rb"([0-9a-f]{32}) [0-9a-f]{64}\n")
@@ -56,13 +58,17 @@ class PackageFiles:
         self._home = home
         self._effects = effects
 
-    def keep_archive(self, lock: PackageLock, archive: bytes) -> None:
+    def keep_archive(self, lock: PackageLock, archive: bytes) -> bytes | None:
+        """Returns it if the database is to keep it instead."""
         self._prepare(lock.key)
         trees.replace_file(self._effects, self._archive(lock), archive)
+        return None
+
+    def provide(self, lock: PackageLock) -> None:
+        """An installed plugin's files are here already."""
 
     def kept_archive(self, lock: PackageLock) -> bytes:
-        with self._archive(lock).open("rb") as stream:
-            archive = stream.read(lock.size + 1)
+        archive = self._read_archive(lock)
         if hashlib.sha256(archive).hexdigest() != lock.digest:
             raise BadEvidence("its archive is not the one that was approved")
         return archive
@@ -140,6 +146,10 @@ class PackageFiles:
             trees.ensure_folder(self._effects, folder := folder / name)
         return folder
 
+    def _read_archive(self, lock: PackageLock) -> bytes:
+        with self._archive(lock).open("rb") as stream:
+            return stream.read(lock.size + 1)
+
     def _archive(self, lock: PackageLock) -> Path:
         return self._home.packages / lock.key / f"{lock.digest}.moext"
 
@@ -156,10 +166,10 @@ class PackageStager:
         self._settings = settings
         self._folders = KeyedLock()
 
-    async def change(self, key: str, work: Callable[[], None]) -> None:
+    async def change(self, key: str, work: Callable[[], T]) -> T:
         """Tenants share the folder of a plugin's id, so their changes to it take turns."""
         async with self._folders.hold(id_of(key)):
-            await in_thread(work)
+            return await in_thread(work)
 
     async def stage(self, lock: PackageLock) -> None:
         await self.change(lock.key, partial(self._stage, lock))

@@ -5,14 +5,16 @@ from collections.abc import Callable, Collection
 from msgspec.structs import replace
 
 from hookrun.journal.store.plugins import Policy, SetPolicy
+from hookrun.journal.store.roles import require_packages_role
 from hookrun.protocol.codes import GrantCode, Reason
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.keys import tenant_of
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.plugins import Plugin
 from hookrun.protocol.text import well_formed
 from hookrun.supervisor.plugins.catalog import Stored
 from hookrun.supervisor.plugins.consent import check_grantable
-from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.plugins.repository import PluginRepository, unchanged, until_unchanged
 
 
 def reason_to_retire(manifest: Manifest, policy: Policy) -> Reason | None:
@@ -51,18 +53,22 @@ class Policies:
         """The caller holds the plugin's turn. A policy that is already in force changes nothing."""
         repository, key, before = self._repository, stored.key, stored.row.policy
         if policy == before:
+            # Another node may have stored it only just now.
+            await repository.registries.peers.spread(tenant_of(key))
             return
+        if replace(policy, quarantine_reason=before.quarantine_reason) != before:
+            require_packages_role(repository.store.db, "Changing what a plugin may do")
         reason = reason_to_retire(stored.manifest, policy)
         retire = repository.retire(key, reason) if reason else None
         # A plugin that is losing trust must not get one more turn with what it is losing.
         forced = reason is Reason.QUARANTINED or not policy.granted >= before.granted
         write = SetPolicy(key, policy, retire, repository.now())
-        await repository.change(key, write, forced=forced)
+        await repository.change(key, write, [unchanged(key, stored)], forced=forced)
 
     async def _set(self, key: str, edit: Callable[[Stored], Policy]) -> Plugin:
         async def change() -> Plugin:
-            stored = self._repository.require(key)
+            stored = await self._repository.require(key)
             await self.put(stored, edit(stored))
             return await self._repository.describe(key)
 
-        return await self._repository.turns.take(key, change)
+        return await self._repository.turns.take(key, lambda: until_unchanged(change))

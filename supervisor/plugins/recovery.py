@@ -1,7 +1,7 @@
 """One bounded cycle over unfinished installs, and the verdict that opens the start-up gate."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -11,11 +11,15 @@ from hookrun.protocol.codes import InstallCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import id_of
 from hookrun.protocol.plugins import Outcome, PackageRecovery, Recovered
-from hookrun.supervisor.plugins.installer import Repository
 
 Cursor = tuple[str, str]
 # Takes a plugin's key and an installation id.
 Recover = Callable[[str, str], Awaitable[Outcome]]
+
+
+class Pages(Protocol):
+    async def page(self, after: Cursor | None, size: int) -> Any:
+        """Unfinished installations. The caller validates what it gets."""
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,13 +52,17 @@ def checked_page(raw: Any, after: Cursor | None, size: int) -> Page:
     return page
 
 
+async def _unnamed(key: str) -> None:
+    return None
+
+
 async def recover_packages(
-    repository: Repository,
+    repository: Pages,
     recover: Recover,
     *,
     pages: int,
     page_size: int,
-    tenant_named: Callable[[str], str | None] = lambda key: None,
+    tenant_named: Callable[[str], Awaitable[str | None]] = _unnamed,
 ) -> PackageRecovery:
     async def read(after: Cursor | None, size: int) -> Page:
         return checked_page(await repository.page(after, size), after, size)
@@ -70,7 +78,7 @@ async def recover_packages(
                     plugin_id=id_of(row.plugin_id),
                     installation_id=row.installation_id,
                     outcome=outcome,
-                    tenant=tenant_named(row.plugin_id),
+                    tenant=await tenant_named(row.plugin_id),
                 )
             )
         if (cursor := page.cursor) is None:
@@ -82,7 +90,7 @@ async def recover_packages(
         outcomes=outcomes,
         truncated=cursor is not None,
         remaining=id_of(probe.rows[0].plugin_id) if probe.rows else None,
-        remaining_tenant=tenant_named(probe.rows[0].plugin_id) if probe.rows else None,
+        remaining_tenant=await tenant_named(probe.rows[0].plugin_id) if probe.rows else None,
         safe_to_admit=cursor is None and not probe.rows and not manual,
     )
 

@@ -14,6 +14,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
+from hookrun.journal.store.install_requests import ForgetRequest, InstallRequest
 from hookrun.journal.store.installations import (
     BeginInstallation,
     ForgetLeftovers,
@@ -32,8 +33,10 @@ from hookrun.journal.store.plugins import (
     is_being_removed,
     is_known,
 )
-from hookrun.journal.store.tenants import KeepTenant, tenant_limits, tenant_name
-from hookrun.protocol.codes import InstallCode, Reason
+from hookrun.journal.store.roles import require_packages_role
+from hookrun.journal.store.tenants import KeepTenant, tenant_name
+from hookrun.journal.writer.cells import Claim
+from hookrun.protocol.codes import InstallCode, Reason, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import DEFAULT_TENANT, PREFIX, id_of, tenant_of
 from hookrun.protocol.manifest.model import Manifest, Problem
@@ -55,11 +58,13 @@ from hookrun.supervisor.plugins.admission import (
 from hookrun.supervisor.plugins.archive import Files
 from hookrun.supervisor.plugins.catalog import Stored, unknown_plugin
 from hookrun.supervisor.plugins.configuration import Configuration
-from hookrun.supervisor.plugins.installer import BadEvidence, Installer
+from hookrun.supervisor.plugins.installer import BadEvidence, Installer, Publisher
 from hookrun.supervisor.plugins.package_files import PackageFiles, PackageStager, read_tree
 from hookrun.supervisor.plugins.policies import Policies
-from hookrun.supervisor.plugins.recovery import recover_packages
-from hookrun.supervisor.plugins.repository import PluginRepository
+from hookrun.supervisor.plugins.queued import claim_request
+from hookrun.supervisor.plugins.recovery import Pages, Recover, recover_packages
+from hookrun.supervisor.plugins.repository import PluginRepository, unchanged, until_unchanged
+from hookrun.supervisor.plugins.shared_packages import SharedPackages
 from hookrun.supervisor.plugins.sources import Source, fetch
 from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.registry import Registry
@@ -69,6 +74,8 @@ from hookrun.supervisor.tools.locks import KeyedLock
 from hookrun.supervisor.tools.threads import in_thread
 
 _INSTALLS_PER_TENANT: Final = 2
+# Between looks at another node's install of the same plugin.
+_WAIT_SECONDS: Final = 0.05
 # A stored key names folders to remove.
 _KEY: Final = re.compile(PREFIX + PLUGIN_ID)
 
@@ -97,31 +104,48 @@ class Packages:
         self._secrets = secrets
         self._settings = settings
         self._network = network
-        self.files = PackageFiles(
-            repository.home, effects, lambda digest: package_in_use(repository.store.db, digest)
+        store, home = repository.store, repository.home
+
+        def in_use(digest: str) -> bool:
+            return package_in_use(store.db, digest)
+
+        self.files = (
+            SharedPackages(home, effects, in_use, store)
+            if store.shared
+            else PackageFiles(home, effects, in_use)
         )
+        repository.provide = self.files.provide
         self._stager = stager = PackageStager(self.files, settings)
-        self._installer = Installer(repository, stager, stager)
+        self.publish_with(stager)
         # Reading and trying out a package is costly, and is not counted against `max_active`.
         self._installs = KeyedLock(_INSTALLS_PER_TENANT)
 
-    async def recover(self) -> PackageRecovery:
+    def publish_with(self, publisher: Publisher) -> None:
+        self.publisher = publisher
+        self._installer = Installer(self._repository, self._stager, publisher)
+
+    async def recover(
+        self, pages: Pages | None = None, recover: Recover | None = None
+    ) -> PackageRecovery:
         """One cycle over unfinished installs, then the files that a crash left behind."""
-        repository, settings = self._repository, self._settings
+        self._require_role("Package recovery")
+        repository, settings, read = self._repository, self._settings, self._repository.store.read
         recovery = await recover_packages(
-            repository,
-            self._recover_one,
+            pages or repository,
+            recover or self.recover_one,
             pages=settings.recovery_pages,
             page_size=settings.recovery_page_size,
-            tenant_named=lambda key: tenant_name(repository.store.db, tenant_of(key)),
+            tenant_named=lambda key: read(tenant_name, tenant_of(key)),
         )
-        db = repository.store.db
-        for key in sorted({*known_keys(db, DEFAULT_TENANT), *untidy_keys(db)}):
+        for key in sorted({*await read(known_keys, DEFAULT_TENANT), *await read(untidy_keys)}):
             if _KEY.fullmatch(key):
                 await self._turns.take(key, partial(self._tidy, key))
         return recovery
 
     async def pass_gate(self) -> None:
+        # The runtime role cannot see installs. Its nodes rely on the job that ran before them.
+        if not self._repository.store.db.may_install:
+            return
         recovery = await self.recover()
         if not recovery.safe_to_admit:
             raise recovery.as_exception()
@@ -129,11 +153,9 @@ class Packages:
     async def discover(self) -> None:
         """The default tenant's plugins. Any other's are read when it is first asked for."""
         await in_thread(self._secrets.load)
-        plugins, registry = await in_thread(self._repository.load_all), self.registries.default
-        registry.tenant.set_limits(tenant_limits(self._repository.store.db, DEFAULT_TENANT))
-        registry.load(plugins)
-        for plugin in plugins:
-            await self._seal_exposed(plugin.id)
+        await self.registries.load_default()
+        for plugin_id in self.registries.default.snapshot.instances:
+            await self._seal_exposed(plugin_id)
 
     async def close(self) -> None:
         """Wait for the changes whose callers have gone."""
@@ -142,7 +164,7 @@ class Packages:
 
     async def inspect(self, tenant: str, source: Source, sha256: str | None) -> Review:
         candidate = await self._fetch(tenant, source, sha256)
-        installed = self._repository.find(candidate.lock.key)
+        installed = await self._repository.find(candidate.lock.key)
         review = self._review(candidate, installed)
         if installed and review.already_installed:
             with suppress(OSError):
@@ -159,17 +181,25 @@ class Packages:
         approval: consent.Approval,
         grants: Collection[str],
         offer: Offer,
+        request: InstallRequest | None = None,
     ) -> Plugin:
+        """With a `request`, it installs only while that is still queued."""
+        self._require_role("Installing a plugin")
         candidate = await self._fetch(registry.tenant.prefix, source, sha256)
         repository, key = self._repository, candidate.lock.key
         consent.check_grantable(candidate.manifest, grants)
 
         async def change() -> Plugin:
+            while (head := await repository.head(key)) and repository.is_anothers(head):
+                await asyncio.sleep(_WAIT_SECONDS)
             # One that a failing disk left unfinished ends first, as it would at a restart.
-            if head := await repository.head(key):
+            if head:
                 await self._installer.recover(key, head.id)
-            installed = repository.find(key)
+            installed = await repository.find(key)
             review = self._review(candidate, installed)
+            claims = [unchanged(key, installed)]
+            if request:
+                claims.append(await claim_request(repository.store, request, review))
             consent.check_approval(review, approval)
             async with self._storing(key):
                 if installed and review.already_installed:
@@ -181,30 +211,19 @@ class Packages:
                         generation=review.installed_generation,
                         grants=consent.granted_by(review, approval, grants),
                     )
-                    await self._install(registry, candidate, lock, offer)
+                    await self._install(registry, candidate, lock, offer, claims)
             await self._seal_exposed(key)
             return await repository.describe(key)
 
-        return await self._turns.take(key, change)
+        return await self._turns.take(key, partial(until_unchanged, change))
 
     async def check(self, path: str, builtin: bool, offer: Offer) -> list[Problem]:
-        from hookrun.supervisor.plugins.check import examine, offer_problems, schema_problems
+        from hookrun.supervisor.plugins.check import check
 
-        found = await in_thread(examine, Path(path), self._settings, builtin=builtin)
-        problems, manifest, loaded = found.problems, found.manifest, None
-
-        if manifest:
-            problems += [problem async for problem in schema_problems(manifest, self._schemas)]
-        if manifest and found.files:
-            # Whether this machine has ffmpeg is no problem of the package's.
-            lenient, registry = replace(manifest, permissions=()), self.registries.default
-            try:
-                loaded = await self._try_out(registry, lenient, found.files, manifest.permissions)
-            except HookError as error:
-                found.note_load_failure(error)
-        if manifest:
-            problems += offer_problems(manifest, loaded, offer)
-        return sorted(problems, key=lambda problem: problem.severity)
+        try_out = partial(self._try_out, self.registries.default)
+        return await check(
+            Path(path), self._settings, self._schemas, try_out, offer, builtin=builtin
+        )
 
     async def pack(
         self, folder: str, into: str, key: str | None, builtin: bool, offer: Offer
@@ -215,10 +234,11 @@ class Packages:
         return await in_thread(pack, Path(folder), Path(into), Path(key) if key else None)
 
     async def uninstall(self, key: str) -> None:
+        self._require_role("Uninstalling a plugin")
         repository = self._repository
 
         async def change() -> None:
-            if not (key.isascii() and is_known(repository.store.db, key)):
+            if not (key.isascii() and await repository.store.read(is_known, key)):
                 raise unknown_plugin(key)
             retire = repository.retire(key, Reason.UNINSTALLED)
             await repository.change(key, RemovePlugin(key, retire), forced=True)
@@ -235,13 +255,20 @@ class Packages:
         await self._turns.take(key, change)
 
     async def abandon(self, key: str) -> bool:
+        self._require_role("Abandoning an install")
+
         async def change() -> bool:
-            abandoned = key.isascii() and await self._abandon(key)
-            if abandoned:
+            if not key.isascii():
+                return False
+            withdrawn = await self._repository.store.writer.write(ForgetRequest(key))
+            if abandoned := await self._abandon(key):
                 await self._tidy(key)
-            return abandoned
+            return abandoned or withdrawn
 
         return await self._turns.take(key, change)
+
+    def _require_role(self, what: str) -> None:
+        require_packages_role(self._repository.store.db, what)
 
     @asynccontextmanager
     async def _storing(self, key: str) -> AsyncIterator[None]:
@@ -282,15 +309,23 @@ class Packages:
         holds = partial(still_signed, before, candidate.archive, self._settings)
         if lock.signed_by and (before.signed_by is None or not await in_thread(holds)):
             signed = replace(before, signature=lock.signature, signed_by=lock.signed_by)
-            await self._repository.store.writer.write(RecordSignature(signed))
+            await self._repository.store.writer.write(
+                RecordSignature(signed), [unchanged(lock.key, installed)]
+            )
         await self.policies.put(installed, replace(policy, granted=policy.granted.union(grants)))
 
     async def _install(
-        self, registry: Registry, candidate: Candidate, lock: PackageLock, offer: Offer
+        self,
+        registry: Registry,
+        candidate: Candidate,
+        lock: PackageLock,
+        offer: Offer,
+        decided_on: list[Claim],
     ) -> None:
         repository, key, tenant = self._repository, lock.key, registry.tenant
         write, claims = repository.store.writer.write, [tenant.cell.claim()]
         await self._finish_removal(key)
+        await self.registries.peers.catch_up(registry)
         before = registry.get(lock.plugin_id)
         granted = [*lock.grants, *(before.plugin.permissions if before else ())]
         loaded = await self._try_out(registry, candidate.manifest, candidate.files, granted)
@@ -298,15 +333,17 @@ class Packages:
         commands = [id for id in loaded.commands if id.startswith(f"{lock.plugin_id}.")]
         lock = replace(lock, subscriptions=loaded.subscriptions, commands=commands)
         await write(BeginInstallation(lock, KeepTenant(tenant.name, repository.now())), claims)
-        await self._stager.change(key, partial(self.files.keep_archive, lock, candidate.archive))
+        keep = partial(self.files.keep_archive, lock, candidate.archive)
+        queue = QueueInstallation(lock, repository.now(), await self._stager.change(key, keep))
         try:
-            await write(QueueInstallation(lock, repository.now()), claims)
-            await self._installer.advance(key, lock.installation_id)
+            await write(queue, [*claims, *decided_on])
+            # Once it is active, another node's install may replace its record at any moment.
+            active = await self._installer.install(key, lock.installation_id)
         except (OSError, BadEvidence, HookError):
             if not await self._settle(lock):
                 raise
         else:
-            if not await self._settle(lock):
+            if not (active or await self._settle(lock)):
                 raise BadEvidence("its record changed meanwhile")
 
     async def _try_out(
@@ -326,22 +363,25 @@ class Packages:
         head = await self._repository.head(lock.key)
         if head is None or head.id != lock.installation_id:
             return False
+        if self._repository.is_anothers(head):
+            taken = f"Another node has taken over the install of {lock.plugin_id}; try again."
+            raise HookError(StorageCode.STALE, taken)
         if head.state == "activating":
             # The pointer may have been published although the call failed.
             await self._installer.recover(lock.key, lock.installation_id)
         with suppress(HookError):  # Then it stays unfinished, for the next recovery.
-            await self._abandon(lock.key)
+            await self._abandon(lock.key, only=lock.installation_id)
         head = await self._repository.head(lock.key)
-        return head is not None and head.state == "active"
+        return head is not None and (head.id, head.state) == (lock.installation_id, "active")
 
-    async def _abandon(self, key: str) -> bool:
+    async def _abandon(self, key: str, only: str | None = None) -> bool:
         head = await self._repository.head(key)
-        if head is None or head.settled:
+        if head is None or head.settled or only not in (None, head.id):
             return False
         await self._repository.move(head, "failed")
         return True
 
-    async def _recover_one(self, key: str, installation_id: str) -> Outcome:
+    async def recover_one(self, key: str, installation_id: str) -> Outcome:
         recover = partial(self._installer.recover, key, installation_id)
         return await self._turns.take(key, recover)
 
@@ -349,13 +389,15 @@ class Packages:
         try:
             await self.configuration.seal_exposed(await self._repository.instance(key))
         except HookError as error:
-            logger.warning("A secret setting of %s is still in the clear: %s", key, error)
+            label = await self._repository.label(key)
+            logger.warning("A secret setting of %s is still in the clear: %s", label, error)
 
     async def _finish_removal(self, key: str) -> None:
         store = self._repository.store
-        if is_being_removed(store.db, key):
+        if await store.read(is_being_removed, key):
             await asyncio.wrap_future(self._logs.forget(key))
-            await self._stager.change(key, partial(self.files.erase, key, leftovers(store.db, key)))
+            left = await store.read(leftovers, key)
+            await self._stager.change(key, partial(self.files.erase, key, left))
             await store.writer.write(FinishRemoval(key))
 
     async def _tidy(self, key: str) -> None:
@@ -365,11 +407,12 @@ class Packages:
             await self._finish_removal(key)
             head = await self._repository.head(key)
             if head is None or head.settled:
-                row, left = get_plugin(store.db, key), leftovers(store.db, key)
+                row, left = await store.read(get_plugin, key), await store.read(leftovers, key)
                 active = row.lock.digest if row else None
                 sweep = partial(self.files.sweep, key, active, left, recorded=head is not None)
                 await self._stager.change(key, sweep)
                 if left:
                     await store.writer.write(ForgetLeftovers(key))
         except (OSError, HookError) as error:
-            logger.warning("Old files of %s could not be removed: %s", key, error)
+            label = await self._repository.label(key)
+            logger.warning("Old files of %s could not be removed: %s", label, error)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from hookrun.journal.store.installations import known_keys
+from hookrun.journal.store.roles import require_packages_role
 from hookrun.journal.store.tenants import (
     BeginRemoval,
     EraseDeliveries,
@@ -12,7 +13,8 @@ from hookrun.journal.store.tenants import (
     SetLimits,
     tenants_being_removed,
 )
-from hookrun.protocol.codes import HostCode, InstallCode
+from hookrun.journal.writer.cells import CellStatus
+from hookrun.protocol.codes import HostCode, InstallCode, StorageCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tenants import Limits
 from hookrun.supervisor.plugins.repository import PluginRepository
@@ -35,23 +37,19 @@ class TenantService:
         tenant = registry.tenant
 
         async def change() -> Limits:
-            before, keep = tenant.limits, KeepTenant(tenant.name, self._repository.now())
+            keep = KeepTenant(tenant.name, self._repository.now())
             after = await self._write(SetLimits(keep, changes), [tenant.cell.claim()])
-            tenant.set_limits(after)
-            # A worker's heap is fixed as it starts. One that is busy ends its entry first.
-            if (before.memory_mb, before.concurrency) != (after.memory_mb, after.concurrency):
-                for instance in registry.snapshot.instances.values():
-                    if instance.lane:
-                        instance.lane.dismiss()
+            await self._put_in_force(registry, after)
             return after
 
         return await self._repository.turns.take(tenant.prefix, change)
 
     async def remove(self, registry: Registry) -> None:
+        require_packages_role(self._repository.store.db, "Removing a tenant")
         await self._repository.turns.take(registry.tenant.prefix, lambda: self._remove(registry))
 
     async def finish_removals(self) -> None:
-        for prefix in tenants_being_removed(self._repository.store.db):
+        for prefix in await self._repository.store.read(tenants_being_removed):
             # Then that tenant stays shut, and no other is held up.
             with suppress(HookError):
                 await self.remove(await self._repository.registries.holding(prefix))
@@ -59,9 +57,25 @@ class TenantService:
     async def _remove(self, registry: Registry) -> None:
         """Until this has ended, here or after a restart, the tenant is given nothing new."""
         tenant, prefix = registry.tenant, registry.tenant.prefix
+        reopens = tenant.cell.status is CellStatus.READY
         await tenant.cell.invalidate()
-        await self._write(BeginRemoval(prefix))
-        for key in known_keys(self._repository.store.db, prefix):
+        try:
+            await self._write(BeginRemoval(prefix))
+            reopens = False
+            await self._erase(prefix)
+        except HookError as error:
+            if reopens and error.code != StorageCode.OUTCOME_UNKNOWN:
+                tenant.cell.restore()
+            else:
+                # So that it opens again if another node finishes the removal.
+                tenant.cell.mark_uncertain()
+            raise
+        tenant.cell.publish()
+        await self._put_in_force(registry, Limits())
+
+    async def _erase(self, prefix: str) -> None:
+        await self._repository.registries.peers.spread(prefix)
+        for key in await self._repository.store.read(known_keys, prefix):
             try:
                 await self._packages.uninstall(key)
             except HookError as error:
@@ -76,5 +90,10 @@ class TenantService:
             raise HookError(InstallCode.FAILED, problem) from error
         await self._recorder.flush()
         await self._write(EraseTenant(prefix))
-        tenant.set_limits(Limits())
-        tenant.cell.publish()
+
+    async def _put_in_force(self, registry: Registry, limits: Limits) -> None:
+        if self._repository.store.shared:
+            # This node reads them as the others do, since it may have newer ones by now.
+            await self._repository.registries.peers.spread(registry.tenant.prefix)
+        else:
+            registry.set_limits(limits)

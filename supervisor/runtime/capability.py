@@ -74,7 +74,7 @@ class CapabilityTable:
         invocation.check_live()
         try:
             return row, decoder.decode(call.args)
-        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise HookError(CapabilityCode.BAD_ARGS, f"{row.method}: {error}") from None
 
 

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from hookrun.protocol import limits
-from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode, TenantCode
+from hookrun.protocol.codes import CommandCode, HookCode, RuntimeCode, StorageCode, TenantCode
 from hookrun.protocol.errors import HookError, Rejected
 from hookrun.protocol.messages import GuestFailure, RunCommand, RunHook
 from hookrun.protocol.text import clipped
@@ -42,6 +42,10 @@ def check_budget(instance: Instance, now: float) -> None:
 
 
 def timeout_error(invocation: Invocation) -> HookError:
+    # An entry that a sandbox hands over late has less than no time left.
+    if (stall := invocation.stalled_for) > max(0, invocation.budget) * (1 - _FAIR_SHARE_OF_TIME):
+        why = f"{title(invocation)} ran out of time, having waited {stall:.3f} s for the database"
+        return invocation.error(StorageCode.BUSY, why)
     if invocation.within:
         late = f"{invocation.name} took over {invocation.within:g} s, its hook's timeout"
         return invocation.error(HookCode.TIMEOUT, late)
@@ -65,7 +69,7 @@ def give_up(invocation: Invocation, clock: Clock) -> None:
         if invocation.on_overrun and invocation.killed and clock.monotonic() - started >= within:
             invocation.on_overrun(invocation.name, timeout_error(invocation))
 
-    if ran < within * _FAIR_SHARE_OF_TIME:
+    if why.code == HookCode.TIMEOUT and ran < within * _FAIR_SHARE_OF_TIME:
         why.details["waited_ms"] = round((within - ran) * 1000)
         why.message += f", of which it waited {within - ran:.3f} s for the host"
         invocation.on_close(judge)

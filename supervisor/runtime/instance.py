@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
-from hookrun.journal.writer.cells import Cell
+from hookrun.journal.writer.cells import Basis, Cell
 from hookrun.protocol.hosts import HostMatcher, Target
 from hookrun.protocol.manifest.model import Manifest
 from hookrun.protocol.runs import OnFailure
@@ -49,6 +49,8 @@ class InstalledPlugin:
     # The effective set: those required and not revoked, and the optional ones granted.
     permissions: frozenset[str] = frozenset()
     generation: int = 0
+    # That it still has this generation, for the writer to check where another node may change it.
+    basis: Basis | None = None
     # Stored settings, secrets still encrypted.
     config: Mapping[str, Any] = field(default_factory=dict)
 
@@ -105,7 +107,7 @@ class Instance:
         self.log = log
         self.declared_hosts = HostMatcher(plugin.manifest.host_permissions)
         # Whatever is written for it, or made out to it, claims this cell.
-        self.cell = Cell(f"plugin {plugin.id}")
+        self.cell = Cell(f"plugin {plugin.id}", plugin.basis)
         self.claim = self.cell.claim()
         self.admitting = True
         self.lane: Lane | None = None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import itertools
 import secrets
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Raw
 
@@ -17,6 +18,8 @@ from hookrun.protocol.errors import HookError
 from hookrun.protocol.messages import Entry, RunHook
 from hookrun.supervisor.runtime.deadline import Deadline
 from hookrun.supervisor.runtime.instance import Instance
+
+T = TypeVar("T")
 
 Phase = Literal[
     "hook", "command", "load", "activate", "deactivate", "timers", "configChanged", "localeChanged"
@@ -47,7 +50,7 @@ class Invocation:
     on_abort: Callable[[HookError], None] | None = None
     started: float | None = None
     activation_time = 0.0
-    # The one worker that it concerns, if it is a chore.
+    # The one worker that may run it, if it is a chore or has been sent ahead.
     runner: object = None
     # An application's hook has so many seconds, its wait included.
     within: float | None = None
@@ -61,6 +64,8 @@ class Invocation:
     host_fault: HookError | None = None
     # The calls that it has made to other plugins, and that have not ended.
     children: frozenset[Invocation] = frozenset()
+    # How many of its calls are waiting for the database, and since when none has been answered.
+    _queries, _unanswered_since = 0, 0.0
     _cell: Cell | None = None
     _closers: tuple[Callable[[], object], ...] = ()
 
@@ -102,11 +107,14 @@ class Invocation:
         try:
             outcome = await self.outcome
         except asyncio.CancelledError:
-            self.abort(self.error(HookCode.ABORTED, "its caller was cancelled"))
+            self.caller_cancelled()
             raise
         if isinstance(outcome, HookError):
             raise outcome
         return outcome
+
+    def caller_cancelled(self) -> None:
+        self.abort(self.error(HookCode.ABORTED, "its caller was cancelled"))
 
     def error(self, code: str, message: str, **details: object) -> HookError:
         details = {"phase": self.name, **details}
@@ -128,6 +136,22 @@ class Invocation:
         if self._cell is None:
             self._cell = Cell(f"invocation {self.id}")
         return self.instance.claim, self._cell.claim()
+
+    async def from_database(self, answer: Awaitable[T]) -> T:
+        """Await it, so that a timeout which the database causes is not held against the guest."""
+        if not self._queries:
+            self._unanswered_since = time.monotonic()
+        self._queries += 1
+        try:
+            return await answer
+        finally:
+            self._queries -= 1
+            self._unanswered_since = time.monotonic()
+
+    @property
+    def stalled_for(self) -> float:
+        """Real seconds for which the database has now kept it waiting."""
+        return time.monotonic() - self._unanswered_since if self._queries else 0.0
 
     def on_close(self, release: Callable[[], object]) -> None:
         """Call `release` when the invocation ends, however it does."""

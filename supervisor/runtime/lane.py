@@ -75,6 +75,9 @@ class Lane:
         self.queue[invocation] = now + patience - lost
         self._patience.ring_by(now + patience)
         invocation.on_abort = partial(self._withdraw, invocation)
+        self.hand_out()
+
+    def hand_out(self) -> None:
         for runner in self.runners:
             runner.advance()
         self.find_workers()

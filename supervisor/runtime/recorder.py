@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hookrun.journal.store.invocations import SaveInvocations
 from hookrun.journal.store.tenants import AddUsage
@@ -17,9 +17,13 @@ from hookrun.protocol.codes import Fault, HookCode, HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.invocations import Outcome
 from hookrun.protocol.keys import id_of, tenant_of
-from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.clock import Clock, unix_ms
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
+from hookrun.supervisor.tracing import Attributes, describe
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, Tracer
 
 _BATCH_SECONDS = 0.1
 # While the writer is stalled, records past this many are dropped rather than held.
@@ -101,6 +105,42 @@ class Trace:
         )  # fmt: skip
 
 
+class SpannedTrace(Trace):
+    """One that is also an OpenTelemetry span."""
+
+    def __init__(self, tracer: Tracer, running: dict[str, Span], *arguments: Any) -> None:
+        """`running` is by invocation id: a plugin's call to another shares no context with it."""
+        super().__init__(*arguments)
+        self._tracer = tracer
+        self._running = running
+
+    def __enter__(self) -> Trace:
+        from opentelemetry.trace import set_span_in_context
+
+        outer = self._running.get(self.parent.id) if self.parent else None
+        kind = "command" if self._entry in self.plugin.manifest.commands else "hook"
+        self._running[self.id] = self._tracer.start_span(
+            f"{kind} {self._entry}", set_span_in_context(outer) if outer else None
+        )
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, at: TracebackType | None) -> None:
+        super().__exit__(kind, error, at)
+        span = self._running.pop(self.id)
+        attributes: Attributes = {
+            "plugin.id": self.instance.id,
+            "plugin.version": self.plugin.version,
+            "tenant": self.instance.tenant.name,
+            "task.id": self.subject,
+            "invocation.id": self.id,
+            "outcome": "rejected" if self.error_code == HookCode.REJECTED else self.outcome,
+            "queue_ms": self.queue_time * 1e3,
+            "activation_ms": self.activation_time * 1e3,
+        }
+        describe(span, attributes, self.error_code if attributes["outcome"] == "failed" else None)
+        span.end()
+
+
 class _Used:
     calls = failures = 0
     cpu_seconds = 0.0
@@ -112,6 +152,7 @@ class Recorder:
         self.next_id = next_id
         # By key, what is not yet stored.
         self.usage: defaultdict[str, _Used] = defaultdict(_Used)
+        self.after_batch: Callable[[], None] | None = None
         self._writer = writer
         self._unwritten: dict[Trace, None] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -150,10 +191,12 @@ class Recorder:
         usage, self.usage = self.usage, defaultdict(_Used)
         if usage:
             rows = [(key, it.calls, it.failures, it.cpu_seconds) for key, it in usage.items()]
-            self._writing = self._writer.submit(AddUsage(rows))
+            self._writing = self._writer.submit(AddUsage(rows, unix_ms(self.clock)))
         if traces:
             self._writing = self._writer.submit(SaveInvocations([each.row() for each in traces]))
             self._writing.add_done_callback(_warn_if_lost)
+        if self.after_batch:
+            self.after_batch()
 
 
 def _warn_if_lost(written: Future[Any]) -> None:

@@ -5,11 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, TypeVarTuple
 
-from hookrun.journal.writer.cells import CellStatus
+from hookrun.journal.store.revisions import at_revision
+from hookrun.journal.writer.cells import Cell, CellStatus
 from hookrun.protocol.codes import HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.keys import hookctl, plugin_key
 from hookrun.protocol.manifest.model import ROLES
+from hookrun.protocol.tenants import Limits
 from hookrun.supervisor.logs.plugin_logs import PluginLog
 from hookrun.supervisor.runtime.instance import InstalledPlugin, Instance
 from hookrun.supervisor.runtime.tenant import TenantState
@@ -98,6 +100,21 @@ class Registry:
         self.damaged: dict[str, HookError] = {}
         self._wiring = wiring
         self._changes = KeyedLock()
+        self.mark_seen(0)
+
+    def mark_seen(self, revision: int) -> None:
+        """It holds every change up to this one. A write that relies on all of it has `claim`."""
+        self.revision = revision
+        self.claim = Cell("the tenant's plugins", at_revision(self.tenant.prefix, revision)).claim()
+
+    def set_limits(self, limits: Limits) -> None:
+        before = self.tenant.limits
+        self.tenant.set_limits(limits)
+        # A worker's heap is fixed as it starts. One that is busy ends its entry first.
+        if (before.memory_mb, before.concurrency) != (limits.memory_mb, limits.concurrency):
+            for instance in self.snapshot.instances.values():
+                if instance.lane:
+                    instance.lane.dismiss()
 
     def load(self, plugins: Iterable[InstalledPlugin]) -> None:
         """Take what the tables hold, before anything runs."""

@@ -132,7 +132,10 @@ class Runner:
             return
         while self.lane.queue and not vm.invocation and (invocation := self.lane.take(self)):
             vm.enter(invocation)
-        if not vm.invocation:
+        if vm.invocation:
+            if self.lane.queue:
+                vm.offer_more(self)
+        else:
             self.idle_since = self._clock.monotonic()
             self._idle_alarm.ring_by(self.idle_since + self._services.settings.idle)
 

@@ -19,10 +19,11 @@ from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
 from hookrun.supervisor.runtime.lane import STOPPING, Lane, close_lanes
 from hookrun.supervisor.runtime.lifecycle import State
-from hookrun.supervisor.runtime.recorder import Recorder, Trace
+from hookrun.supervisor.runtime.recorder import Recorder, SpannedTrace, Trace
 from hookrun.supervisor.runtime.slots import Slots
 from hookrun.supervisor.runtime.vm import Services, Vm
 from hookrun.supervisor.tools.threads import in_thread
+from hookrun.supervisor.tracing import tracer
 
 # For each plugin whose running entry has calls outstanding, the plugins that it is calling.
 Waits = Mapping[str, Collection[str]]
@@ -32,8 +33,12 @@ NESTED_CALLS: Final = 8
 
 class Runtime:
     def __init__(self, services: Services, recorder: Recorder) -> None:
-        self.trace = partial(Trace, recorder)
+        self.trace: Callable[..., Trace] = partial(Trace, recorder)
+        # False while a cluster's node may have missed a change. Its open lanes have been shut.
+        self.is_current: Callable[[], bool] = lambda: True
         self._recorder = recorder
+        recorder.after_batch = self._look_for_tracer
+        self._look_for_tracer()
         self._services = services
         self._slots = Slots(services.settings.max_active, services.clock)
         self._closed = False
@@ -54,7 +59,7 @@ class Runtime:
         the entry does. `on_overrun` hears of a plugin that proves to be at fault only afterwards.
         """
         instance, parent = trace.instance, trace.parent
-        if self._closed or not instance.admitting:
+        if self._closed or not (instance.admitting and (instance.lane or self.is_current())):
             raise self._refusal(trace)
         if instance.tenant.limits.cpu_per_minute:
             check_budget(instance, self._services.clock.monotonic())
@@ -139,6 +144,12 @@ class Runtime:
         self._closed = True
         await close_lanes(self._lanes(), budget)
 
+    def _look_for_tracer(self) -> None:
+        """Between batches of records, so that a call pays nothing for the question."""
+        if found := tracer():
+            self.trace = partial(SpannedTrace, found, {}, self._recorder)
+            self._recorder.after_batch = None
+
     def _lanes(self) -> list[Lane]:
         """Those that have a worker, or are waiting for one."""
         return [*{runner.lane: None for runner in (*self._slots.holders, *self._slots.waiting)}]
@@ -151,6 +162,11 @@ class Runtime:
     def _refusal(self, trace: Trace) -> HookError:
         if self._closed:
             code, reason = RuntimeCode.SHUTTING_DOWN, STOPPING
+        elif not self.is_current():
+            code, reason = (
+                RuntimeCode.GENERATION_STALE,
+                "this node is out of touch with its cluster",
+            )
         elif trace.instance.cell.status is CellStatus.UNCERTAIN:
             code, reason = RuntimeCode.GENERATION_STALE, "its last change is not yet confirmed"
         else:

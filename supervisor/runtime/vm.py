@@ -1,9 +1,11 @@
 """One worker and its open entry. Nothing the worker says is believed beyond that entry."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -14,6 +16,7 @@ from hookrun.protocol.framing import FrameError
 from hookrun.protocol.messages import (
     Abort,
     AppInfo,
+    Declined,
     Entry,
     Exit,
     Found,
@@ -31,10 +34,14 @@ from hookrun.supervisor.runtime.failures import check_budget, give_up, guest_err
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation, invocation_ids
 from hookrun.supervisor.runtime.lookups import Lookups
+from hookrun.supervisor.runtime.offers import Offers
 from hookrun.supervisor.settings.runtime import WorkerSettings
 from hookrun.supervisor.tools.waking import Alarm
 from hookrun.supervisor.workers.factory import WorkerFactory
 from hookrun.supervisor.workers.worker import Death, Worker
+
+if TYPE_CHECKING:
+    from hookrun.supervisor.runtime.runner import Runner
 
 # Real seconds for which a dead worker's capability calls may go on ending.
 _LAST_CALLS_SECONDS = 2.0
@@ -86,6 +93,7 @@ class Vm:
         self._services = services
         self._changed = changed
         self._calls: EntryCalls | None = None
+        self._offers: Offers | None = None
         self._exit: Exit | None = None
         self._grace: Timer | None = None
         self._lookup: asyncio.Task[None] | None = None
@@ -122,7 +130,7 @@ class Vm:
         if self.fault:
             invocation.settle(invocation.error(*self.fault))
             return
-        instance, lost = self.instance, self._services.lost_time
+        instance = self.instance
         invocation.started = now = self._services.clock.monotonic()
         try:
             if instance.tenant.limits.cpu_per_minute and invocation.phase in ("hook", "command"):
@@ -138,6 +146,17 @@ class Vm:
             problem = f"cannot be given its input: {error}"
             invocation.settle(invocation.error(HookCode.INPUT_INVALID, problem))
             return
+        self._open(invocation, now)
+
+    def offer_more(self, runner: Runner) -> None:
+        """Unless the next entry needs something checked, or must bring the plugin's settings."""
+        instance = self.instance
+        if instance.plugin.config is self._config and not instance.tenant.limits.cpu_per_minute:
+            self._offers = self._offers or Offers(runner, self._worker)
+            self._offers.make()
+
+    def _open(self, invocation: Invocation, now: float) -> None:
+        lost = self._services.lost_time
         self.invocation = invocation
         invocation.on_abort = self._abort
         self.entries += 1
@@ -149,7 +168,7 @@ class Vm:
             due, allowance = invocation.due, 0.0
         else:
             due = now + invocation.budget - lost_so_far
-            allowance = instance.settings.timeouts.long_operation
+            allowance = self.instance.settings.timeouts.long_operation
         invocation.deadline = Deadline(lost, due, allowance, self._worker.pid)
         self._watchdog.ring_by(due + lost_so_far)
 
@@ -161,6 +180,9 @@ class Vm:
     def on_message(self, message: WorkerMessage) -> None:
         invocation = self.invocation
         try:
+            if isinstance(message, Declined) and self._offers:
+                self._declined(self._offers, message.invocation_id)
+                return
             if invocation is None or self._exit or message.invocation_id != invocation.id:
                 raise Violation("spoke for an invocation that is not running")
             if self._lookup:
@@ -171,6 +193,8 @@ class Vm:
                 self._log(invocation, message)
             elif isinstance(message, Lookup):
                 self._lookup = asyncio.create_task(self._look_up(invocation, message))
+            elif isinstance(message, Declined):
+                raise Violation("declined an entry that it was not offered")
             else:
                 self._calls = self._calls or self._open_calls(invocation)
                 if self._calls.receive(message):
@@ -185,6 +209,22 @@ class Vm:
             self._fail(HookCode.PROTOCOL_VIOLATION, death.description)
         else:
             self._fail(HookCode.WORKER_CRASHED, death.description)
+
+    def _declined(self, offers: Offers, invocation_id: str) -> None:
+        if not (offers.declined(invocation_id) and (invocation := self.invocation)):
+            return
+        if self._calls or self._lookup:
+            raise Violation("declined an entry that it had begun")
+        if invocation.aborted:
+            self._settle()
+        else:
+            self.invocation = None
+            self._services.lost_time.entries -= 1
+            # Only the worker says that it has not spent its time on this one.
+            deadline = invocation.deadline
+            self.enter(invocation)
+            invocation.deadline = deadline
+        self._changed()
 
     def _violated(self, violation: Violation) -> None:
         self._fail(HookCode.PROTOCOL_VIOLATION, f"the worker broke the protocol: it {violation}")
@@ -222,6 +262,8 @@ class Vm:
             self._services.on_cpu(self.instance, seconds)
 
     def _open_calls(self, invocation: Invocation) -> EntryCalls:
+        if self._offers:
+            self._offers.take_back()
         table = self._services.capabilities
         return EntryCalls(invocation, table, self._worker, self._at_work, self._settle_if_done)
 
@@ -239,6 +281,8 @@ class Vm:
         self.timer_due = None if message.timer_due is None else message.timer_due / 1000
         if self._calls:
             self._calls.close()
+        if message.failure and self._offers:
+            self._offers.take_back()
         if message.failure and message.failure.cause == "out_of_memory":
             self._fail(HookCode.WORKER_CRASHED, "the worker ran out of memory")
         elif not (self._calls and self._calls.must_wait):
@@ -295,6 +339,8 @@ class Vm:
                 self._lookup.cancel()
             if self.invocation:
                 self._settle()
+            if self._offers:
+                self._offers.take_back()
             self._changed()
 
     def _settle(self) -> None:
@@ -319,4 +365,16 @@ class Vm:
         self._services.lost_time.entries -= 1
         if self.instance.tenant.limits.cpu_per_minute:
             self._cpu.read()
+        if self._offers and not self.fault and (offered := self._offers.next()):
+            self._open_offered(offered)
         invocation.settle(outcome)
+
+    def _open_offered(self, invocation: Invocation) -> None:
+        invocation.started = now = self._services.clock.monotonic()
+        self._worker.entry_opened(invocation.message)
+        self._open(invocation, now)
+        if invocation.aborted:
+            self._abort(invocation.aborted)
+        elif invocation.outcome.cancelled():
+            # Its caller hears of that in the loop's next turn, and its calls may be read in this.
+            invocation.caller_cancelled()

@@ -114,7 +114,7 @@ class Box:
             raise failures.too_large(self._terms.max_bytes)
         try:
             return shape.read("result", bytes(output)) if shape else _decode(output)
-        except (ValueError, msgspec.DecodeError) as error:
+        except ValueError as error:
             raise HookError(SandboxCode.RESULT_INVALID, str(error)) from None
         except RecursionError:
             raise HookError(SandboxCode.RESULT_INVALID, "The result is nested too deeply") from None

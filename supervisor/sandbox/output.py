@@ -42,7 +42,7 @@ class Output(PluginLog):
         self._characters = 0
 
     def guest(self, level: LogLevel, message: str, fields: msgspec.Raw, **_: str | None) -> None:
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        with suppress(ValueError, RecursionError):
             if stack := msgspec.json.decode(fields, type=_PrintedFields).stack:
                 message = f"{message}\n{stack}"
         if len(message) > LINE_CHARACTERS:

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from hookrun.protocol.codes import Fault, HookCode, HostCode, RuntimeCode
 from hookrun.protocol.errors import HookError, shortages
-from hookrun.protocol.manifest.model import Engines, Manifest
+from hookrun.protocol.manifest.model import bare_manifest
 from hookrun.protocol.messages import (
     Exit,
     Load,
@@ -218,17 +218,7 @@ class Session:
 
 
 def _instance(setup: Setup, output: Output) -> Instance:
-    manifest = Manifest(
-        id="sandbox",
-        name="Sandbox",
-        version="0.0.0",
-        description="",
-        categories=(),
-        engines=Engines(motrix="*"),
-        main="",
-        activation_events=(),
-        requested_heap_mb=setup.memory_mb,
-    )
+    manifest = bare_manifest("sandbox", "", setup.memory_mb)
     return Instance(InstalledPlugin(manifest=manifest, digest="", files={}), _SETTINGS, output)
 
 

@@ -66,6 +66,6 @@ class Shortcut:
                     if left.invocation_id == entry.invocation_id and not fatal:
                         connection.recv_into(inbox, size)
                         return left
-        except (OSError, ValueError, msgspec.DecodeError, RecursionError):
+        except (OSError, ValueError, RecursionError):
             pass
         return Begun(self, written, began)

@@ -10,22 +10,29 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from hookrun.journal.finalize.disk import FinalizePolicy
+from hookrun.journal.finalize.libraries import Library, LibraryName
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.hosts import HostPattern
-from hookrun.protocol.inbox import Downloader
+from hookrun.protocol.inbox import Reporter
 from hookrun.protocol.limits import MIB
 from hookrun.protocol.mismatch import mismatch
 from hookrun.protocol.plugins import LanguageTag
+from hookrun.supervisor.settings.cluster import ClusterSettings, KubernetesSettings
 from hookrun.supervisor.settings.files import FfmpegSettings, FileSettings
-from hookrun.supervisor.settings.ingest import IngestSettings
-from hookrun.supervisor.settings.logs import LogSettings
-from hookrun.supervisor.settings.network import NetworkSettings
+from hookrun.supervisor.settings.ingest import IngestSettings, WatchSettings
+from hookrun.supervisor.settings.network import NetworkSettings, NotifySettings
 from hookrun.supervisor.settings.packages import PackageSettings
-from hookrun.supervisor.settings.runtime import PluginSettings, Timeouts, WorkerSettings
+from hookrun.supervisor.settings.runtime import (
+    LogSettings,
+    PluginSettings,
+    Timeouts,
+    WorkerSettings,
+)
 from hookrun.supervisor.settings.table import Table
 
 T = TypeVar("T")
@@ -34,32 +41,59 @@ _FILE_BYTES = MIB
 # By table, the keys that hold paths.
 _PATHS = {
     "network": ("ca_file",),
+    "cluster": ("shared_volume",),
     "ffmpeg": ("libraries",),
     "packages": ("builtin_lock", "credentials_file"),
-    "ingest": ("save_dir", "inbox", "path_map"),
+    "kubernetes": ("account",),
+    "libraries": ("path",),
+    "ingest": ("save_dir", "inbox", "path_map", "folders"),
 }
 
 
 class Settings(Table, frozen=True, kw_only=True):
+    # The seconds that a supervisor waits for another owner to leave, and a command for an owner
+    # that does not answer.
     lock_timeout: Annotated[float, Meta(ge=0, le=86_400)] = 10
+    # The language of plugins' texts.
     locale: LanguageTag = "en-US"
+    # The [deadlines](supervision.md#aborts) of plugins' code, in seconds.
     timeouts: Timeouts = Timeouts()
+    # How many [workers](supervision.md) run, and for how long.
     workers: WorkerSettings = WorkerSettings()
+    # The retries, quotas and retention of [deliveries](deliveries.md). Each tenant has every quota
+    # to itself.
     delivery: DeliveryPolicy = msgspec.field(default_factory=DeliveryPolicy)
+    # How a download is [put in its place](finalize.md).
     finalize: FinalizePolicy = msgspec.field(default_factory=FinalizePolicy)
+    # What plugins' [requests](network.md#the-policy) may reach.
     network: NetworkSettings = msgspec.field(default_factory=NetworkSettings)
+    # What one plugin may [store](files-and-media.md) and [unpack](releases.md).
     files: FileSettings = FileSettings()
+    # What a plugin's [ffmpeg jobs](files-and-media.md#ffmpeg) may read.
     ffmpeg: FfmpegSettings = msgspec.field(default_factory=FfmpegSettings)
+    # What is kept of [plugins' logs](logs.md).
     logs: LogSettings = msgspec.field(default_factory=LogSettings)
+    # Where plugins' [notifications](plugins.md#notify) go.
+    notify: NotifySettings = msgspec.field(default_factory=NotifySettings)
+    # What may be [installed](packages.md), and from where.
     packages: PackageSettings = msgspec.field(default_factory=PackageSettings)
-    ingest: dict[Downloader, IngestSettings] = {}
+    # How the nodes of [a cluster](cluster.md) watch each other. Give every node the same.
+    cluster: ClusterSettings = ClusterSettings()
+    # How the reports of one [downloader](downloaders.md) are handled.
+    ingest: dict[Reporter, IngestSettings] = {}
+    # Where the [recovery job](kubernetes.md) publishes the active plugins.
+    kubernetes: KubernetesSettings | None = None
+    # A [library](libraries.md), which is a folder that plugins may put files into.
+    libraries: dict[LibraryName, Library] = {}
+    # What differs for one plugin of the default tenant. Its own settings are not here: `hookctl
+    # plugins config` sets those.
     plugins: dict[str, PluginSettings] = {}
 
     def of_plugin(self, plugin_id: str) -> PluginSettings:
         return self.plugins.get(plugin_id) or PluginSettings(timeouts=self.timeouts)
 
 
-Overrides = Mapping[str, Any] | Settings
+Overrides = Mapping[str, Any]
 
 
 def load_settings(file: Path, overrides: Overrides | None = None) -> Settings:
@@ -67,7 +101,7 @@ def load_settings(file: Path, overrides: Overrides | None = None) -> Settings:
     settings = _checked(tree, str(file))
     if overrides is None:
         return settings
-    return _checked(_overlaid(tree, _plain(overrides)), "settings")
+    return _checked(overlaid(tree, _plain(overrides)), "settings")
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -100,20 +134,18 @@ def _character_at(complaint: str, text: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """A struct overrides only the keys in which it differs from the defaults."""
-    if isinstance(value, msgspec.Struct):
-        defaults = msgspec.structs.asdict(type(value)())
-        fields = msgspec.structs.asdict(value)
-        value = {key: item for key, item in fields.items() if item != defaults[key]}
+    """As TOML would give it: in dicts and lists, and with paths as text."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return str(value) if isinstance(value, Path) else value
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _overlaid(base: Any, over: Any) -> Any:
+def overlaid(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
-    return base | {key: _overlaid(base.get(key), item) for key, item in over.items()}
+    return base | {key: overlaid(base.get(key), item) for key, item in over.items()}
 
 
 def _expanded(value: Any, place: tuple[Any, ...] = ()) -> Any:
@@ -121,13 +153,20 @@ def _expanded(value: Any, place: tuple[Any, ...] = ()) -> Any:
     is_path = place and any(key in place[1:] for key in _PATHS.get(place[0], ()))
     if isinstance(value, dict) and len(place) <= len(("ingest", "aria2", "path_map")):
         return {_expanded(k, place): _expanded(v, (*place, k)) for k, v in value.items()}
-    if is_path and isinstance(value, list | tuple):
+    if is_path and isinstance(value, list):
         return [os.path.expanduser(each) if isinstance(each, str) else each for each in value]
     return os.path.expanduser(value) if is_path and isinstance(value, str) else value
 
 
 def _checked(tree: Any, origin: str) -> Settings:
     tree = _expanded(tree)
+    ingest = tree.get("ingest") if isinstance(tree, dict) else None
+    if isinstance(ingest, dict) and "watch" in ingest:
+        # It has keys and defaults of its own.
+        watch = _converted(ingest["watch"], WatchSettings, origin, "ingest.watch")
+        others = {name: table for name, table in ingest.items() if name != "watch"}
+        settings = _checked(tree | {"ingest": others}, origin)
+        return replace(settings, ingest=settings.ingest | {"watch": watch})
     plugins = tree.get("plugins") if isinstance(tree, dict) else None
     if not isinstance(plugins, dict):
         return _converted(tree, Settings, origin)
@@ -139,7 +178,7 @@ def _checked(tree: Any, origin: str) -> Settings:
             advice = 'the id must read publisher.name, in quotes: [plugins."acme.sorter"]'
             raise HookError(HostCode.INVALID_SETTINGS, f"{where}: {advice}")
         own = settings.plugins[plugin_id] = _converted(
-            _overlaid(inherited, table), PluginSettings, origin, f'plugins."{plugin_id}"'
+            overlaid(inherited, table), PluginSettings, origin, f'plugins."{plugin_id}"'
         )
         for pattern in own.hosts or ():
             if HostPattern.parse(pattern) is None:

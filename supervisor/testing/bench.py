@@ -37,6 +37,7 @@ from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.app import declarations
 from hookrun.supervisor.app.script import Script
 from hookrun.supervisor.home import Home
+from hookrun.supervisor.settings.tree import overlaid
 from hookrun.supervisor.testing.application import MockApp
 from hookrun.supervisor.testing.loading import load_app
 from hookrun.supervisor.testing.mocks import Mock, MockNetwork, SentRequest
@@ -127,7 +128,10 @@ class Bench:
         with ExitStack() as opened:
             self._root = Path(opened.enter_context(TemporaryDirectory(prefix="hookrun-")))
             # Such an owner delivers nothing until it is asked to, so no post-hook runs unbidden.
-            home, overrides = Home(self._root / "home"), {**(settings or {}), **_SETTINGS}
+            home, overrides = (
+                Home(self._root / "home", ""),
+                overlaid({**(settings or {})}, _SETTINGS),
+            )
             self._owner = OwnerThread(
                 Owner(home, overrides, adapters, listen=False, purpose=Purpose.ADMINISTER)
             )

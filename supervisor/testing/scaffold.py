@@ -23,6 +23,7 @@ Language = Literal["javascript", "typescript"]
 
 _TEMPLATES: Final = Path(__file__).with_name("templates")
 GLOBALS: Final = Path(__file__).with_name("globals.d.ts")
+_PLAN: Final = Path(__file__).with_name("plan.d.ts")
 _NAME_CHARACTERS: Final = 100
 
 
@@ -45,6 +46,8 @@ def init_plugin(
     values = {"ID": plugin_id, "NAME": title}
     if app is None:
         files, manifest_file = _rendered(_TEMPLATES, language, values), MANIFEST_FILE
+        if language == "typescript":
+            files[_PLAN.name] = _PLAN.read_text("utf-8")
     else:
         values |= _application_values(app, folder, language)
         files, manifest_file = _rendered(_TEMPLATES / "app", language, values), SHORT_MANIFEST_FILE

@@ -6,11 +6,14 @@ Pacing follows the loop's own time and not the injected clock: what it shares ou
 import asyncio
 import select
 import socket
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from fcntl import ioctl
+from termios import FIONREAD
 from typing import Final, NamedTuple
 
 import msgspec
@@ -20,6 +23,7 @@ from hookrun.protocol.limits import KIB, MIB
 from hookrun.protocol.messages import (
     Abort,
     Chunk,
+    Exit,
     Found,
     HostMessage,
     Load,
@@ -93,6 +97,7 @@ class WorkerChannel:
         self._polling = Polling(readable.poll, time.monotonic)
         self._open = self._reading = True
         self._delivering = self._expecting = False
+        self._caught_up: Callable[[], None] | None = None
         # What the open entry has paid for, and the reserves beyond that.
         self._paid_messages = self._paid_bytes = 0
         self._messages = RateLimiter(MESSAGES.per_second, MESSAGES.reserve)
@@ -110,12 +115,13 @@ class WorkerChannel:
         elif isinstance(message, _INSIDE_AN_ENTRY):
             item = encode_frame(message)
         else:
-            limit = frame_limit(message)
+            limit = self.entry_opened(message)
             item = encode_frame(message, LOAD_BYTES if isinstance(message, Load) else limit)
-            self._decoder.max_size = limit
-            self._paid_messages, self._paid_bytes = MESSAGES.per_entry, BYTES.per_entry
             if self._written:
                 item, self._written = item[self._written :], 0
+        self.send_encoded(item)
+
+    def send_encoded(self, item: bytes | Chunk) -> None:
         if not self._open:
             return
         if not self._unsent:
@@ -127,6 +133,26 @@ class WorkerChannel:
         else:
             # Ceasing to read instead would deadlock an honest worker that is busy writing.
             self._end(f"it left more than {UNSENT_BYTES // MIB} MiB of messages unread")
+
+    def entry_opened(self, entry: HostMessage) -> int:
+        """Pays for the entry's messages, and returns how large each may be."""
+        self._paid_messages, self._paid_bytes = MESSAGES.per_entry, BYTES.per_entry
+        self._decoder.max_size = limit = frame_limit(entry)
+        return limit
+
+    def when_caught_up(self, callback: Callable[[], None]) -> None:
+        """Call back once every whole message sent by now is delivered, whatever is sent later."""
+        if not self._open:
+            callback()
+            return
+        self._caught_up = callback
+        if size := int.from_bytes(ioctl(self._socket, FIONREAD, bytes(4)), sys.byteorder):
+            self._decoder.feed(self._socket.recv(size))
+            self._paid_bytes -= size
+        # Reading resumes only when nothing is left to deliver.
+        if self._reading:
+            self._stop_reading()
+            self._loop.call_soon(self._take_turn, context=self._context.copy())
 
     def poll(self) -> None:
         """An answer is expected at once, and the loop has no other worker to listen to."""
@@ -193,7 +219,7 @@ class WorkerChannel:
         """Deliver a few messages, and read no further until the rest are delivered and paid for."""
         if not self._open:
             return
-        delivered = self._deliver()
+        delivered, more = self._deliver()
         if not self._open:
             return
         # A read that completes no message costs one too, or dribbling bytes would be free.
@@ -203,12 +229,15 @@ class WorkerChannel:
         if debt and (size or delivered):
             self._stop_reading()
             self._loop.call_later(debt, self._take_turn)
-        elif delivered == MESSAGES_PER_TURN and self._decoder.buffered:
+        elif more:
             self._stop_reading()
             self._loop.call_soon(self._take_turn)
         elif not self._reading:
             self._reading = True
             self._loop.add_reader(self._socket, self._read)
+            if callback := self._caught_up:
+                self._caught_up = None
+                callback()
 
     def _draw_on_reserves(self) -> float:
         """Returns the seconds until they are out of debt."""
@@ -223,14 +252,15 @@ class WorkerChannel:
             self._reading = False
             self._loop.remove_reader(self._socket)
 
-    def _deliver(self) -> int:
-        delivered, self._delivering = 0, True
+    def _deliver(self) -> tuple[int, bool]:
+        """How many messages, and whether any must wait for the next turn."""
+        delivered, room, self._delivering = 0, MESSAGES_PER_TURN, True
         try:
-            while (
-                delivered < MESSAGES_PER_TURN and self._open and (message := self._decoder.take())
-            ):
+            while room and self._open and (message := self._decoder.take()):
                 self._on_message(message)
                 delivered += 1
+                # There are no more exits than entries that we sent.
+                room -= not isinstance(message, Exit)
         except FrameError as error:
             self._end(f"it sent {error}")
         except Exception as error:
@@ -239,7 +269,7 @@ class WorkerChannel:
                 {"message": "hookrun failed to handle a worker's message", "exception": error}
             )
         self._delivering = False
-        return delivered
+        return delivered, not room and self._decoder.buffered > 0
 
     def _queue(self, item: bytes | memoryview | Chunk) -> None:
         self._unsent.append(item)

@@ -5,8 +5,8 @@ import socket
 import sys
 
 from hookrun.protocol.codes import RuntimeCode
-from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.errors import HookError, exhaustion
+from hookrun.protocol.forking import Confinement
 from hookrun.supervisor.workers.channel import LoopTurn
 from hookrun.supervisor.workers.server import Server, ServerLost
 from hookrun.supervisor.workers.spares import Spares

@@ -14,9 +14,9 @@ from weakref import WeakSet
 
 import msgspec
 
-from hookrun.protocol.confinement import Confinement
 from hookrun.protocol.forking import (
     PACKET_BYTES,
+    Confinement,
     Fork,
     Forked,
     ForkFailed,

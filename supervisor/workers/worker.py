@@ -34,6 +34,9 @@ class Worker:
         self._loop = asyncio.get_running_loop()
         self._channel = WorkerChannel(connection, turn, listener.on_message, self._on_channel_end)
         self.send, self.poll = self._channel.send, self._channel.poll
+        self.send_ahead = self._channel.send_encoded
+        self.when_caught_up = self._channel.when_caught_up
+        self.entry_opened = self._channel.entry_opened
         self.has_room_for = self._channel.has_room_for
         self.lend, self.take_back = self._channel.lend, self._channel.take_back
         self._silent = False

@@ -11,7 +11,7 @@ from pathlib import Path
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.logs.files import read_entries
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.settings.logs import LogSettings
+from hookrun.supervisor.settings.runtime import LogSettings
 
 ROUNDS, ENTRIES = 20, 1000
 

@@ -83,6 +83,12 @@ async def kib_in_memory(home, tenants=1000):
     return size / tenants / 1024
 
 
+async def asking(name, home):
+    async with Supervisor(home, app=shop) as host:
+        seconds, _ = await timed(lambda _: getattr(host, name)(), range(5))
+    return Block(seconds)
+
+
 def many():
     with tempfile.TemporaryDirectory() as scratch:
         homes = [Path(scratch, "many"), Path(scratch, "one")]
@@ -91,6 +97,9 @@ def many():
         for title, measure, unit in (("start", starting, "ms"), ("warm call", calling, "us")):
             large, small = abba(*(lambda h=h, m=measure: asyncio.run(m(h)) for h in homes))
             report(f"{title}, {TENANTS:,} tenants: one", large.p50, small.p50, 1.5, unit)
+        for name in ("attention", "status"):
+            large, small = abba(*(lambda h=h, n=name: asyncio.run(asking(n, h)) for h in homes))
+            report(f"{name}, {TENANTS:,} tenants: one", large.p50, small.p50, unit="ms")
         report(
             "an idle tenant's memory: the ceiling",
             asyncio.run(kib_in_memory(homes[0])),

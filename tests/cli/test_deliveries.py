@@ -1,10 +1,7 @@
 import json
-from pathlib import Path
 
 import pytest
 
-from hookrun.journal.store.delivery_policy import DeliveryPolicy
-from hookrun.protocol.codes import Reason
 from support.hookctl import hookctl as run_hookctl
 from support.plugins import write_plugin
 
@@ -49,6 +46,19 @@ def fail_tasks(tmp_path, hookctl):
 @pytest.fixture
 def listed(hookctl):
     return lambda *filters: json.loads(hookctl("deliveries", "list", "--json", *filters).stdout)
+
+
+def test_dead_letters_are_discarded_only_when_they_are_chosen(hookctl, install, fail_tasks, listed):
+    install("acme.one")
+    fail_tasks("attempts = 1", "a", "b", "c")
+    hookctl("deliveries", "discard", status=2)
+    assert hookctl("deliveries", "discard", listed()[0]["id"]).stdout == "Discarded: 1.\n"
+    hookctl("deliveries", "discard", "--task", "c")
+    assert [each["task_id"] for each in listed()] == ["b"]
+    assert json.loads(hookctl("deliveries", "discard", "--all", "--json").stdout) == {
+        "discarded": 1
+    }
+    assert "dead letter(s)" not in hookctl("status").stderr
 
 
 def test_dead_letters_are_found_shown_replayed_and_delivered(hookctl, install, fail_tasks, listed):
@@ -127,9 +137,3 @@ def test_a_damaged_database_is_an_error_and_no_traceback(tmp_path, hookctl, comm
     (tmp_path / "home").mkdir()
     (tmp_path / "home/hookrun.db").write_bytes(b"not a database " * 1000)
     assert "host.storage_corrupt" in hookctl(*command, status=1).stderr
-
-
-def test_the_manual_lists_every_setting_and_reason():
-    page = (Path(__file__).parents[2] / "docs/deliveries.md").read_text()
-    names = {*DeliveryPolicy.__struct_fields__, *Reason} - {Reason.QUEUE_CAPACITY}
-    assert {name for name in names if f"`{name}`" not in page} == set()

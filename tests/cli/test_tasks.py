@@ -61,7 +61,9 @@ def test_get_takes_a_download_through_every_hook_and_show_tells_of_it(hookctl, s
 
     (task,) = data(hookctl, "tasks", "list")
     shown = hookctl("tasks", "show", task["id"]).stdout
-    rows = [re.split(" {2,}", row)[1:] for row in shown.partition("\n\n")[2].splitlines()[1:]]
+    _, timeline, files = shown.split("\n\n")
+    assert files.endswith(f" -> {printed.strip()}  (fixture.sdk-2-1)\n")
+    rows = [re.split(" {2,}", row)[1:] for row in timeline.splitlines()[1:]]
     assert [row[0] for row in rows] == [
         *["beforeCreate"] * 2,
         *["beforeFinalize", "file", "afterComplete", "delivery"],
@@ -140,7 +142,7 @@ def test_create_finalize_and_fail_print_what_a_script_needs(hookctl, tmp_path):
     shown = hookctl("tasks", "show", "other").stdout
     assert "[red]gone" in shown
     assert "\x1b" not in shown
-    assert f"--after {task_id}" in hookctl("tasks", "list", "--limit", 1).stderr
+    assert f"--after {task_id}" in hookctl("tasks", "list", "--limit", 1, "--json").stderr
     hookctl("tasks", "remove", "other")
     assert "host.unknown_task" in hookctl("tasks", "show", "other", status=1).stderr
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -45,3 +46,27 @@ def test_the_place_is_named_inside_any_type(number):
 def test_what_only_looks_alike_passes():
     value = [None, "null,1234567890123456789", 0.1 + 0.2, 1.7e308, -1.7e308, {2**64 + 1: True}]
     assert json.loads(exact_json("it", value)) == json.loads(json.dumps(value))
+
+
+@given(st.text('"\\,1'), st.booleans())
+def test_digits_in_text_are_told_from_a_number_beside_them(text, with_number):
+    value = [text, f"{text},{2**64 + 1}{text}", 2**64 + 1 if with_number else 10**15, text]
+    if with_number:
+        with pytest.raises(ValueError, match=r"`it\[2\]` is an integer"):
+            exact_json("it", value)
+    else:
+        assert json.loads(exact_json("it", value)) == value
+
+
+@pytest.mark.parametrize("tail", [[10**15], [None, 1e308], [2**53 + 1]])
+def test_a_guest_cannot_have_a_large_value_walked_in_python(tail):
+    value, calls = [[[[0]]]] * 50_000 + tail, []
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        outcome = json.loads(exact_json("it", value, safe=True))
+    except ValueError as error:
+        outcome = str(error)
+    finally:
+        sys.setprofile(None)
+    assert len(calls) < len(value)
+    assert outcome == value or (tail[0] > 2**53 and f"`it` holds {tail[0]}, an integer" in outcome)

@@ -71,3 +71,11 @@ def test_full_coverage_or_no_locales_is_no_problem():
     english = b'{"name": "N", "preview": "P", "folder": {"title": "F"}}'
     assert list(coverage_problems(load_manifest(encoded()), english)) == []
     assert list(coverage_problems(load_manifest(encoded({"l10n": ABSENT})), None)) == []
+
+
+def test_one_long_message_is_not_multiplied_by_the_places_that_name_it():
+    settings = {f"s{n}": {"title": "%a%", "description": "%a%"} for n in range(128)}
+    document = {"id": "acme.tool", "main": "a.js", "config": {"properties": settings}}
+    manifest = load_manifest(json.dumps(document).encode(), "hookrun.json")
+    shown = localized(manifest, {"a": "x" * 100_000}).config_schema
+    assert shown["properties"]["s0"]["title"] == "x" * 4096

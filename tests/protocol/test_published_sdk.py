@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hookrun.protocol.manifest.parse import manifest_problems
+from hookrun.supervisor.plugins.sources import BUNDLED_FOLDER
 from support.manifests import ABSENT, FULL, HOST_VERSION, LIMITS, edited, paths
 from support.node import FIXTURES, needs_node, node
 
@@ -69,9 +70,10 @@ def test_a_fixture_manifest_is_clean_and_declares_every_hook(name):
 @needs_node
 def test_the_committed_bundles_are_current(tmp_path):
     node("build.js", tmp_path)
-    for name in PLUGINS:
+    folders = dict.fromkeys(PLUGINS, FIXTURES / "plugins") | {"hookrun.library": BUNDLED_FOLDER}
+    for name, folder in folders.items():
         bundle = Path(name, "dist/plugin.js")
-        committed = (FIXTURES / "plugins" / bundle).read_text()
+        committed = (folder / bundle).read_text()
         assert committed == (tmp_path / bundle).read_text(), "run `npm run --prefix fixtures build`"
 
 

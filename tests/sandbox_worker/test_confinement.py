@@ -22,7 +22,7 @@ os.setgroups([]); os.setgid(65534); os.setuid(65534)
 """
 WITHOUT = """
 from hookrun.sandbox_worker import landlock, seccomp
-def absent():
+def absent(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 """
 WITHOUT_LANDLOCK = WITHOUT + "landlock.deny_all = absent\n"

@@ -215,7 +215,7 @@ def test_the_bridge_is_out_of_reach(guest):
                 Object.keys(await import('<input>')).length, frames,
                 (0, eval)('typeof hostSend + typeof openEntry + typeof send')];
     """)
-    assert guest.output() == [[], 16, "untouched", "undefined" * 3]
+    assert guest.output() == [[], 19, "untouched", "undefined" * 3]
 
 
 def test_replacing_built_ins_does_not_break_the_sdk(guest):

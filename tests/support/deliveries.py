@@ -11,7 +11,6 @@ import msgspec
 from hookrun.journal.store.deliveries import RetireDeliveries
 from hookrun.journal.store.delivery_policy import DeliveryPolicy
 from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries, summarize
-from hookrun.journal.store.store import Store
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.manifest.model import Command, Engines, Manifest
 from hookrun.protocol.tasks import Task, TaskError
@@ -28,6 +27,7 @@ from hookrun.supervisor.runtime.instance import InstalledPlugin
 from hookrun.supervisor.runtime.registry import Wiring
 from hookrun.supervisor.settings.runtime import PluginSettings
 from support.clock import ManualClock
+from support.postgres import open_store
 from support.writes import Run, SteppedCommits
 
 Call = namedtuple("Call", "plugin_id version subject content permissions")
@@ -98,7 +98,7 @@ class Rig:
         self._numbers = itertools.count(1)
 
     async def __aenter__(self):
-        self.store = Store.open(self.root, effects=self.effects)
+        self.store = open_store(self.root, effects=self.effects)
         wiring = Wiring(settings_of=lambda _: PluginSettings(), open_log=lambda _: NO_LOG)
         registries = Registries(wiring, None)
         self.registry = registries.default
@@ -112,6 +112,7 @@ class Rig:
             self.clock,
             lambda: self.jitter,
         )
+        await self.service.open()
         for hook in ("afterComplete", "onError"):
             self.service.declare(ScriptedHook(hook, self))
         self._states = TaskStates(self.store, self.service, self.registry, self.clock)
@@ -210,7 +211,7 @@ class Rig:
     def ledger(self):
         return self.read(
             """SELECT plugin_id, pool = 'active', row_count, bytes, kept_bytes FROM delivery_ledger
-               WHERE row_count OR bytes OR kept_bytes ORDER BY 1, 2"""
+               WHERE (row_count, bytes, kept_bytes) != (0, 0, 0) ORDER BY 1, 2"""
         )
 
     def recount(self):

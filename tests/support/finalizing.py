@@ -10,6 +10,7 @@ from hookrun.cli.drills import pictures
 from hookrun.cli.drills.case import TrialSite
 from hookrun.cli.drills.downloads import FILE, SAVE, FinalizeCase, task_id
 from hookrun.cli.drills.finalize import CASES as DRILLED
+from hookrun.cli.drills.plans import AllOrNone, PlanCase, UndoCase
 from hookrun.cli.drills.steps import Steps
 from hookrun.cli.drills.volumes import Volume, refusal
 from hookrun.journal.finalize.finalizer import Finalizer
@@ -55,6 +56,17 @@ CASES = {
         Replaced("replace-elsewhere", FILE),
         Replaced("replace-nfs", FILE, source=_HERE, disk=NFS),
         Replaced("replace-exfat", FILE, source=_HERE, disk=EXFAT, policy=PLACEHOLDERS),
+    ]
+}
+_PLAN_NFS = PlanCase("plan-nfs", mode="link", disk=NFS)
+BATCHES = {
+    case.name: case
+    for case in [
+        *(case for case in DRILLED if isinstance(case, AllOrNone)),
+        _PLAN_NFS,
+        PlanCase("plan-exfat", disk=EXFAT, policy=PLACEHOLDERS),
+        UndoCase("undo-nfs", disk=NFS, undone=_PLAN_NFS),
+        UndoCase("undo-tree", undone=CASES["rename-tree"]),
     ]
 }
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from support.operating import eventually
+
 
 def _run(*command):
     if os.geteuid() or not shutil.which(command[0]):
@@ -34,6 +36,21 @@ def tmpfs(point, size="16m"):
 def mergerfs(point, branches, options):
     options = f"minfreespace=0,{options}"
     return mounted(point, "-o", options, ":".join(map(str, branches)), program="mergerfs")
+
+
+@contextmanager
+def stoppable(point, branch):
+    """With its server. Stopped, that makes every call hang, as a network volume's does."""
+    _run("mergerfs", "--version")
+    point.mkdir()
+    options = "minfreespace=0,cache.attr=0,cache.entry=0"
+    with subprocess.Popen(["mergerfs", "-f", "-o", options, branch, point]) as server:
+        try:
+            eventually(point.is_mount)
+            yield point, server
+        finally:
+            server.kill()
+            subprocess.run(["umount", "--lazy", point], check=True)
 
 
 @contextmanager

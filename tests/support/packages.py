@@ -3,8 +3,6 @@
 import base64
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -17,6 +15,7 @@ from hookrun.supervisor import HookError, Supervisor
 from hookrun.supervisor.plugins.archive import write_archive
 from hookrun.supervisor.plugins.package_files import POINTER, read_tree
 from support.plugins import write_plugin
+from support.postgres import database_url, sql
 
 ID = "acme.tool"
 
@@ -61,9 +60,9 @@ def package_folders(home, plugin_id=ID):
     return {path.name for path in (home / "packages").glob(f"{plugin_id}/*")}
 
 
-def sql(home, statement, *values):
-    with closing(sqlite3.connect(home / DATABASE_NAME)) as db, db:
-        return db.execute(statement, values).fetchall()
+def folders_of(plugin):
+    """What `package_folders` gives for one whole version. A node has no pointer to it."""
+    return {plugin.digest} if database_url() else {plugin.digest, POINTER}
 
 
 class Key:
@@ -117,3 +116,13 @@ async def crashed_upgrades(into, key):
         effects.watching = False
     # Recovery must need neither the source nor a new approval.
     shutil.rmtree(into / "source")
+
+
+def shut_the_gate(home):
+    """Leave an installation that no start can recover."""
+    sql(
+        home,
+        """INSERT INTO installations
+               (plugin_id, id, version, state, mutation_id, lock, lock_digest, updated_at)
+           VALUES ('a.b', '1', '', 'queued', '', '', '', 0)""",
+    )

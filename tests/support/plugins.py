@@ -5,7 +5,7 @@ import json
 _ROLE_CATEGORIES = ["site-resolver", "post-action", "integration"]
 _SDK = (
     "import {hooks, commands, lifecycle, log, i18n, config, app, crypto, http, fs, storage, notify,"
-    ' ffmpeg} from "motrix:plugin-api";'
+    ' ffmpeg, plan, releases, archives} from "motrix:plugin-api";'
 )
 
 

@@ -23,10 +23,12 @@ from hookrun.supervisor.api.adapters import Adapters
 from hookrun.supervisor.api.operations.declare import Declared
 from hookrun.supervisor.api.surface import Api
 from hookrun.supervisor.settings.tree import Settings
+from support.reference_tables import code_tables, settings_tables
 
 ROOT = Path(__file__).parents[2]
 PINNED = ROOT / "tests/public_surface.txt"
 _GENERATED = "`make reference` writes this page from the source."
+_MARKER = "`make reference` writes the rest of this page from the source."
 
 
 def contexts(command=main, name="hookctl", parent=None):
@@ -59,9 +61,9 @@ class Signed:
         return _type_name(hint).replace("AsyncIterator", "Iterator")
 
 
-def _members(space):
-    for kind in reversed(type(space).__mro__):
-        for name, member in vars(kind).items():
+def _members(kind):
+    for base in reversed(kind.__mro__):
+        for name, member in vars(base).items():
             if name[0] != "_" and (isinstance(member, Declared) or inspect.isfunction(member)):
                 yield name, getattr(member, "body", member)
 
@@ -69,7 +71,7 @@ def _members(space):
 def _operations_of(root, called):
     spaces = {"": root} | {f"{k}.": space for k, space in vars(root).items() if k[0] != "_"}
     for prefix, space in spaces.items():
-        for name, function in _members(space):
+        for name, function in _members(type(space)):
             yield Signed(f"{called}.{prefix}{name}", function)
 
 
@@ -192,10 +194,19 @@ def surface():
 def cli_page():
     sections = [
         f"{'#' * min(3, len(context.command_path.split()))} {context.command_path}\n\n"
-        f"```text\n{context.get_help()}\n```\n"
+        f"```text\n{_own_help(context)}\n```\n"
         for context in contexts()
     ]
     return "\n".join([*sections, _GENERATED + "\n"])
+
+
+def _own_help(context):
+    """Without `--help`, which the first section shows, and a group's commands, which follow it."""
+    text = context.get_help()
+    if context.parent:
+        text = re.sub(r"\n  -h, --help .*", "", text.partition("\n\nCommands:")[0])
+        text = re.sub(r"\n\nOptions:$(?!\n )", "", text, flags=re.M)
+    return text
 
 
 def api_page():
@@ -224,7 +235,17 @@ def api_page():
 
 
 def pages():
-    return {ROOT / "docs/cli.md": cli_page(), ROOT / "docs/api.md": api_page()}
+    return {
+        ROOT / "docs/cli.md": cli_page(),
+        ROOT / "docs/api.md": api_page(),
+        **_below_its_introduction(ROOT / "docs/settings.md", settings_tables()),
+        **_below_its_introduction(ROOT / "docs/errors.md", code_tables()),
+    }
+
+
+def _below_its_introduction(page, lines):
+    introduction, marker, _ = page.read_text(encoding="utf-8").partition(_MARKER)
+    return {page: "\n".join([introduction + marker, *lines, ""])}
 
 
 def _is_required(parameter):

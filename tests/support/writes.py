@@ -60,16 +60,18 @@ class Note:
     then: Callable = lambda db: None
 
     def apply(self, db):
-        db.execute("INSERT INTO notes VALUES (?)", [self.text])
+        db.execute("INSERT INTO notes SELECT ?, count(*) FROM notes", [self.text])
         self.then(db)
         return self.text
 
 
-CREATE_NOTES = Run(lambda db: db.execute("CREATE TABLE notes (text TEXT UNIQUE)").close())
+CREATE_NOTES = Run(
+    lambda db: db.execute("CREATE TABLE notes (text TEXT UNIQUE, place BIGINT)").fetchall()
+)
 
 
 def notes(db):
-    return [text for (text,) in db.execute("SELECT text FROM notes ORDER BY rowid")]
+    return [text for (text,) in db.execute("SELECT text FROM notes ORDER BY place")]
 
 
 def hold(writer):

@@ -1,6 +1,8 @@
-import { SETTINGS, toJson } from "../core/bridge.js";
+import { SETTINGS, toJson, wellFormedJson } from "../core/bridge.js";
 import { capability } from "../core/calls.js";
 import { describeThrown, isOutOfMemory, requireFunction } from "../core/errors.js";
+import { exactJson } from "../core/exact.js";
+import { plugin } from "../core/plugin.js";
 
 const commandsById = new Map();
 
@@ -15,7 +17,10 @@ export const commands = Object.freeze({
     };
   },
   execute: capability("commands.execute", {
-    request: (id, args) => ({ args: { id, args } }),
+    request(id, args) {
+      if (plugin.identity) exactJson(args);
+      return { args: { id, args } };
+    },
     codes: { requestTooLarge: "plugin.command.args_too_large" },
   }),
 });
@@ -38,7 +43,8 @@ export function runCommand(entry, { command, args }) {
 function resultJson(entry, result) {
   let failure = { cause: "output_too_large", message: "the result is too large to be sent" };
   try {
-    const json = toJson(result);
+    // Motrix turns a NaN into null, and its plugins may count on that.
+    const json = plugin.identity ? wellFormedJson(exactJson(result)) : toJson(result);
     if (json === undefined || json.length <= SETTINGS.messageBytes) return json;
   } catch (thrown) {
     if (!isOutOfMemory(thrown)) {

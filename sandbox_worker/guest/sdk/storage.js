@@ -2,6 +2,7 @@ import { toAttachment } from "../core/bytes.js";
 import { capability, namespace } from "../core/calls.js";
 import { coded, isOutOfMemory } from "../core/errors.js";
 import { exactJson, exactName } from "../core/exact.js";
+import { plugin } from "../core/plugin.js";
 
 const OVER_QUOTA = { requestTooLarge: "plugin.storage.quota_exceeded" };
 
@@ -12,7 +13,8 @@ function storageWrite(args, value) {
   let json;
   let reason = `it is ${typeof value}`;
   try {
-    json = exactJson(value);
+    // A Motrix plugin may count on JSON's own rules.
+    json = plugin.identity ? exactJson(value) : JSON.stringify(value);
   } catch (thrown) {
     if (isOutOfMemory(thrown)) throw thrown;
     reason = thrown?.message;

@@ -28,6 +28,10 @@ Key = Annotated[
 ]
 
 
+def _named(ids: str | list[str] | None) -> tuple[str, ...] | None:
+    return None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
+
+
 class Deliveries(Namespace[Mode]):
     @report
     def list(
@@ -41,9 +45,15 @@ class Deliveries(Namespace[Mode]):
         since: UnixMs | None = None,
         until: UnixMs | None = None,
         after: str | None = None,
+        before: str | None = None,
         limit: Limit | None = None,
+        newest: bool = False,
     ) -> builtins.list[Delivery]:
-        """Oldest first. `since` and `until` bound `created_at`; `after` is a delivery's id."""
+        """Oldest first. `since` and `until` bound `created_at`; `after` is a delivery's id.
+
+        With `newest` they are the last `limit` of those that match, and not the first;
+        `before` pages back.
+        """
         from hookrun.journal.store.delivery_reports import DeliveryFilter, list_deliveries
 
         wanted = DeliveryFilter(
@@ -56,7 +66,9 @@ class Deliveries(Namespace[Mode]):
             since=since,
             until=until,
         )
-        return list_deliveries(self._view.db, wanted, after=after, limit=limit or -1)
+        return list_deliveries(
+            self._view.db, wanted, after=after, before=before, limit=limit or -1, newest=newest
+        )
 
     @report
     def get(self, delivery_id: Name) -> Delivery:
@@ -84,7 +96,7 @@ class Deliveries(Namespace[Mode]):
 
         The host's own drain covers every tenant.
         """
-        return await self._core.events.scheduler.drain(timeout, self._prefix)
+        return await self._core.events.drain(self._tenant, timeout)
 
     @operation
     async def replay(
@@ -112,10 +124,33 @@ class Deliveries(Namespace[Mode]):
             since=since,
             until=until,
         )
-        named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
         return await self._core.events.replay(
-            await self._registry(), named, wanted, upgrade=upgrade
+            await self._registry(), _named(ids), wanted, upgrade=upgrade
         )
+
+    @operation
+    async def discard(
+        self,
+        ids: Name | builtins.list[Name] | None = None,
+        *,
+        plugin_id: Name | None = None,
+        task_id: TaskId | None = None,
+        reason: Reason | None = None,
+        since: UnixMs | None = None,
+        until: UnixMs | None = None,
+    ) -> int:
+        """Remove the dead letters that match, for good, and return how many there were."""
+        from hookrun.journal.store.delivery_reports import DeliveryFilter
+
+        wanted = DeliveryFilter(
+            tenant=self._prefix,
+            plugin_id=plugin_id,
+            task_id=task_id,
+            reason=reason,
+            since=since,
+            until=until,
+        )
+        return await self._core.events.discard(_named(ids), wanted)
 
     @operation
     async def enqueue(
@@ -132,6 +167,23 @@ class Deliveries(Namespace[Mode]):
 
         It starts at the first iteration, or with `history` at the oldest outcome still stored.
         """
-        async for delivery in self._core.events.watchers.outcomes(self._prefix, history=history):
-            if plugin_id in (None, delivery.plugin_id) and task_id in (None, delivery.task_id):
-                yield delivery
+        outcomes = self._core.events.watchers.outcomes
+        async for item in outcomes(self._prefix, 0 if history else None, plugin_id, task_id):
+            if isinstance(item, Delivery):
+                yield item
+
+    @stream
+    async def _outcomes(
+        self,
+        *,
+        plugin_id: Name | None = None,
+        task_id: TaskId | None = None,
+        history: bool = False,
+        after: int | None = None,
+    ) -> AsyncIterator[Delivery | int]:
+        """`watch`, with the numbers that `after` takes, for a client that outlives its owner."""
+        start = 0 if history and after is None else after
+        async for item in self._core.events.watchers.outcomes(
+            self._prefix, start, plugin_id, task_id
+        ):
+            yield item

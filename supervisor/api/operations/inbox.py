@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from hookrun.protocol.dto import UnixMs
 from hookrun.protocol.inbox import AdapterName, InboxCounts, InboxReport, ReportState
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation, report
 from hookrun.supervisor.api.operations.signature import Limit
@@ -15,12 +16,31 @@ ReportId = Annotated[int, Meta(ge=0, le=2**53)]
 class Inbox(Namespace[Mode]):
     @report
     def list(
-        self, *, state: ReportState | None = None, limit: Limit = 100, after: ReportId | None = None
+        self,
+        *,
+        state: ReportState | None = None,
+        since: UnixMs | None = None,
+        limit: Limit = 100,
+        after: ReportId | None = None,
+        before: ReportId | None = None,
+        newest: bool = False,
     ) -> builtins.list[InboxReport]:
-        """Imported reports, oldest first. `after` is the id of the last one already seen."""
+        """Imported reports, oldest first. `after` is the id of the last one already seen.
+
+        With `newest` they are the last `limit` of those that match, and not the first;
+        `before` pages back.
+        """
         from hookrun.journal.store.reports import list_reports
 
-        return list_reports(self._view.db, state=state, after=after, limit=limit)
+        return list_reports(
+            self._view.db,
+            state=state,
+            since=since,
+            after=after,
+            before=before,
+            limit=limit,
+            newest=newest,
+        )
 
     @report
     def place_adapter(self, name: AdapterName) -> str:
@@ -43,7 +63,7 @@ class Inbox(Namespace[Mode]):
 
         await self._downloads.ingest.drain()
         core = self._core
-        return Backlog(core.store.db, core.home, core.settings.current.ingest).counts
+        return (await core.store.read(Backlog, core.home, core.settings.current.ingest)).counts
 
     @operation
     async def retry(self, report_id: ReportId | None = None) -> builtins.list[int]:

@@ -38,9 +38,9 @@ class Journal(Namespace[Mode]):
     def explain(self, entry_id: EntryId) -> Explanation:
         """Every place where the entry's bytes can be, and what is there. It reads them all."""
         from hookrun.journal.finalize.entries import explain
-        from hookrun.journal.store.finalize import require_row
+        from hookrun.journal.store.finalize import batch_of, require_row
 
-        return explain(require_row(self._view.db, entry_id))
+        return explain(require_row(self._view.db, entry_id), batch_of(self._view.db, entry_id))
 
     @operation
     async def recover(self, entry_id: EntryId, action: RecoveryAction = "resume") -> JournalEntry:
@@ -53,5 +53,5 @@ class Journal(Namespace[Mode]):
         from hookrun.journal.finalize.entries import entry_of
         from hookrun.journal.store.finalize import require_row
 
-        entry = entry_of(require_row(self._core.store.db, entry_id))
+        entry = entry_of(await self._core.store.read(require_row, entry_id))
         return await self._downloads.tasks.recover(entry, action)

@@ -7,7 +7,8 @@ from msgspec import Meta
 
 from hookrun.protocol import limits
 from hookrun.protocol.dto import CreatedBy, TaskType
-from hookrun.protocol.finalize import Progress
+from hookrun.protocol.finalize import Preview, Progress
+from hookrun.protocol.inbox import Imported
 from hookrun.protocol.tasks import TASK_ERROR, Facts, FinalizeMode, Metadata, Request, Task, TaskId
 from hookrun.supervisor.api.operations.declare import Mode, Namespace, operation
 from hookrun.supervisor.api.operations.signature import PathArg
@@ -101,6 +102,68 @@ class Lifecycle(Namespace[Mode]):
         return await self._downloads.tasks.finalize(
             task_id, str(path), facts, mode, quiesce, progress
         )
+
+    @operation
+    async def preview(
+        self,
+        path: PathArg,
+        *,
+        save_dir: PathArg,
+        mode: FinalizeMode = "move",
+        progress: Callable[[Progress], object] | None = None,
+        filename: str | None = None,
+        type: TaskType | None = None,
+        category: str | None = None,
+        info_hash: str | None = None,
+        source_url: str | None = None,
+        metadata: Metadata | None = None,
+    ) -> Preview:
+        """Run `beforeFinalize`, and say what `finalize` would do. It stores and moves nothing."""
+        facts = Facts(
+            save_dir=str(save_dir),
+            filename=filename,
+            type=type,
+            category=category,
+            info_hash=info_hash,
+            source_url=source_url,
+            metadata=metadata,
+        )
+        return await self._downloads.tasks.preview(str(path), facts, mode, progress)
+
+    @operation
+    async def import_path(
+        self,
+        path: PathArg,
+        *,
+        mode: FinalizeMode = "link",
+        dry_run: bool = False,
+        save_dir: PathArg | None = None,
+        category: str | None = None,
+        type: TaskType | None = None,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> Imported:
+        """Apply the plugins to a file or folder that is already on disk, as one download.
+
+        What is in its place already is skipped, so a repeat changes nothing and makes no task.
+        `save_dir` is by default that of `ingest` which holds `path`, or else `path`'s own folder.
+        """
+        folder = None if save_dir is None else str(save_dir)
+        facts = Facts(save_dir=folder, category=category, type=type)
+        tables = self._core.settings.current.ingest
+        return await self._downloads.ingest.by_hand.run(
+            str(path), facts, mode, tables, progress, dry_run=dry_run
+        )
+
+    @operation
+    async def undo(
+        self, task_id: TaskId, *, progress: Callable[[Progress], object] | None = None
+    ) -> Task:
+        """Take back the finalize of a completed task, which is then queued. A repeat does nothing.
+
+        Raises `host.undo_refused`, and changes nothing, if a file has changed since or if the only
+        copy of something would be removed.
+        """
+        return await self._downloads.tasks.undo(task_id, progress)
 
     @operation
     async def fail(

@@ -90,6 +90,22 @@ class Plugins(Namespace[Mode]):
         )
 
     @operation
+    async def queue(
+        self, plugin_id: str, source: str, *, approve: bool = False, grants: Names | None = None
+    ) -> Installation:
+        """Leave an install from an `oci://` source for `recover_packages` to fetch and activate.
+
+        It needs no access to the registry. `approve` approves the package with that digest,
+        whatever it asks for. It takes the place of an install of that plugin queued earlier.
+        """
+        from hookrun.supervisor.plugins.queued import queue_install
+
+        registry, key = await self._registry(), self._key(plugin_id)
+        return await queue_install(
+            self._core.repository, registry, key, source, approve, _listed(grants)
+        )
+
+    @operation
     async def uninstall(self, plugin_id: str) -> None:
         """Remove a plugin with its settings, storage, cookies, task metadata and log."""
         await self._core.packages.uninstall(self._key(plugin_id))
@@ -156,9 +172,11 @@ class Plugins(Namespace[Mode]):
 
     @report
     def unfinished(self) -> builtins.list[Installation]:
-        """Installs that are under way, or that a crash interrupted."""
+        """Installs that are queued or under way, or that a crash interrupted."""
         from hookrun.journal.store.installations import unfinished_installations
+        from hookrun.journal.store.roles import require_packages_role
 
+        require_packages_role(self._view.db, "Listing installs")
         return unfinished_installations(self._view.db, self._prefix)
 
     @operation

@@ -23,6 +23,7 @@ from hookrun.protocol.codes import FileCode, FinalizeCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.limits import MIB
 from hookrun.supervisor.clock import Clock
+from hookrun.supervisor.downloads.files.plan import FilePlan
 from hookrun.supervisor.downloads.files.readers import TASK_FILE, Readers
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.files import reading
@@ -52,6 +53,8 @@ class TaskFile:
     staging: StagedOutputs | None = None
     # The path had no link in it when it was checked, so one that is there now is not followed.
     resolved: bool = False
+    # Only during `beforeFinalize`.
+    plan: FilePlan | None = None
 
 
 def file_of(invocation: Invocation) -> TaskFile | None:

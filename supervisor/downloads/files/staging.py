@@ -1,6 +1,7 @@
 """What ffmpeg wrote during one `beforeFinalize` chain, in place of writing to the save folder."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hookrun.protocol.codes import FfmpegCode
@@ -27,6 +28,7 @@ class StagedOutputs:
         self.drafts = drafts
         self._quota = quota
         self._outputs: list[StagedOutput] = []
+        self._removals: list[Callable[[], object]] = []
         self._closed = False
         # A job that was cancelled too late may end while the finalize is clearing up.
         self._lock = threading.Lock()
@@ -47,6 +49,14 @@ class StagedOutputs:
                 output.draft.kept = True
                 self._outputs.append(output)
 
+    def on_discard(self, remove: Callable[[], object]) -> None:
+        """Calls `remove` once the finalize has ended, which may be now. Blocks."""
+        with self._lock:
+            if not self._closed:
+                self._removals.append(remove)
+                return
+        remove()
+
     def made_by(self, invocation_id: str) -> list[StagedOutput]:
         """Oldest first."""
         return [output for output in self._outputs if output.invocation_id == invocation_id]
@@ -55,9 +65,11 @@ class StagedOutputs:
         """Keep no more. True if there is anything to discard."""
         with self._lock:
             self._closed = True
-        return bool(self._outputs)
+        return bool(self._outputs or self._removals)
 
     def discard(self) -> None:
         """Blocks."""
         for output in self._outputs:
             output.draft.remove()
+        for remove in self._removals:
+            remove()

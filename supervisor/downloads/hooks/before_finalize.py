@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from os.path import join, split
 from typing import Any
 
+from hookrun.journal.finalize.contents import Choice, Member
 from hookrun.journal.finalize.planning import Fallback
 from hookrun.protocol.dto import (
     BeforeFinalizeContext,
@@ -36,6 +37,9 @@ class FinalizeVerdict:
     # All of the task's metadata, as the chain left it.
     metadata: Metadata
     warnings: list[Notice]
+    # The last plugin that changed `file_path`.
+    placed_by: str | None
+    files: list[tuple[Member, Choice | None]]
 
 
 class FinalizeChain(PreHookChain[FinalizeEffects]):
@@ -59,8 +63,13 @@ class FinalizeChain(PreHookChain[FinalizeEffects]):
         # The target without the choices of plugins that may fail harmlessly, and the last of those.
         self._firm_target = target
         self._adviser: str | None = None
+        self._placed_by: str | None = None
         self._metadata = task.metadata
         self._offers = Offers()
+        assert source.plan
+        self._plan = source.plan
+        # How many times a plugin has decided on a file, or added one.
+        self._decided = 0
 
     def candidates(self, snapshot: Snapshot) -> list[Instance]:
         return candidates(snapshot, self.spec.name, self._task.type)
@@ -89,8 +98,10 @@ class FinalizeChain(PreHookChain[FinalizeEffects]):
             return False
         offered = self._offers.add(outputs, target, named=bool(effects.patches))
         if target != before:
+            self._placed_by = trace.plugin.id
             self._note_choice(trace, before, offered)
-        return bool(offered or effects.patches or effects.metadata)
+        self._decided += (decided := self._plan.accept(trace.id))
+        return bool(offered or decided or effects.patches or effects.metadata)
 
     def _note_choice(self, trace: Trace, before: str, offered: bool) -> None:
         plugin = trace.plugin
@@ -105,14 +116,18 @@ class FinalizeChain(PreHookChain[FinalizeEffects]):
         self._firm_target = join(*(firm if new == old else new for old, new, firm in parts))
 
     def view(self) -> dict[str, Any]:
-        return {"file_path": self._target, "metadata": self._metadata}
+        return {"file_path": self._target, "metadata": self._metadata, "files": self._decided}
 
     def result(self, warnings: list[Notice]) -> FinalizeVerdict:
+        if self._plan.awaited:
+            raise self._plan.awaited
         adviser = self._firm_target != self._target and self._adviser
         return FinalizeVerdict(
             file_path=self._target,
             fallback=Fallback(adviser, self._firm_target) if adviser else None,
             metadata=self._metadata,
             replacement=self._offers.choose(self._target),
-            warnings=warnings + self._offers.warnings(self._target),
+            warnings=warnings + self._offers.warnings(self._target) + self._plan.warnings(),
+            placed_by=self._placed_by,
+            files=self._plan.chosen(),
         )

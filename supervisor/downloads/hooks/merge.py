@@ -1,7 +1,7 @@
 """How one plugin's effects change the working context. Pure: a refusal changes nothing."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import UNSET
@@ -10,7 +10,7 @@ from hookrun.protocol import sources
 from hookrun.protocol.bounds import check_metadata_size
 from hookrun.protocol.dto import CreatePatch, FinalizePatch, Header, MetadataOp, SetMetadata
 from hookrun.protocol.tasks import Metadata, Request
-from hookrun.protocol.text import well_formed
+from hookrun.protocol.text import exact_bytes
 
 
 def merged_metadata(metadata: Metadata, plugin_id: str, ops: Sequence[MetadataOp]) -> Metadata:
@@ -74,13 +74,5 @@ def patched_target(save_dir: str, target: str, patches: Sequence[FinalizePatch])
     name = os.path.basename(target)
     shown = (target, save_dir, name, os.path.splitext(name)[0])
     for patch in patches:
-        target = sources.target_within(save_dir, _exact(patch.file_path, shown))
+        target = sources.target_within(save_dir, exact_bytes(patch.file_path, shown))
     return target
-
-
-def _exact(path: str, shown: Collection[str]) -> str:
-    """A guest sees U+FFFD for a byte that is not UTF-8. Where it echoes that, restore the byte."""
-    if "\ufffd" in path:
-        for original in shown:
-            path = path.replace(well_formed(original), original)
-    return path

@@ -6,13 +6,13 @@ from typing import Any, Final
 
 import msgspec
 
+from hookrun.journal.store.deliveries import FILE_PERMISSIONS
 from hookrun.journal.store.delivery_admission import NewEvent
 from hookrun.journal.store.delivery_claims import LeasedDelivery
 from hookrun.journal.store.delivery_replay import DeadLetter
 from hookrun.journal.store.reports import is_reported
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import get_task
-from hookrun.journal.writer.failures import storage_errors
 from hookrun.protocol.dto import (
     INPUT_TYPES,
     DeliveryEnvelope,
@@ -96,21 +96,20 @@ class PostHookSpec(EventSpec):
         event: PostHookEvent,
         permissions: frozenset[str],
     ) -> None:
-        file = self._file_of(event, permissions)
+        file = await self._file_of(event, permissions)
         with self._runtime.trace(instance, self.name, event.task.id) as trace:
             message = msgspec.structs.replace(message, invocation_id=trace.id)
             await self._runtime.run(
                 trace, message, timeout="post_hook", scope=file, ceiling=permissions
             )
 
-    def _file_of(self, event: PostHookEvent, permissions: frozenset[str]) -> TaskFile | None:
-        if permissions.isdisjoint(("fs.task.read", "fs.task.write", "ffmpeg")):
+    async def _file_of(self, event: PostHookEvent, permissions: frozenset[str]) -> TaskFile | None:
+        if permissions.isdisjoint(FILE_PERMISSIONS):
             return None
         # The task's row has the path's exact bytes, and follows a rename. It may be gone,
         # and its id another task's by now.
-        with storage_errors():
-            task = get_task(self._store.db, event.task.id)
-            at = partial(TaskFile, resolved=is_reported(self._store.db, event.task.id))
+        task = await self._store.read(get_task, event.task.id)
+        at = partial(TaskFile, resolved=await self._store.read(is_reported, event.task.id))
         if task and task.file_path and task.created_at == event.task.created_at:
             return at(task.file_path, task.save_dir)
         return at(event.file_path, event.task.save_dir) if event.file_path else None

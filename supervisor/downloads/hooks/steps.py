@@ -69,4 +69,5 @@ _SHOWN: Final[dict[str, Callable[[Any, Any], object]]] = {
     "proxy": lambda _, proxy: mask_text(proxy),
     "headers": lambda old, new: [name for name, value in new if (name, value) not in old],
     "metadata": _changed_keys,
+    "files": lambda old, new: new - old,
 }

@@ -12,13 +12,14 @@ from hookrun.protocol.inbox import InboxCounts
 from hookrun.protocol.tasks import Notice
 from hookrun.supervisor.downloads.ingest.places import resolve
 from hookrun.supervisor.home import Home
-from hookrun.supervisor.settings.ingest import IngestTables
+from hookrun.supervisor.settings.ingest import IngestTables, watch_settings
 
 
 class Backlog:
     def __init__(self, db: Database, home: Home, tables: IngestTables) -> None:
         self._db = db
         self._home = home
+        self._watched = watch_settings(tables).folders
         self._unreadable: list[str] = []
         own = os.path.realpath(home.inbox)
         folders = {resolve(table.inbox, tables) for table in tables.values() if table.inbox}
@@ -50,6 +51,11 @@ class Backlog:
                 IngestCode.REPORTS_WAITING,
                 f"Reports that are not yet imported: {self.unimported}. "
                 "Run `hookctl serve`, or `hookctl ingest drain`.",
+            ),
+            (
+                self._watched and home_owner(self._home.root) is None,
+                IngestCode.NOT_WATCHING,
+                "Nothing watches the folders of ingest.watch. Run `hookctl serve`.",
             ),
             *((True, IngestCode.INBOX_UNUSABLE, problem) for problem in self._unreadable),
         ]

@@ -1,14 +1,23 @@
 """Paths as a downloader names them, turned into ours."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Final
 
 from hookrun.journal.finalize.folders import is_within
+from hookrun.journal.finalize.libraries import Library
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.downloads.tasks.sizes import files_in
-from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
+from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables, watch_settings
+
+# What a NAS, Windows or a file system keeps among the files.
+_SYSTEM_NAMES: Final = {
+    *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "lost+found"),
+    *("$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Places:
         return folder
 
     def allows(self, path: str) -> bool:
-        folders = (resolve(folder, self.tables) for folder in self.settings.folders)
+        folders = (resolve(folder, self.tables) for folder in self.settings.reach)
         return not self.confined or any(is_beneath(path, folder) for folder in folders)
 
     def _absolute(self, named: str) -> PurePosixPath:
@@ -62,9 +71,7 @@ def resolve(folder: str, tables: IngestTables) -> str:
 
     A link beneath a shared inbox's folders may be the container's, so it stays in the path.
     """
-    shared = [
-        os.path.realpath(f) for table in tables.values() if table.inbox for f in table.folders
-    ]
+    shared = [os.path.realpath(f) for table in tables.values() if table.inbox for f in table.reach]
     place = "/"
     for name in folder.split("/"):
         exposed = any(is_within(place, each) for each in shared)
@@ -72,8 +79,21 @@ def resolve(folder: str, tables: IngestTables) -> str:
     return place
 
 
+def named_folders(libraries: Mapping[str, Library], tables: IngestTables) -> list[str]:
+    """All that the settings name for downloads to come from or go to."""
+    return [
+        *watch_settings(tables).folders,
+        *(library.path for library in libraries.values()),
+        *(it for table in tables.values() for it in (table.save_dir, table.inbox) if it),
+    ]
+
+
 def is_beneath(path: str, folder: str) -> bool:
     return PurePosixPath(folder) in PurePosixPath(path).parents
+
+
+def is_system_name(name: str) -> bool:
+    return name.lower() in _SYSTEM_NAMES
 
 
 def stamp(path: str) -> str | None:

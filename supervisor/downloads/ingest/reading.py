@@ -13,13 +13,13 @@ from hookrun.journal.finalize.folders import is_within
 from hookrun.journal.store.reports import Event
 from hookrun.protocol.codes import IngestCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.inbox import Downloader, InboxReport
+from hookrun.protocol.inbox import InboxReport, Reporter
 from hookrun.protocol.names import bare_name
 from hookrun.protocol.tasks import Facts, FinalizeMode
 from hookrun.protocol.text import clipped, well_formed
 from hookrun.supervisor.downloads.ingest import aria2, torrents
 from hookrun.supervisor.downloads.ingest.places import Places, stamp
-from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables
+from hookrun.supervisor.settings.ingest import IngestSettings, IngestTables, watch_settings
 
 _NAME_BYTES: Final = 1024
 
@@ -27,7 +27,7 @@ _NAME_BYTES: Final = 1024
 class _Fields(Struct, frozen=True, kw_only=True):
     """A field that this version does not know is passed over."""
 
-    downloader: Downloader
+    downloader: Reporter
     event: Event = "complete"
     id: str = ""
     path: str = ""
@@ -71,7 +71,10 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
         fields = msgspec.convert(report.fields, _Fields, strict=False)
     except ValueError as error:
         raise HookError(IngestCode.MALFORMED, f"This is not a report: {error}") from None
-    settings = tables.get(fields.downloader, IngestSettings())
+    watched = fields.downloader == "watch"
+    settings = (
+        watch_settings(tables) if watched else tables.get(fields.downloader, IngestSettings())
+    )
     confined = report.shared_inbox is not None
     if confined and settings.inbox != report.shared_inbox:
         advice = f"{report.shared_inbox} is not ingest.{fields.downloader}.inbox."
@@ -91,7 +94,7 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
     if found.paths:
         save_dir = save_dir or found.facts.save_dir or os.path.dirname(found.paths[0])
     elif not save_dir:
-        save_dir = settings.folders[0] if confined else places.local(".")
+        save_dir = settings.reach[0] if confined else places.local(".")
     key = fields.id or found.facts.info_hash or ""
     return replace(
         found,
@@ -106,7 +109,8 @@ def read_report(report: InboxReport, tables: IngestTables) -> Download:
             source_url=fields.url or found.facts.source_url,
         ),
         mode="link" if found.seeding and settings.mode == "move" else settings.mode,
-        settle=found.settle if settings.settle is None else settings.settle,
+        # A watched entry is reported only once it has settled.
+        settle=found.settle if watched or settings.settle is None else settings.settle,
         patience=found.patience if settings.patience is None else settings.patience,
     )
 
@@ -115,7 +119,7 @@ def describe_report(report: InboxReport, tables: IngestTables) -> Facts:
     """What plugins may be told of a report that failed. It may be malformed, or hostile."""
     fields = report.fields
     downloader, path = fields.get("downloader", ""), fields.get("path", "")
-    folders = next((table.folders for name, table in tables.items() if name == downloader), [])
+    folders = next((table.reach for name, table in tables.items() if name == downloader), [])
     name = fields.get("name") or os.path.basename(path.rstrip("/"))
     return Facts(
         save_dir=next(iter(folders), "/"),
@@ -155,7 +159,7 @@ def _qbittorrent(fields: _Fields, places: Places, save_dir: str | None) -> Downl
     return replace(_torrent(fields, paths, places), settle=2, patience=60)
 
 
-def _yt_dlp(fields: _Fields, places: Places, _: str | None) -> Download:
+def _plain(fields: _Fields, places: Places, _: str | None) -> Download:
     return Download(paths=[places.download(_required(fields.path, "path"))])
 
 
@@ -176,9 +180,10 @@ def _required(value: str, name: str) -> str:
     return value
 
 
-_CONVENTIONS: Final[dict[Downloader, Callable[[_Fields, Places, str | None], Download]]] = {
+_CONVENTIONS: Final[dict[Reporter, Callable[[_Fields, Places, str | None], Download]]] = {
     "aria2": _aria2,
     "transmission": _transmission,
     "qbittorrent": _qbittorrent,
-    "yt-dlp": _yt_dlp,
+    "yt-dlp": _plain,
+    "watch": _plain,
 }

@@ -14,12 +14,16 @@ from hookrun.journal.store.store import Store
 from hookrun.protocol.errors import HookError, exhaustion
 from hookrun.protocol.inbox import InboxReport
 from hookrun.supervisor.clock import Clock, unix_ms
+from hookrun.supervisor.downloads.ingest.by_hand import ByHand
 from hookrun.supervisor.downloads.ingest.handling import Handler
 from hookrun.supervisor.downloads.ingest.importing import Importer
 from hookrun.supervisor.downloads.ingest.places import resolve
 from hookrun.supervisor.downloads.ingest.watch import InboxWatch
+from hookrun.supervisor.downloads.ingest.watched_folders import WatchedFolders
 from hookrun.supervisor.downloads.tasks.service import TaskService
 from hookrun.supervisor.settings.ingest import IngestTables
+from hookrun.supervisor.settings.tree import Settings
+from hookrun.supervisor.tools.locks import KeyedLock
 from hookrun.supervisor.tools.threads import Threads
 from hookrun.supervisor.tools.waking import WakeLoop
 
@@ -36,21 +40,26 @@ class Ingest:
     def __init__(
         self,
         folder: Path,
-        tables: IngestTables,
+        settings: Settings,
         store: Store,
         effects: Effects,
         tasks: TaskService,
         clock: Clock,
     ) -> None:
-        self._tables = tables
+        self._settings = settings
         self.ended_tasks = False
         self._folder = folder
         self._store = store
         self._effects = effects
         self._clock = clock
         self._importer = Importer(store, effects, clock)
-        self._handler = Handler(store, tasks, clock, Threads(_MOST_THREADS))
+        # A repeat, reported or by hand, must see what became of its path the first time.
+        threads, turns = Threads(_MOST_THREADS), KeyedLock()
+        self._handler = Handler(store, tasks, clock, threads, turns)
+        self.by_hand = ByHand(store, tasks, threads, turns)
         self._started = False
+        self._folders = WatchedFolders(store, clock, self.look)
+        self._stays = False
         self._watch: InboxWatch | None = None
         # It stays set while a shortage keeps the watch from starting.
         self._watch_wanted = False
@@ -62,22 +71,25 @@ class Ingest:
         # Set when the home's storage has failed, which no report is to blame for.
         self._fault: Exception | None = None
 
-    def start(self) -> None:
+    def start(self, *, stays: bool) -> None:
+        """Only an owner that stays can see a watched folder's entries settle."""
         self._started = self._watch_wanted = True
+        self._stays = stays
         if error := self._start_watching():
             _logger.warning("Adapters will have to use the control socket: %s", error)
-        self.look()
+        self._apply_settings()
 
-    async def reconfigure(self, tables: IngestTables) -> None:
-        self._tables = tables
+    async def reconfigure(self, settings: Settings) -> None:
+        self._settings = settings
         if self._started:
-            self.look()
+            self._apply_settings()
 
     def look(self) -> None:
         self._loop.wake()
 
     async def drain(self) -> None:
         """Return once no report is due or in hand."""
+        await self._folders.look()
         self.look()
         while work := [job for job in (self._loop.task, *self._in_hand.values()) if job]:
             await asyncio.wait(work)
@@ -98,12 +110,22 @@ class Ingest:
     async def close(self, budget: float) -> None:
         """Reports that do not end within the budget are taken up again by the next owner."""
         self._loop.stop()
+        self._folders.close()
         self._stop_watching()
         if work := [job for job in (self._loop.task, *self._in_hand.values()) if job]:
             await asyncio.wait(work, timeout=budget)
             for job in work:
                 job.cancel()
             await asyncio.wait(work, timeout=1)
+
+    @property
+    def _tables(self) -> IngestTables:
+        return self._settings.ingest
+
+    def _apply_settings(self) -> None:
+        if self._stays and not self._loop.closed:
+            self._folders.watch(self._settings)
+        self.look()
 
     async def _look(self) -> float | None:
         self._fault = None
@@ -114,11 +136,13 @@ class Ingest:
                 self.look()
             now, moment = unix_ms(self._clock), self._clock.monotonic()
             room = _IN_HAND + sum(at <= moment for at in self._slow_at.values())
-            for report in due_reports(self._store.db, now, room):
-                if report.id not in self._in_hand and not self._loop.closed:
+            # One that is settled while they are being read may still be among them.
+            in_hand = set(self._in_hand)
+            for report in await self._store.read(due_reports, now, room):
+                if report.id not in in_hand and not self._loop.closed:
                     self._slow_at[report.id] = moment + _SLOW_SECONDS
                     self._in_hand[report.id] = asyncio.create_task(self._handle(report))
-            due_at = next_due(self._store.db, now)
+            due_at = await self._store.read(next_due, now)
         except (HookError, sqlite3.Error) as error:
             self._note_fault(error)
             return None

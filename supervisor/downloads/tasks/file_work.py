@@ -4,8 +4,9 @@ A volume that hangs therefore holds up only its own downloads, and however many 
 for at once, only a few have files open.
 """
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Final
@@ -13,7 +14,7 @@ from typing import Final
 from hookrun.journal.finalize.finalizer import Committer, Finalizer
 from hookrun.journal.finalize.planning import HeldDownload, HookPlan
 from hookrun.journal.finalize.watch import Watch
-from hookrun.protocol.finalize import JournalEntry, RecoveryAction
+from hookrun.protocol.finalize import JournalEntry, Progress, RecoveryAction
 from hookrun.protocol.tasks import Task
 from hookrun.supervisor.downloads.tasks.leases import Lease
 from hookrun.supervisor.runtime.invocation import CALLER
@@ -67,6 +68,10 @@ class FileWork:
                 self.finalizer.commit, hold, plan, committer, claims=lease.claims
             )
 
+    async def undo(self, lease: Lease, task: Task, watch: Watch) -> Task:
+        async with _turn(lease, self._sources, task.file_path):
+            return await self.threads.run(self.finalizer.undo, task, watch, lease.claims)
+
     async def recover(
         self, lease: Lease, entry: JournalEntry, action: RecoveryAction, committer: Committer
     ) -> JournalEntry:
@@ -83,6 +88,14 @@ class FileWork:
                 action=action,
                 claims=lease.claims,
             )
+
+
+def watching(lease: Lease, progress: Callable[[Progress], object] | None) -> Watch:
+    """`progress` is called on this loop."""
+    if progress is None:
+        return Watch(cancelled=lease.stopping.is_set)
+    loop = asyncio.get_running_loop()
+    return Watch(lambda now: loop.call_soon_threadsafe(progress, now), lease.stopping.is_set)
 
 
 @asynccontextmanager

@@ -7,29 +7,33 @@ In every case the download is where it was, or the journal says where it is.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from os.path import join, split
+from os.path import basename, join, split
 from typing import Final
 
 from msgspec.structs import replace
 
+from hookrun.journal.finalize.contents import members_of
 from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import HeldDownload
+from hookrun.journal.finalize.libraries import Library
 from hookrun.journal.finalize.planning import HookPlan, PluginOutput
-from hookrun.journal.finalize.watch import Watch
 from hookrun.protocol.codes import Fault, FinalizeCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import Progress
+from hookrun.protocol.finalize import Preview, Progress
 from hookrun.protocol.tasks import FinalizeMode, Task
 from hookrun.supervisor.downloads.files.fs_task import TaskFile
+from hookrun.supervisor.downloads.files.plan import FilePlan
 from hookrun.supervisor.downloads.files.staging import StagedOutputs
 from hookrun.supervisor.downloads.hooks.before_finalize import FinalizeChain
 from hookrun.supervisor.downloads.hooks.contributors import Contributors, until_trusted
 from hookrun.supervisor.downloads.hooks.selection import passed_over
 from hookrun.supervisor.downloads.tasks.admission import task_error
-from hookrun.supervisor.downloads.tasks.file_work import FileWork
+from hookrun.supervisor.downloads.tasks.file_work import FileWork, watching
+from hookrun.supervisor.downloads.tasks.intake import Intake
 from hookrun.supervisor.downloads.tasks.leases import Lease
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
 from hookrun.supervisor.downloads.tasks.states import TaskStates
@@ -48,10 +52,12 @@ class FinalizeCall:
     mode: FinalizeMode
     quiesce: Callable[[], object] | None
     progress: Callable[[Progress], object] | None
-    # From a downloader's report: its paths are already resolved, so that a link put there since
-    # leads nowhere, and a download in a subfolder stays there unless a plugin moves it.
-    reported: bool = False
+    intake: Intake | None = None
     held: bool = False
+
+    @property
+    def reported(self) -> bool:
+        return self.intake is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +65,7 @@ class Finalizing:
     chains: Chains
     work: FileWork
     new_staging: Callable[[], StagedOutputs]
+    libraries: Callable[[], Mapping[str, Library]]
     states: TaskStates
     recovery: Recovery
     quiesce_timeout: float
@@ -84,9 +91,32 @@ class Finalizing:
         except Exception:
             self.recovery.defer(lease.task_id)
             raise
-        if (entry := self.recovery.entry(lease)) and entry.state == "open":
+        if (entry := await self.recovery.entry(lease)) and entry.state == "open":
             self.recovery.defer(lease.task_id)
         return completed
+
+    async def preview(self, lease: Lease, call: FinalizeCall) -> Preview:
+        """Runs the chain for a task that is never stored."""
+        task = replace(call.task, status="finalizing", file_path=call.source)
+        finalizer, run = self.work.finalizer, self.work.threads.run
+        name = basename(_proposed_target(task, call))
+        async with (
+            self.work.volume_turn(lease, call.source, task.save_dir),
+            self._staging() as staging,
+        ):
+            download, members = await run(
+                finalizer.glance, call.source, task.save_dir, name, resolved=call.reported
+            )
+            size = sum(each.size for each in members)
+            task = replace(task, total_bytes=size, file_count=len(members))
+            files = FilePlan(lambda: members, self.libraries())
+            source = TaskFile(
+                download.path, task.save_dir, None, staging, resolved=True, plan=files
+            )
+            asked = await lease.unless_stopped(
+                partial(self._plan, lease, task, source, call, Contributors())
+            )
+            return await run(finalizer.preview, download, asked, watching(lease, call.progress))
 
     async def _finalize(self, lease: Lease, call: FinalizeCall, task: Task) -> Task:
         if call.quiesce:
@@ -97,27 +127,32 @@ class Finalizing:
         self, lease: Lease, call: FinalizeCall, task: Task, contributors: Contributors
     ) -> Task:
         # An earlier attempt could not put the download back yet.
-        if call.held and (entry := self.recovery.entry(lease)):
+        if call.held and (entry := await self.recovery.entry(lease)):
             raise unsettled(entry)
-        report = _on_this_loop(call.progress) if call.progress else None
-        watch = Watch(progress=report, cancelled=lease.stopping.is_set)
+        watch = watching(lease, call.progress)
         async with (
             self.work.volume_turn(lease, call.source, task.save_dir),
             self.work.holding(
                 lease, call.source, task.save_dir, watch, resolved=call.reported
             ) as hold,
+            self._staging() as staging,
         ):
-            call.held, staging = True, self.new_staging()
-            try:
-                plan = await lease.unless_stopped(
-                    partial(self._plan, lease, task, hold, staging, call, contributors)
-                )
-                contributors.check()
-                committer = self.states.committer(lease, contributors.claims)
-                return await self.work.commit(lease, hold, plan, committer)
-            finally:
-                if staging.close():
-                    await self.work.threads.clean_up(staging.discard)
+            call.held = True
+            plan = await lease.unless_stopped(
+                partial(self._plan_held, lease, task, hold, staging, call, contributors)
+            )
+            contributors.check()
+            committer = self.states.committer(lease, contributors.claims)
+            return await self.work.commit(lease, hold, plan, committer)
+
+    @asynccontextmanager
+    async def _staging(self) -> AsyncIterator[StagedOutputs]:
+        staging = self.new_staging()
+        try:
+            yield staging
+        finally:
+            if staging.close():
+                await self.work.threads.clean_up(staging.discard)
 
     async def _quiesce(self, stop_writers: Callable[[], object]) -> None:
         """Fails closed: a writer that is not known to have stopped may still be writing."""
@@ -140,7 +175,7 @@ class Finalizing:
         if error := call.exception():
             raise _not_quiet(f"raised {error!r}") from error
 
-    async def _plan(
+    async def _plan_held(
         self,
         lease: Lease,
         task: Task,
@@ -152,9 +187,24 @@ class Finalizing:
         sizes = {"total_bytes": hold.identity.size, "file_count": hold.identity.files}
         call.task = replace(call.task, **sizes)
         task = replace(task, error=None, finished_at=None, **sizes)
-        target = _proposed_target(task, call)
+        name = basename(_proposed_target(task, call))
+        files = FilePlan(
+            partial(members_of, hold.path, name, hold.identity.entries), self.libraries()
+        )
         digest = hold.identity.sha256 if hold.identity.kind == "file" else None
-        source = TaskFile(hold.path, task.save_dir, digest, staging, resolved=True)
+        source = TaskFile(hold.path, task.save_dir, digest, staging, resolved=True, plan=files)
+        return await self._plan(lease, task, source, call, contributors)
+
+    async def _plan(
+        self,
+        lease: Lease,
+        task: Task,
+        source: TaskFile,
+        call: FinalizeCall,
+        contributors: Contributors,
+    ) -> HookPlan:
+        assert source.plan
+        target = _proposed_target(task, call)
         chain, registry = (
             FinalizeChain(task, source, target, lease.steps, contributors, self.states.clock),
             self.states.registry,
@@ -165,7 +215,7 @@ class Finalizing:
         )
         verdict = chain.result(await self.chains.run(registry, chain, asked))
         staged = verdict.replacement
-        return HookPlan(
+        plan = HookPlan(
             task=replace(
                 task, metadata=verdict.metadata, warnings=[*task.warnings, *verdict.warnings]
             ),
@@ -174,10 +224,16 @@ class Finalizing:
             mode=call.mode,
             replacement=PluginOutput(staged.plugin_id, staged.draft.path) if staged else None,
             contributors=[each.id for each in contributors],
+            placed_by=verdict.placed_by,
+            files=verdict.files,
+            libraries=source.plan.libraries,
         )
+        if call.intake:
+            return await self.work.threads.run(call.intake.applied_to, plan, source.plan)
+        return plan
 
     async def _record_failure(self, lease: Lease, call: FinalizeCall, error: HookError) -> None:
-        if entry := self.recovery.entry(lease):
+        if entry := await self.recovery.entry(lease):
             await self.recovery.reflect(lease, entry)
             return
         task = replace(call.task, file_path=call.source) if call.held else call.task
@@ -192,11 +248,6 @@ class Finalizing:
 def _not_quiet(how: str) -> HookError:
     message = f"`quiesce` {how}, so nothing was moved. Stop the download, then finalize again."
     return HookError(FinalizeCode.QUIESCE_FAILED, message)
-
-
-def _on_this_loop(callback: Callable[[Progress], object]) -> Callable[[Progress], object]:
-    loop = asyncio.get_running_loop()
-    return lambda progress: loop.call_soon_threadsafe(callback, progress)
 
 
 def _proposed_target(task: Task, call: FinalizeCall) -> str:

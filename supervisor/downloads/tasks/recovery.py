@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Final
 
 from hookrun.journal.finalize.errors import unsettled
+from hookrun.journal.store.finalize import list_rows
 from hookrun.journal.store.tasks import ids_with_status
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
@@ -42,10 +43,11 @@ class Recovery:
         self._deferred: dict[str, tuple[float, int]] = {}
         self.loop = WakeLoop("Recovery", states.clock, self._retry_due)
 
-    def start(self) -> None:
+    async def start(self) -> None:
         """Take the lease of every unfinished task. The work itself follows in the background."""
-        journaled = [entry.task_id for entry in self._finalizer.unfinished()]
-        finalizing = ids_with_status(self._states.store.db, "finalizing")
+        store = self._states.store
+        journaled = [row.task_id for row in await store.read(list_rows, home=store.node)]
+        finalizing = await store.read(ids_with_status, "finalizing")
         for task_id in dict.fromkeys(journaled + finalizing):
             self._begin(task_id, 0)
 
@@ -55,25 +57,26 @@ class Recovery:
             self._deferred[task_id] = self._clock.monotonic() + delay, failures
             self.loop.wake_within(delay)
 
-    def entry(self, lease: Lease) -> JournalEntry | None:
+    async def entry(self, lease: Lease) -> JournalEntry | None:
         """The task's open or quarantined journal row."""
-        return next(iter(self._finalizer.unfinished(lease.task_id)), None)
+        found = await self._states.store.read(lambda _: self._finalizer.unfinished(lease.task_id))
+        return next(iter(found), None)
 
     async def settle(self, lease: Lease, failures: int = 0) -> JournalEntry | None:
         """Recover the task's journal row, if it has one, and make its status agree."""
-        if entry := self.entry(lease):
+        if entry := await self.entry(lease):
             entry = await self._recover(lease, entry, "resume")
         await self.reflect(lease, entry, failures)
         return entry
 
     async def act(self, entry: JournalEntry, action: RecoveryAction, lease: Lease) -> JournalEntry:
         entry = await self._recover(lease, entry, action)
-        await self.reflect(lease, self.entry(lease))
+        await self.reflect(lease, await self.entry(lease))
         return entry
 
     async def abandon(self, lease: Lease) -> None:
         """Make the next `settle` undo an interrupted finalize rather than finish it."""
-        if entry := self.entry(lease):
+        if entry := await self.entry(lease):
             await self._work.threads.run(self._finalizer.abandon, entry.id, lease.claims)
 
     async def require_settled(self, lease: Lease) -> None:
@@ -88,7 +91,7 @@ class Recovery:
         if entry and entry.state == "open":
             self.defer(lease.task_id, failures + 1)
             return
-        task = self._states.stored(lease)
+        task = await self._states.stored(lease)
         if not task or task.status != "finalizing":
             return
         if entry and entry.state == "quarantined":

@@ -36,7 +36,7 @@ class Renaming:
     async def _rename(
         self, path: str, name: str, progressed: Callable[[], None], lease: Lease
     ) -> str:
-        task = self.states.stored(lease)
+        task = await self.states.stored(lease)
         if task is None:
             raise unknown_task(lease.task_id)
         if task.status != "error":
@@ -49,7 +49,7 @@ class Renaming:
         require_bare_name(name)
         watch = Watch(progress=lambda _: progressed(), cancelled=lease.stopping.is_set)
         plan = HookPlan(task=task, target=os.path.join(task.save_dir, name), purpose="rename")
-        resolved = is_reported(self.states.store.db, task.id)
+        resolved = await self.states.store.read(is_reported, task.id)
         try:
             # It takes no turn on the volume, for the same reason that it waits for no lease.
             async with self.work.holding(
@@ -57,6 +57,6 @@ class Renaming:
             ) as hold:
                 renamed = await self.work.commit(lease, hold, plan, None)
         finally:
-            await self.recovery.reflect(lease, self.recovery.entry(lease))
+            await self.recovery.reflect(lease, await self.recovery.entry(lease))
         assert renamed.file_path
         return renamed.file_path

@@ -1,7 +1,7 @@
 """A download's life, from request to result. Every step may be repeated, even concurrently."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Final
 
@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from hookrun.journal.finalize.errors import unsettled
 from hookrun.journal.finalize.finalizer import Finalizer
+from hookrun.journal.finalize.libraries import Library
 from hookrun.journal.store.tasks import unknown_task
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
-from hookrun.protocol.finalize import JournalEntry, Progress, RecoveryAction
+from hookrun.protocol.finalize import JournalEntry, Preview, Progress, RecoveryAction
 from hookrun.protocol.tasks import (
     Facts,
     FinalizeMode,
@@ -27,12 +28,14 @@ from hookrun.supervisor.downloads.hooks.contributors import Contributors, until_
 from hookrun.supervisor.downloads.tasks import admission
 from hookrun.supervisor.downloads.tasks.file_work import FileWork
 from hookrun.supervisor.downloads.tasks.finalizing import FinalizeCall, Finalizing
+from hookrun.supervisor.downloads.tasks.intake import Intake
 from hookrun.supervisor.downloads.tasks.leases import Lease, Leases
 from hookrun.supervisor.downloads.tasks.recovery import Recovery
 from hookrun.supervisor.downloads.tasks.renaming import Renaming
 from hookrun.supervisor.downloads.tasks.resolving import Resolving, log_dispatch
 from hookrun.supervisor.downloads.tasks.sizes import measured, with_transfer
 from hookrun.supervisor.downloads.tasks.states import TaskStates
+from hookrun.supervisor.downloads.tasks.undoing import Undoing
 from hookrun.supervisor.hooks.chains import Chains
 
 ENDED: Final = ("completed", "error")
@@ -50,26 +53,30 @@ class TaskService:
         chains: Chains,
         finalizer: Finalizer,
         new_staging: Callable[[], StagedOutputs],
+        libraries: Callable[[], Mapping[str, Library]],
         quiesce_timeout: float,
     ) -> None:
+        self.libraries = libraries
         self._states = states
         self._resolving = resolving
         self._leases = Leases()
         self._work = FileWork(finalizer)
         self._recovery = Recovery(self._work, states, self._leases)
         self.renaming = Renaming(self._leases, states, self._work, self._recovery)
+        self._undoing = Undoing(states, self._work, self._recovery)
         self._finalizing = Finalizing(
             chains=chains,
             work=self._work,
             new_staging=new_staging,
+            libraries=libraries,
             states=states,
             recovery=self._recovery,
             quiesce_timeout=quiesce_timeout,
         )
 
-    def start(self) -> None:
+    async def start(self) -> None:
         """Call before admitting work: whatever comes later waits for its task's recovery."""
-        self._recovery.start()
+        await self._recovery.start()
 
     async def close(self, budget: float) -> None:
         await self._recovery.loop.close()
@@ -89,7 +96,7 @@ class TaskService:
         facts = replace(facts, metadata=None)
 
         async def work(lease: Lease) -> Task:
-            return self._states.stored(lease) or await until_trusted(partial(attempt, lease))
+            return await self._states.stored(lease) or await until_trusted(partial(attempt, lease))
 
         async def attempt(lease: Lease, contributors: Contributors) -> Task:
             resolve = partial(
@@ -112,7 +119,7 @@ class TaskService:
         quiesce: Callable[[], object] | None,
         progress: Callable[[Progress], object] | None,
         *,
-        reported: bool = False,
+        intake: Intake | None = None,
     ) -> Task:
         facts, source = admission.admit_facts(facts), admission.admit_path("path", source)
 
@@ -127,11 +134,36 @@ class TaskService:
                 mode=mode,
                 quiesce=quiesce,
                 progress=progress,
-                reported=reported,
+                intake=intake,
             )
             return await self._finalizing.run(lease, call)
 
         return await self._leases.run(admission.admit_id(task_id), work)
+
+    async def preview(
+        self,
+        source: str,
+        facts: Facts,
+        mode: FinalizeMode,
+        progress: Callable[[Progress], object] | None,
+        *,
+        intake: Intake | None = None,
+    ) -> Preview:
+        facts, source = admission.admit_facts(facts), admission.admit_path("path", source)
+        task = replace(admission.adopted(new_task_id(), facts, self._states.now()), mode=mode)
+        call = FinalizeCall(
+            task=task,
+            adopted=True,
+            source=source,
+            mode=mode,
+            quiesce=None,
+            progress=progress,
+            intake=intake,
+        )
+        return await self._leases.run(task.id, partial(self._finalizing.preview, call=call))
+
+    async def undo(self, task_id: str, progress: Callable[[Progress], object] | None) -> Task:
+        return await self._leases.run(task_id, partial(self._undoing.run, progress))
 
     async def fail(
         self, task_id: str, code: str, message: str, path: str | None, facts: Facts
@@ -155,7 +187,7 @@ class TaskService:
 
     async def cancel(self, task_id: str) -> Task:
         async def work(lease: Lease) -> Task:
-            if (task := self._states.stored(lease)) and task.status not in ENDED:
+            if (task := await self._states.stored(lease)) and task.status not in ENDED:
                 await self._recovery.abandon(lease)
             task = await self._settled(lease, unless=ENDED)
             if task is None:
@@ -170,10 +202,10 @@ class TaskService:
     async def remove(self, task_id: str) -> None:
         async def work(lease: Lease) -> None:
             # Recovery needs the task for as long as the journal holds a row of it.
-            if self._recovery.entry(lease):
+            if await self._recovery.entry(lease):
                 await self._recovery.abandon(lease)
                 await self._recovery.settle(lease)
-            if entry := self._recovery.entry(lease):
+            if entry := await self._recovery.entry(lease):
                 raise unsettled(entry)
             if not await self._states.remove(lease):
                 raise unknown_task(task_id)
@@ -190,11 +222,11 @@ class TaskService:
 
     async def _settled(self, lease: Lease, *, unless: tuple[Status, ...]) -> Task | None:
         """The stored task, once any earlier attempt on it has been recovered."""
-        task = self._states.stored(lease)
+        task = await self._states.stored(lease)
         if task and task.status in unless:
             return task
         await self._recovery.require_settled(lease)
-        return self._states.stored(lease)
+        return await self._states.stored(lease)
 
     async def _described(self, lease: Lease, stored: Task | None, facts: Facts) -> Task:
         if stored is None:

@@ -31,9 +31,13 @@ def with_transfer(error: TaskError, task: Task, facts: Facts) -> TaskError:
 
 
 def files_in(path: str) -> Iterator[os.stat_result]:
-    """`path` itself if it is no folder. No link is followed."""
+    return (info for _, info in paths_in(path))
+
+
+def paths_in(path: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Each file, or `path` itself if it is no folder. No link is followed."""
     if os.path.islink(path) or not os.path.isdir(path):
-        yield os.lstat(path)
+        yield path, os.lstat(path)
         return
     folders = [path]
     while folders:
@@ -42,4 +46,4 @@ def files_in(path: str) -> Iterator[os.stat_result]:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 else:
-                    yield entry.stat(follow_symlinks=False)
+                    yield entry.path, entry.stat(follow_symlinks=False)

@@ -4,6 +4,8 @@
       │  <───────┘ │ ↑
       └────────> error
 
+An undo takes a completed task back to `queued`, in a transaction of the journal's.
+
 Entering `completed` or `error` is an occurrence, which plugins hear of. A finalize that is merely
 interrupted goes back to where it came from, and tells no one but its caller.
 """
@@ -16,6 +18,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hookrun.journal.finalize.finalizer import Committer
+from hookrun.journal.store import lock_keys
 from hookrun.journal.store.delivery_admission import AdmitEvent, Admitted, queue_is_full
 from hookrun.journal.store.store import Store
 from hookrun.journal.store.tasks import (
@@ -26,7 +29,7 @@ from hookrun.journal.store.tasks import (
     get_task,
 )
 from hookrun.journal.writer.cells import Claim
-from hookrun.journal.writer.operation import Database, WriteOperation
+from hookrun.journal.writer.operation import Database, Locks, WriteOperation
 from hookrun.protocol.codes import HostCode, PostCode
 from hookrun.protocol.errors import HookError
 from hookrun.protocol.tasks import Notice, Task, TaskError
@@ -45,6 +48,9 @@ class EndTask(Struct, frozen=True):
     admission: AdmitEvent
     journal_row: WriteOperation[object] | None
     steps: SaveSteps
+
+    def locks(self) -> Locks:
+        return lock_keys.task(self.task.id), *self.admission.locks()
 
     def apply(self, db: Database) -> Task:
         task, stored = self.task, get_task(db, self.task.id)
@@ -82,6 +88,9 @@ class UpdateTask(Struct, frozen=True):
     task: Task
     steps: SaveSteps
 
+    def locks(self) -> Locks:
+        return [lock_keys.task(self.task.id)]
+
     def apply(self, db: Database) -> None:
         SaveUnlessCompleted(self.task).apply(db)
         self.steps.apply(db)
@@ -97,8 +106,8 @@ class TaskStates:
     def now(self) -> int:
         return unix_ms(self.clock)
 
-    def stored(self, lease: Lease) -> Task | None:
-        return get_task(self.store.db, lease.task_id)
+    async def stored(self, lease: Lease) -> Task | None:
+        return await self.store.read(get_task, lease.task_id)
 
     async def save(self, lease: Lease, task: Task, claims: Sequence[Claim] = ()) -> None:
         steps = SaveSteps(task.id, lease.id, tuple(lease.steps))

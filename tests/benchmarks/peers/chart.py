@@ -4,7 +4,8 @@ import re
 import sys
 from html import escape
 
-COMPARISON = re.compile(r"(\S.*): (Node|mini-racer|Monty|huey) .* against +[\d.]+ +([\d.]+)x")
+PEERS = "Node|mini-racer|Monty|huey|procrastinate|pgqueuer"
+COMPARISON = re.compile(rf"(\S.*): ((?:{PEERS}).*?) +[\d.]+ \w+ against +[\d.]+ +([\d.]+)x")
 WIDTH, LABELS, ROW, TOP = 800, 400, 24, 44
 STYLE = """text { font: 13px sans-serif; fill: #1f2328 } line { stroke: #1f2328 }
 .less { fill: #1a7f64 } .more { fill: #c2621b }"""

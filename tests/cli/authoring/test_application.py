@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from hookrun.supervisor import App
 from support import small_shop
 from support.hookctl import hookctl
 from support.node import FIXTURES, needs_node, type_errors
@@ -36,18 +37,23 @@ def write(folder, source=SOURCE, **fields):
     return folder
 
 
-def test_the_manual_works_as_it_is_written(tmp_path):
-    shop, test = examples("authoring.md", "py")
-    (tmp_path / "shop.py").write_text(shop)
-    assert "1 passed" in run_in_shell(examples("authoring.md", "sh")[0], tmp_path)
+def test_the_plugin_that_init_writes_passes_its_test_from_either_folder(tmp_path):
+    (tmp_path / "shop.py").write_text(examples("tutorial-embedder.md", "py")[0])
+    assert "1 passed" in run_in_shell("hookctl init sale --app shop:app; pytest -q sale", tmp_path)
     assert "1 passed" in run_in_shell("cd sale; pytest -q", tmp_path)
 
-    (tmp_path / "sale/plugin.js").write_text(examples("authoring.md", "js")[0])
-    (tmp_path / "sale/hookrun.json").write_text(examples("authoring.md", "json")[0])
-    command, _, shown = examples("authoring.md", "console")[0].partition("\n")
-    assert run_in_shell(command.removeprefix("$ "), tmp_path) == shown
-    (tmp_path / "test_manual.py").write_text(test)
-    assert "1 passed" in run_in_shell("pytest -q test_manual.py", tmp_path)
+
+def test_the_manuals_plugin_rewards_the_order_after_the_hundredth(tmp_path, hookrun_plugin):
+    (tmp_path / "plugin.js").write_text(examples("authoring.md", "js")[0])
+    (tmp_path / "hookrun.json").write_text(examples("authoring.md", "json")[0])
+    app, cart = App("shop"), {"total": 1, "discount": 0}
+    discount = app.hook("checkout.discount", dict[str, int])
+    created = app.event("order.created", dict[str, int])
+    plugin = hookrun_plugin(tmp_path, app=app)
+    assert plugin.run(discount, cart).value == cart
+    for _ in range(100):
+        plugin.emit(created, cart)
+    assert plugin.run(discount, cart).value == cart | {"discount": 500}
 
 
 @needs_node

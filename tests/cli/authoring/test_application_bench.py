@@ -10,7 +10,8 @@ import pydantic
 import pytest
 from msgspec import Meta
 
-from hookrun.supervisor import App, Call, GuestError, HookError, Rejected
+from hookrun.supervisor import App, Call, GuestError, HookError, Rejected, Script
+from hookrun.supervisor.testing import Bench
 from support.shop import script
 from support.small_shop import Cart, Order, amend, app, created, discount, validate
 
@@ -115,3 +116,13 @@ def test_a_sample_is_made_from_the_type(hookrun_plugin):
     source = script("a", 'on("node", (it) => it); on("model", (it) => it);')
     plugin = hookrun_plugin(source, app=typed)
     assert (plugin.run(node).value.size, plugin.run(model).value.code) == (10, "X")
+
+
+def test_a_bench_keeps_settings_from_the_tables_that_it_also_sets():
+    app = App("shop")
+    price = app.hook("price", int)
+    plugin = Script("acme.slow", 'import { on } from "hookrun"; on("price", (n) => n + 1)')
+    with pytest.raises(HookError, match="max_active"):
+        Bench(plugin, app=app, settings={"workers": {"max_active": 0}})
+    with Bench(plugin, app=app, settings={"workers": {"max_active": 1}}) as bench:
+        assert bench.run(price, 1).value == 2

@@ -73,7 +73,8 @@ def test_on_exfat_the_drill_sets_the_opt_in_and_says_so(tmp_path):
 
 def test_a_failure_prints_the_command_that_replays_it(tmp_path):
     sabotage = (
-        "import hookrun.supervisor.downloads.tasks.recovery as r; r.Recovery.start = lambda _: None"
+        "import asyncio, hookrun.supervisor.downloads.tasks.recovery as r\n"
+        "r.Recovery.start = lambda _: asyncio.sleep(0)"
     )
     words = "finalize --case rename-file --dir . --seed 7 --sample 4"
     printed = drill(tmp_path, words, status=1, sabotage=sabotage).stdout

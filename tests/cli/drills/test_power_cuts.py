@@ -10,20 +10,23 @@ from contextlib import closing
 
 import pytest
 
-from hookrun.cli.drills import pictures
 from hookrun.cli.drills.case import require
 from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.crashes import CaseRunner
 from hookrun.cli.drills.downloads import task_id
 from hookrun.cli.drills.finalize import CASES
+from hookrun.cli.drills.plans import UndoCase
 from hookrun.cli.drills.steps import Steps
+from hookrun.journal.finalize.batch import files
+from hookrun.journal.finalize.batch.files import Files
 from hookrun.journal.finalize.disk import Disk
 from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import HookError
+from support.finalizing import BATCHES
 from support.power_cuts import PowerVolume
 
-BY_NAME = {case.name: case for case in CASES}
-USUAL = ["in-place-file", "new-folder", "rename-tree", "nfs-file", "cross-device-file"]
+BY_NAME = {case.name: case for case in CASES} | BATCHES
+USUAL = ["in-place-file", "new-folder", "rename-tree", "nfs-file", "cross-device-file", "plan-move"]
 
 
 @pytest.mark.guarantee(id="H19", holds=True)
@@ -34,16 +37,23 @@ async def test_a_power_cut_at_any_step_loses_nothing(tmp_path, name):
     assert await problems_of(BY_NAME[name], tmp_path) == []
 
 
+async def test_a_plan_so_large_that_it_syncs_whole_volumes_survives_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "SYNCFS_ABOVE", 0)
+    monkeypatch.setattr(files, "may_syncfs", lambda _: True)
+    assert await problems_of(BY_NAME["plan-move"], tmp_path) == []
+
+
 @pytest.mark.guarantee(id="H19", holds=False)
 @pytest.mark.parametrize(
-    ("sync", "name", "harm"),
+    ("owner", "sync", "name", "harm"),
     [
-        ("sync_artifact", "rename-file", "the download is not whole"),
-        ("sync_folder", "link-file", "its path does not hold the result"),
+        (Disk, "sync_artifact", "rename-file", "the download is not whole"),
+        (Disk, "sync_folder", "link-file", "its path does not hold the result"),
+        (Files, "sync", "undo-nfs", "files are"),
     ],
 )
-async def test_a_missing_fsync_is_caught(tmp_path, monkeypatch, sync, name, harm):
-    monkeypatch.setattr(Disk, sync, lambda *_: None)
+async def test_a_missing_fsync_is_caught(tmp_path, monkeypatch, owner, sync, name, harm):
+    monkeypatch.setattr(owner, sync, lambda *_, **__: None)
     assert any(harm in problem for problem in await problems_of(BY_NAME[name], tmp_path))
 
 
@@ -53,6 +63,7 @@ async def problems_of(case, folder):
     await runner.prepare()
     with runner.site() as site:
         case.lay_out(site)
+        await case.lead_up(site)
         wrecks = await _collect_wrecks(case, site)
         assert len(wrecks) > 3
         for story, home, image in wrecks:
@@ -86,7 +97,8 @@ async def _collect_wrecks(case, site):
             key = homes[-1], image.key(), "kill"
             wrecks.setdefault(key, (f"kill {story}", homes[-1], image))
 
-    with closing(PowerVolume(case.volume(site), site.folder, site.folder / case.source)) as power:
+    unsynced = None if isinstance(case, UndoCase) else site.folder / case.source
+    with closing(PowerVolume(case.volume(site), site.folder, unsynced)) as power:
         async with case.supervised(site, Steps(power.effects, note)) as host:
             await case.act(host, site)
     return list(wrecks.values())
@@ -113,5 +125,4 @@ async def _recover(case, site, image):
         worst = next(power.after_power_cut())
     shutil.rmtree(site.folder)
     PowerVolume.restored(case.volume(site), site.folder, worst).close()
-    safe = pictures.take(site.folder / case.target) == case.result
-    require(safe, "the finished task would not survive a second power cut")
+    require(case.holds_result(site), "the finished task would not survive a second power cut")

@@ -1,23 +1,21 @@
 """The real downloaders, set up with the lines that `hookctl ingest setup` prints."""
 
-import hashlib
-import json
-import random
 import shlex
-import shutil
-import socket
-import subprocess
-import textwrap
 from contextlib import ExitStack
-from urllib.parse import unquote
 
 import pytest
 
-from support.http import Answer
+from support.downloaders import (
+    TREE,
+    free_port,
+    needs,
+    qbittorrent,
+    setup_lines,
+    transmission,
+    web_seeded_torrent,
+)
 from support.operating import eventually
 
-PIECE = 16384
-TREE = {"sub/a.bin": random.Random(1).randbytes(40_000), "b.bin": random.Random(2).randbytes(9_000)}
 LOOPBACK_ONLY = [
     "--interface=127.0.0.1",
     "--disable-ipv6",
@@ -26,10 +24,6 @@ LOOPBACK_ONLY = [
     "--bt-enable-lpd=false",
     "--enable-peer-exchange=false",
 ]
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 @pytest.fixture(params=["alone", "with serve"])
@@ -46,58 +40,9 @@ def ready(request, op):
             eventually(lambda: op.json("status")["owner_pid"] is None)
 
 
-def setup_lines(op, downloader):
-    return op.run("hookctl", "ingest", "setup", downloader).stdout
-
-
 def aria2(op):
     (conf := op.folder / "aria2.conf").write_text(setup_lines(op, "aria2"))
     return ["aria2c", f"--conf-path={conf}", f"--dir={op.downloads}", *LOOPBACK_ONLY]
-
-
-def bencode(value):
-    if isinstance(value, dict):
-        return b"d%be" % b"".join(bencode(k) + bencode(v) for k, v in sorted(value.items()))
-    if isinstance(value, list):
-        return b"l%be" % b"".join(map(bencode, value))
-    if isinstance(value, int):
-        return b"i%de" % value
-    value = value.encode() if isinstance(value, str) else value
-    return b"%d:%b" % (len(value), value)
-
-
-def web_seeded_torrent(op, name="T", files=TREE):
-    """A torrent with no tracker, whose only source is the loopback server.
-
-    A file with no name is the whole torrent.
-    """
-
-    def ranged(data):
-        def answer(request):
-            first, last = request.headers.get("Range", "-").removeprefix("bytes=").split("-")
-            first, last = int(first or 0), int(last or len(data) - 1)
-            span = {"Content-Range": f"bytes {first}-{last}/{len(data)}"}
-            return Answer(data[first : last + 1], 206, span)
-
-        return answer
-
-    def serve(request):
-        # Downloaders differ in how they ask for a torrent's only file.
-        path = "/".join(unquote(request.target).split("/")[3:])
-        return ranged(whole if len(files) == 1 else files[path])(request)
-
-    op.site.fallback = serve
-    whole = b"".join(files.values())
-    pieces = (hashlib.sha1(whole[at : at + PIECE]).digest() for at in range(0, len(whole), PIECE))
-    listed = [{"path": path.split("/"), "length": len(data)} for path, data in files.items()]
-    info = {
-        "name": name,
-        "piece length": PIECE,
-        "pieces": b"".join(pieces),
-        **({"length": len(whole)} if "" in files else {"files": listed}),
-    }
-    torrent = bencode({"info": info, "url-list": [op.site.url("/seed/")]})
-    return torrent, hashlib.sha1(bencode(info)).hexdigest()
 
 
 def assert_linked(op):
@@ -107,11 +52,6 @@ def assert_linked(op):
         assert (op.downloads / "T" / name).read_bytes() == data
         assert (op.downloads / "T" / name).samefile(op.downloads / "Sorted/T" / name)
     return post
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @needs("aria2c")
@@ -148,22 +88,29 @@ def test_yt_dlp_drives_a_file_to_the_webhook(ready):
     assert ready.json("tasks", "list")[0]["source_url"].startswith(ready.site.url("/"))
 
 
-def transmission(op, torrent):
-    config = op.folder / "transmission"
-    (config / "torrents").mkdir(parents=True)
-    (config / "torrents/t.torrent").write_bytes(torrent)
-    switches = ("dht", "lpd", "pex", "utp", "port-forwarding", "rpc", "blocklist")
-    settings = {
-        **{f"{switch}-enabled": False for switch in switches},
-        "bind-address-ipv4": "127.0.0.1",
-        "bind-address-ipv6": "::1",
-        "peer-port": free_port(),
-        "download-dir": str(op.downloads),
-    }
-    text = "{" + setup_lines(op, "transmission") + json.dumps(settings)[1:]
-    (config / "settings.json").write_text(text)
-    command = ["transmission-daemon", "--foreground", "--config-dir", config]
-    return op.started(*command, stderr=subprocess.DEVNULL)
+def test_yt_dlps_side_files_follow_the_video_which_is_downloaded_once(op):
+    op.site.route("/v.mp4", "clip", headers={"Content-Type": "video/mp4"})
+    op.site.route("/en.vtt", "WEBVTT\n")
+    page = """<title>Talk</title><video><source src="/v.mp4" type="video/mp4">
+              <track kind="subtitles" srclang="en" src="/en.vtt"></video>"""
+    url = op.site.route("/talk", page, headers={"Content-Type": "text/html"})
+    options = ["--ignore-config", "--no-cache-dir", "--proxy", "", "-o", "Talk.%(ext)s"]
+    (config := op.folder / "yt-dlp.conf").write_text(setup_lines(op, "yt-dlp"))
+    options += ["--config-locations", config, "--write-subs", "--write-info-json"]
+    others = ["Sorted/Talk.mp4", "Talk.2.en.vtt", "Talk.notes.txt"]
+    for name in others:
+        op.write(name)
+    with op.owner() as host:
+        for _ in range(2):
+            op.run("yt-dlp", *options, url, cwd=op.downloads)
+            host.inbox.drain()
+        (task,) = host.tasks.list()
+        assert task.file_path == f"{op.downloads}/Sorted/Talk (1).mp4"
+        endings = ["en.vtt", "info.json", "mp4"]
+        assert op.files() == [*(f"Sorted/Talk (1).{each}" for each in endings), *others]
+        assert [seen.target for seen in op.site.requests].count("/v.mp4") == 1
+        host.undo(task.id)
+    assert op.files() == sorted([*(f"Talk.{each}" for each in endings), *others])
 
 
 @needs("transmission-daemon")
@@ -186,40 +133,6 @@ def test_a_torrent_is_found_under_the_name_that_transmission_gave_it(op, name, i
     assert (kept / inside).samefile(op.downloads / "Sorted" / kept.name / inside)
 
 
-def qbittorrent(op, torrent, incomplete):
-    settings = f"""
-        [LegalNotice]
-        Accepted=true
-        [AutoRun]
-        enabled=true
-        program={json.dumps(setup_lines(op, "qbittorrent").strip())}
-        [BitTorrent]
-        Session/DHTEnabled=false
-        Session/PeXEnabled=false
-        Session/LSDEnabled=false
-        Session/Interface=lo
-        Session/InterfaceAddress=127.0.0.1
-        Session/Port={free_port()}
-        Session/QueueingSystemEnabled=false
-        Session/DefaultSavePath={op.downloads}
-        Session/TempPathEnabled={json.dumps(incomplete)}
-        Session/TempPath={op.folder}/incomplete
-        [Network]
-        PortForwardingEnabled=false
-        [Preferences]
-        Advanced/updateCheck=false
-        Connection/ResolvePeerCountries=false
-        WebUI/Address=127.0.0.1
-        WebUI/Port={free_port()}
-        WebUI/UseUPnP=false
-    """
-    (config := op.folder / "qBittorrent/config").mkdir(parents=True)
-    (config / "qBittorrent.conf").write_text(textwrap.dedent(settings))
-    (file := op.folder / "t.torrent").write_bytes(torrent)
-    command = ["qbittorrent-nox", f"--profile={op.folder}", file]
-    return op.started(*command, stdout=subprocess.DEVNULL, env={"LANG": "C.UTF-8"})
-
-
 @needs("qbittorrent-nox")
 @pytest.mark.parametrize("incomplete", [False, True], ids=["in place", "moved when complete"])
 def test_qbittorrent_has_nothing_added_inside_a_torrent_of_one_file(op, incomplete):
@@ -229,7 +142,7 @@ def test_qbittorrent_has_nothing_added_inside_a_torrent_of_one_file(op, incomple
         host.plugins.disable("acme.sorter")
         host.plugins.install("hookrun.sort", approve=True)
         host.plugins.configure("hookrun.sort", {"rules": [{"rename": "Renamed"}]})
-        with qbittorrent(op, torrent, incomplete):
+        with qbittorrent(op, torrent, incomplete=incomplete):
             (post,) = eventually(op.posts)
     assert post["task"]["infoHash"] == info_hash
     assert op.files() == [f"{name}/film.mkv", "Renamed/film.mkv"]

@@ -154,6 +154,7 @@ def test_a_torrent_that_has_been_moved_is_a_repeat(op, report):
     assert report("transmission", save_path=moved, name="keep", hash=HASH) == "duplicate"
 
 
+@pytest.mark.sqlite_only("its commands are given no database")
 def test_reports_that_are_not_yet_imported_are_counted(op):
     with op.owner():
         (shared := op.folder / "shared").mkdir()

@@ -23,7 +23,7 @@ from hookrun.journal.inbox import is_watched
 from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor, connect_or_own
 from support.http import Answer
 from support.operating import BIN, eventually
-from support.packages import sql
+from support.packages import shut_the_gate
 from support.plugins import write_plugin
 
 
@@ -340,10 +340,7 @@ def test_completion_offers_nested_commands(op):
 def test_twenty_reports_with_the_gate_shut_are_each_processed_once_it_opens(installed):
     op = installed
     op.configure("lock_timeout = 0")
-    sql(
-        op.home,
-        "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')",
-    )
+    shut_the_gate(op.home)
     assert all("The report waits" in done.stderr for done in hand_in(op, 20))
     assert (op.json("status")["inbox"]["waiting"], op.posts()) == (20, [])
     op.run("hookctl", "plugins", "abandon", "a.b")

@@ -18,6 +18,7 @@ from hookrun.journal.store.finalize import UpdateRow
 from hookrun.supervisor import HookError, Supervisor
 from support.finalizing import CASES, before_first, failure, installs, rigged
 from support.hookctl import hookctl
+from support.packages import shut_the_gate
 
 
 def crashed(tmp_path, case="rename-file", after=installs):
@@ -61,19 +62,12 @@ def test_an_open_entry_can_be_rolled_back(tmp_path, case):
     assert task(site).status == "queued"
 
 
-def shut_the_gate(site):
-    with closing(sqlite3.connect(site.home / "hookrun.db")) as db, db:
-        db.execute(
-            "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')"
-        )
-
-
 @pytest.mark.parametrize(
     ("flag", "state"), [("--roll-back", "rolled_back"), ("--resolve", "resolved")]
 )
 def test_an_entry_can_be_closed_while_the_gate_is_shut(tmp_path, flag, state):
     site, entry = crashed(tmp_path)
-    shut_the_gate(site)
+    shut_the_gate(site.home)
     assert states(site, entry.id, flag) == [state]
     assert task(site).status == "queued"
 
@@ -81,7 +75,7 @@ def test_an_entry_can_be_closed_while_the_gate_is_shut(tmp_path, flag, state):
 @pytest.mark.parametrize("flags", [[], ["--retry"]])
 def test_a_task_ends_only_once_the_gate_is_open(tmp_path, flags):
     site, entry = crashed(tmp_path, "copy-file", lambda step: step.action == "write")
-    shut_the_gate(site)
+    shut_the_gate(site.home)
     assert states(site, entry.id, *flags, status=1) == ["open"]
     assert pictures.take(site.folder) == CASES["copy-file"].after
     assert task(site).status == "finalizing"

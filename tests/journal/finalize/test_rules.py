@@ -8,6 +8,8 @@ import pytest
 from hookrun.journal.finalize.rules import Action, Is, decide
 from hookrun.protocol.finalize import Phase, Route, Slot
 
+# A batch has passes of its own, and asks no rule.
+ROUTES = [route for route in get_args(Route) if route != "files"]
 ABSENT, OURS, OTHER = "absent", "ours", "other"
 COMMITTED = "db_committed", "source_retired"
 
@@ -16,7 +18,7 @@ def decisions():
     layouts = product([ABSENT, OURS, OTHER], repeat=4)
     flags = [False, True]
     for route, phase, states, twins, keeps_source, undo in product(
-        get_args(Route), get_args(Phase), layouts, flags, flags, flags
+        ROUTES, get_args(Phase), layouts, flags, flags, flags
     ):
         at = dict(zip(get_args(Slot), states, strict=True))
         if twins and (at["source"] != at["target"] or at["source"] == ABSENT):

@@ -309,6 +309,8 @@ def test_numbers_with_their_top_bit_set(host, tmp_path, monkeypatch):
     def widened(real):
         def wide(*args, **keywords):
             info = real(*args, **keywords)
+            if str(args[0]).endswith("hookrun.db"):
+                return info
             fields = list(info)
             fields[stat.ST_INO] |= 1 << 63
             fields[stat.ST_DEV] |= 1 << 63
@@ -317,7 +319,6 @@ def test_numbers_with_their_top_bit_set(host, tmp_path, monkeypatch):
         return wide
 
     pictures.draw(TREE, tmp_path / "clip")
-    monkeypatch.setattr("hookrun.journal.writer.database.DatabaseFile.verify", lambda _: None)
     for name in "stat", "lstat", "fstat":
         monkeypatch.setattr(os, name, widened(getattr(os, name)))
     host.finalize("wide", tmp_path / "clip", save_dir=tmp_path / "save", mode="link")

@@ -18,6 +18,7 @@ from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor
 from hookrun.supervisor.events import sweeper
 from support.operating import eventually
 from support.plugins import write_plugin
+from support.postgres import open_store, sql
 
 URL = "https://example.org/a.bin"
 
@@ -49,6 +50,7 @@ def ids(rows):
 
 
 @pytest.mark.parametrize("watched", [False, True])
+@pytest.mark.sqlite_only("the WAL")
 async def test_after_close_the_database_file_alone_holds_everything(tmp_path, home, no_gc, watched):
     async with Supervisor(home) as host:
         await complete(host, tmp_path, "t")
@@ -77,16 +79,16 @@ def test_the_connections_of_threads_that_have_ended_do_not_pile_up(home, no_gc):
     assert descriptors(home) == []
 
 
-def test_only_the_latest_calls_are_kept_and_those_that_still_run(home):
+def test_only_the_latest_calls_are_kept_and_those_that_still_run(home, monkeypatch):
     def record(number):
         outcome = "ok" if number else "running"
         return (f"call-{number}", "a.b", "1", "x", *[None] * 3, 0, 1, outcome, None, *[0] * 8)
 
-    kept = invocations.INVOCATIONS_KEPT
-    with closing(Store.open(home)) as store:
+    monkeypatch.setattr(invocations, "INVOCATIONS_KEPT", kept := 5000)
+    with closing(open_store(home)) as store:
         for batch in (range(kept), range(kept, kept + 1000)):
             store.writer.write_blocking(SaveInvocations([record(number) for number in batch]))
-        assert store.db["invocations"].count == kept + 1
+        assert store.db.execute("SELECT count(*) FROM invocations").fetchone() == (kept + 1,)
         assert ids(invocations.list_invocations(store.db, limit=2)) == ["call-0", "call-1000"]
 
 
@@ -117,6 +119,7 @@ def test_tasks_go_on_from_behind_one_that_was_removed(tmp_path, home):
         assert host.tasks.list(after="c") == []
 
 
+@pytest.mark.sqlite_only("it forges row numbers")
 def test_a_list_whose_place_is_forgotten_skips_nothing(tmp_path, home, monkeypatch):
     monkeypatch.setattr(finalize, "FINISHED_ROWS_KEPT", 2)
     with BlockingSupervisor(home) as host:
@@ -164,6 +167,5 @@ def test_every_list_pages_alike_even_as_its_rows_are_pruned(tmp_path, home, monk
             assert ids(page(limit=2, **options)) == whole[:2]
             assert ids(page(after=whole[1], limit=2, **options)) == whole[2:4]
             assert page(after=whole[-1], **options) == []
-            with closing(sqlite3.connect(home / "hookrun.db")) as db, db:
-                db.execute(f"DELETE FROM {table} WHERE id IN (?, ?)", whole[:2])
+            sql(home, f"DELETE FROM {table} WHERE id IN (?, ?)", *whole[:2])
             assert ids(page(after=whole[1], limit=2, **options)) == whole[2:4], name

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from hookrun.journal.writer import database
+from hookrun.journal.drivers import sqlite
 from hookrun.protocol.codes import ConfigCode, RuntimeCode
 from hookrun.supervisor import BlockingSupervisor, HookError, Script, drop_report, read_home
 from support.hookctl import hookctl
@@ -280,7 +280,7 @@ def test_root_keeps_a_home_that_it_made_in_another_users_folder(tmp_path):
 def test_an_old_sqlite_is_named_before_anything_is_made(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
-    database.require_sqlite.cache_clear()
+    sqlite.require_sqlite.cache_clear()
     for attempt in (start, lambda home: read_home(home).tasks.list()):
         message = refusal(attempt, tmp_path / "home").message
         assert "SQLite 3.37 or later" in message

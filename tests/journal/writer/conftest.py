@@ -1,6 +1,6 @@
 import pytest
 
-from hookrun.journal.store.store import Store
+from support.postgres import open_store
 from support.writes import CREATE_NOTES, SteppedCommits
 
 
@@ -16,7 +16,7 @@ def limits():
 
 @pytest.fixture
 def store(tmp_path, effects, limits):
-    store = Store.open(tmp_path / "home", effects=effects, limits=limits)
+    store = open_store(tmp_path / "home", effects=effects, limits=limits)
     store.writer.write_blocking(CREATE_NOTES)
     effects.commits = 0
     yield store

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hookrun.journal.store.store import read_only
 from hookrun.journal.writer.writer import WriterLimits
 from hookrun.protocol.errors import HookError
+from support.postgres import read_store
 from support.writes import Gate, Note, Run, hold, notes, raising
 
 
@@ -18,7 +18,7 @@ def ending(future):
     return receipt.outcome, receipt.error and receipt.error.code
 
 
-def test_writes_and_receipts_keep_their_order_and_share_commits(store, writer, effects):
+def test_writes_and_receipts_keep_their_order_and_share_commits(store, writer, effects, database):
     texts, receipts = [str(number) for number in range(600)], []
     gate = hold(writer)
     for text in texts:
@@ -27,7 +27,7 @@ def test_writes_and_receipts_keep_their_order_and_share_commits(store, writer, e
     writer.close()
 
     assert receipts == notes(store.db) == texts
-    assert effects.commits == 1 + 3
+    assert effects.commits == 1 + {"sqlite": 3, "postgres": 10}[database]
 
 
 def test_each_of_many_senders_keeps_its_own_order(store, writer):
@@ -64,12 +64,13 @@ def test_one_refusal_or_failure_leaves_the_rest_of_its_batch(store, writer, effe
     assert effects.commits == 2
 
 
+@pytest.mark.sqlite_only("INSERT OR ROLLBACK")
 def test_when_sqlite_aborts_the_transaction_the_rest_run_again(store, writer):
     runs = []
     gate = hold(writer)
     first = writer.submit(Note("a", runs.append))
     aborting = writer.submit(
-        Run(lambda db: db.execute("INSERT OR ROLLBACK INTO notes VALUES ('a')"))
+        Run(lambda db: db.execute("INSERT OR ROLLBACK INTO notes VALUES ('a', 0)"))
     )
     last = writer.submit(Note("b"))
     gate.open()
@@ -83,6 +84,7 @@ def test_when_sqlite_aborts_the_transaction_the_rest_run_again(store, writer):
     assert len(runs) == 2
 
 
+@pytest.mark.sqlite_only("its pragmas")
 def test_no_receipt_comes_before_the_sync(writer, effects):
     settings = "SELECT * FROM pragma_synchronous, pragma_journal_mode, pragma_foreign_keys"
     assert writer.write_blocking(Run(lambda db: db.execute(settings).fetchone())) == (2, "wal", 1)
@@ -95,11 +97,12 @@ def test_no_receipt_comes_before_the_sync(writer, effects):
     assert ending(future) == ("committed", None)
 
 
+@pytest.mark.sqlite_only("INSERT OR ROLLBACK")
 def test_a_write_that_runs_twice_gets_one_receipt(store, writer):
     receipts = []
     gate = hold(writer)
     writer.submit(Note("a")).add_done_callback(receipts.append)
-    writer.submit(Run(lambda db: db.execute("INSERT OR ROLLBACK INTO notes VALUES ('a')")))
+    writer.submit(Run(lambda db: db.execute("INSERT OR ROLLBACK INTO notes VALUES ('a', 0)")))
     writer.submit(Run(raising(SystemExit()))).add_done_callback(receipts.append)
     gate.open()
     writer.close()
@@ -221,7 +224,7 @@ def test_closing_finishes_accepted_writes_and_refuses_new_ones(store, writer):
 
     assert all(future.done() for future in accepted)
     assert ending(writer.submit(Note("late"))) == ("refused", "host.storage_closed")
-    with read_only(store.path.parent) as db:
+    with read_store(store.path.parent) as db:
         assert notes(db) == ["a", "b", "c"]
 
 

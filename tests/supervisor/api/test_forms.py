@@ -219,3 +219,14 @@ def test_an_embedders_settings_override_the_file_key_by_key_across_a_reload(tmp_
         assert host.reload().applied == []
         file.write_text("[timeouts]\nqueue = 2")
         assert host.reload().applied == ["timeouts"]
+
+
+def test_a_path_among_the_settings_may_be_a_path_object_wherever_it_stands(tmp_path):
+    settings = {
+        "ffmpeg": {"libraries": [tmp_path]},
+        "ingest": {"aria2": {"path_map": {tmp_path: tmp_path}}},
+    }
+    with BlockingSupervisor(tmp_path / "home", settings=settings) as host:
+        found = host.settings()
+    assert found["ffmpeg"]["libraries"] == [str(tmp_path)]
+    assert found["ingest"]["aria2"]["path_map"] == {str(tmp_path): str(tmp_path)}

@@ -17,6 +17,10 @@ from hookrun.supervisor import BlockingSupervisor, HookError
         ('ffmpeg.libraries = ["/a", "b"]', "`ffmpeg.libraries[1]` must be an absolute path"),
         ('packages.blob_hosts."a.test" = "b"', '`packages.blob_hosts."a.test"` must be a list'),
         ('plugins."a.b".timeouts = 3', '`plugins."a.b".timeouts` must be a table'),
+        ('libraries.tv.path = "tv"', "`libraries.tv.path` must be an absolute path"),
+        ('libraries.tv = {path = "/a", file_mode = 644}', 'must be an octal mode from "0600"'),
+        ('libraries.tv = {path = "/a", file_mode = "2775"}', 'must be an octal mode from "0600"'),
+        ('libraries.tv = {path = "/a", folder_mode = "0664"}', "with a 7 for the owner"),
         ('network.proxy = "socks5://me:hunter2@a"', "in `network`, `proxy` must have the form"),
     ],
 )

@@ -96,17 +96,23 @@ def every_operation(folder, reader):
     yield "plugins.set_locale", ["de"], {}
     yield "plugins.grant", [ONE, "notify"], {}
     yield "plugins.revoke", [ONE, "notify"], {}
+    yield "plugins.queue", [ONE, f"oci://127.0.0.1/one@sha256:{'0' * 64}"], {}
     for name in ("get", "disable", "enable", "quarantine", "release", "abandon"):
         yield f"plugins.{name}", [ONE], {}
     yield "api.call", [f"{ONE}.run"], {}
     yield "lifecycle.resolve", [[URL]], saved
     yield "lifecycle.create", [[URL]], {"task_id": "new", **saved}
     yield "lifecycle.finalize", ["done", download(folder, "a.bin")], saved
+    yield "lifecycle.preview", [download(folder, "b.bin")], saved
+    yield "tasks.files", ["done"], {}
+    yield "lifecycle.undo", ["done"], {}
     yield "lifecycle.fail", ["failed"], saved
+    yield "lifecycle.import_path", [download(folder, "imported.bin")], saved
     yield "deliveries.enqueue", [f"{ONE}.run"], {"key": "once"}
     yield "deliveries.drain", [], {}
     yield "deliveries.get", [reader.deliveries.list()[0].id], {}
     yield "deliveries.watch", [], {"history": True}
+    yield "deliveries._outcomes", [], {}
     yield "occurrences.watch", [], {}
     for name in ("get", "timeline", "cancel", "remove"):
         yield f"tasks.{name}", ["new"], {}
@@ -117,9 +123,9 @@ def every_operation(folder, reader):
     yield "api.doctor", [folder], {}
     yield "api.backup", [folder / "backup"], {}
     for space, names in {
-        "api": "status metrics settings reload",
+        "api": "status metrics settings reload nodes ping activity attention",
         "plugins": "list unfinished recover",
-        "deliveries": "list summary rejections replay",
+        "deliveries": "list summary rejections replay discard",
         "inbox": "list unimported drain retry dismiss",
         "logs": "list plugins",
         **dict.fromkeys(["tasks", "journal", "occurrences", "invocations"], "list"),
@@ -130,6 +136,7 @@ def every_operation(folder, reader):
     yield "shop:plugins.install", [own], {"approve": True}
     yield "shop:api.run", [PRICE, 1], {}
     yield "shop:api.emit", [CREATED, 1], {"key": "once"}
+    yield "shop:api._schema", [], {}
     yield "shop:api.set_limits", [], {"plugins": 2}
     for name in ("deliveries.drain", "api.limits", "api.usage"):
         yield f"shop:{name}", [], {}
@@ -194,11 +201,14 @@ def walk(form, kind, folder):
                 error.add_note(f"in {name}")
                 raise
         dead = supervisor.read_home(home).deliveries.list(status="dead_letter")
-    assert set(map(declared, failures)) >= set(Declared.by_name.values())
+    tried = set(map(declared, failures))
+    untried = [name for name, each in Declared.by_name.items() if each not in tried]
+    assert not untried, untried
     # An operation may find a thread that another has just finished with.
     expected = any if kind == "threads" else all
     assert expected(failures[name] for name in ("plugins.install", "lifecycle.finalize"))
-    assert (folder / "saved" / "a.bin").read_text() == "a.bin"
+    # The finalize was undone.
+    assert (folder / "a.bin").read_text() == "a.bin"
     assert [each.attempts for each in dead if each.attempts] == []
 
 
@@ -208,6 +218,16 @@ def walk(form, kind, folder):
 )
 def test_every_operation_in_every_form(form, kind, folder):
     in_child(walk, form, kind, folder)
+
+
+def test_every_operation_on_postgres(tmp_path, cluster_url):
+    """With no shortage. A statement that only SQLite can read fails here."""
+    home, settings = make_home(tmp_path), {"cluster": {"shared_volume": str(tmp_path / "volume")}}
+    with BlockingSupervisor(home, database=cluster_url, app=APP, settings=settings) as host:
+        for name, *given in every_operation(tmp_path, host):
+            if name != "api.backup":
+                perform(None, host, name, *given)
+        assert host.deliveries.summary().delivered > 0
 
 
 def start_and_close(kind, folder):

@@ -13,7 +13,7 @@ from hookrun.supervisor import BlockingSupervisor, HookError, Supervisor
 from support.hookctl import hookctl
 from support.http import Answer, LoopbackServer
 from support.operating import Operator, eventually
-from support.packages import sql
+from support.packages import shut_the_gate, sql
 from support.plugins import write_plugin
 
 EAGER = """
@@ -124,10 +124,7 @@ def test_a_command_takes_up_only_what_it_needs(op):
 
 @pytest.mark.guarantee(id="H16", holds=False)
 def test_no_shell_gets_past_a_shut_gate_and_each_gives_the_home_back(op):
-    sql(
-        op.home,
-        "INSERT INTO installations VALUES ('a.b', '1', '', 'queued', '', '', '', '', 0, '')",
-    )
+    shut_the_gate(op.home)
     op.configure("lock_timeout = 0")
     for shell in (with_asyncio, blocking):
         with pytest.raises(HookError, match="packages_need_recovery"), shell(op):

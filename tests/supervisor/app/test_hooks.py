@@ -151,7 +151,8 @@ async def test_a_busy_plugin_gets_more_workers_up_to_its_limit(tmp_path, app):
         runs = [asyncio.ensure_future(host.run(wait, number)) for number in range(8)]
         await gate.holds(4)
         workers = (await host.status()).workers
-        assert (len({worker.pid for worker in workers}), sorted(gate.seen)) == (4, [0, 1, 2, 3])
+        # Which four varies: a later call may pass one that was sent ahead to another worker.
+        assert (len({worker.pid for worker in workers}), len(gate.seen)) == (4, 4)
         # Only the first has timers waiting for it.
         gate.open()
         await asyncio.gather(*runs)

@@ -4,8 +4,6 @@ import asyncio
 import gc
 import os
 import random
-import sqlite3
-from contextlib import closing
 from typing import Any
 
 import pytest
@@ -13,6 +11,7 @@ import pytest
 from hookrun.supervisor import App, Call, Script, read_home
 from hookrun.supervisor.plugins import registries
 from support.clock import ManualClock
+from support.postgres import sql, tables
 from support.shop import Gate, install, open_shop, refusal
 
 NAMES = [
@@ -130,7 +129,7 @@ async def test_no_spelling_of_an_id_reaches_another_tenant(tmp_path, app):
     async with open_shop(tmp_path, app) as host:
         await host.tenant("acme").plugins.install(KEEPER, approve=True)
         await host.tenant("acme").run(app.hooks["hook"], "x")
-        [folder] = tmp_path.glob("packages/~*")
+        [folder] = tmp_path.glob("data/~*")
         for tenant, id in [
             (host, f"{folder.name}/{KEEPER.id}"),
             (host.tenant("b"), f"../{folder.name}/{KEEPER.id}"),
@@ -154,8 +153,9 @@ async def test_a_package_is_stored_once_and_goes_with_its_last_tenant(tmp_path, 
 
 
 def everything_in(home):
-    with closing(sqlite3.connect(home / "hookrun.db")) as db:
-        rows = "\n".join(line for line in db.iterdump() if line.startswith("INSERT"))
+    # A cluster keeps the number of a tenant's last change, which is how its nodes hear of it.
+    kept = set(tables(home)) - {"revisions"}
+    rows = str([sql(home, f"SELECT * FROM {table}") for table in kept])
     return rows + "\n".join(str(path.relative_to(home)) for path in home.rglob("*"))
 
 
@@ -171,18 +171,16 @@ async def test_a_removal_erases_all_that_the_tenant_had(tmp_path, app, interrupt
             await tenant.emit(app.events["event"], name, delay=999)
             await tenant.deliveries.drain()
             if name == "gone":
-                [prefix] = [path.name for path in tmp_path.glob("packages/~*")]
+                [prefix] = [path.name for path in tmp_path.glob("data/~*")]
         if not interrupted:
             await host.tenant("gone").remove()
     if interrupted:
-        with closing(sqlite3.connect(tmp_path / "hookrun.db")) as db, db:
-            db.execute("UPDATE tenants SET removing = 1 WHERE prefix = ?", [f"{prefix}/"])
+        sql(tmp_path, "UPDATE tenants SET removing = TRUE WHERE prefix = ?", f"{prefix}/")
         async with open_shop(tmp_path, app):
             pass
     assert prefix not in everything_in(tmp_path)
-    assert [(each.name, each.plugins) for each in read_home(tmp_path).tenants.list()] == [
-        ("kept", 1)
-    ]
+    listed = await asyncio.to_thread(read_home(tmp_path).tenants.list)
+    assert [(each.name, each.plugins) for each in listed] == [("kept", 1)]
     async with open_shop(tmp_path, app) as host:
         await host.tenant("kept").run(app.hooks["hook"], "x")
         assert not (await host.tenant("gone").emit(app.events["event"], "x", key="k")).repeated
@@ -316,3 +314,14 @@ async def test_the_operators_plugin_settings_are_the_default_tenants(tmp_path, a
             await install(tenant, "a", source, hosts=["127.0.0.1"])
             said.append((await tenant.run(app.hooks["hook"], "")).value)
     assert said == ["plugin.http.host_not_permitted", "host.address_refused"]
+
+
+async def test_a_plugin_that_two_tenants_run_is_one_series_of_the_metrics(tmp_path, app):
+    async with open_shop(tmp_path, app) as host:
+        for tenant in (host.tenant("acme"), host.tenant("globex")):
+            await install(tenant, "a", 'on("hook", () => {})')
+            await tenant.run(app.hooks["hook"], "")
+        lines = (await host.metrics()).splitlines()
+    queued = [line for line in lines if line.startswith("hookrun_lane_queued")]
+    assert queued == ['hookrun_lane_queued{plugin="acme.a"} 0.0']
+    assert "hookrun_workers 2.0" in lines

@@ -98,6 +98,7 @@ async def test_only_its_plugin_reads_a_secret_in_the_clear(tmp_path):
         assert await plugin.value("config.getAll()") == DEFAULTS | {"token": SECRET}
 
 
+@pytest.mark.sqlite_only("a node does not start without its key")
 async def test_a_lost_key_is_a_rejection_that_setting_the_value_again_mends(tmp_path):
     async with configurable(tmp_path) as plugin:
         await configure(plugin, {"token": SECRET, "retries": 2})

@@ -2,11 +2,14 @@
 
 import math
 import threading
+from datetime import date
+from typing import Any
 
 import pytest
 
 from hookrun.protocol import dto
-from hookrun.supervisor import HookError, connect
+from hookrun.supervisor import App, HookError, connect
+from support import shop
 from support.actors import URL, downloaded
 from support.packages import refusal, settings_of
 from support.sdk import PLUGIN, scripted
@@ -44,19 +47,81 @@ async def test_every_route_into_a_guest_names_a_number_that_would_change(tmp_pat
         assert "app.orders.get returned a value of type dict, and `result.ids[1]`" in caplog.text
 
 
+@pytest.mark.parametrize("key", [1, 1.5, date(2030, 1, 2)])
+async def test_two_keys_that_a_guest_would_take_for_one_are_refused(tmp_path, key):
+    value, app = {"ids": [{key: "lost", str(key): "kept"}]}, App("shop")
+    hook = app.hook("any", dict[str, Any])
+    async with scripted(
+        tmp_path, host={"listen": True, "app": app}, contributes=settings_of(ids={})
+    ) as plugin:
+        host, client = plugin.host, connect(tmp_path / "home")
+        for call in [
+            lambda: host.deliveries.enqueue(RUN, value),
+            lambda: client.deliveries.enqueue(RUN, value),
+            lambda: host.call(RUN, value),
+            lambda: host.run(hook, value),
+            lambda: host.plugins.configure(PLUGIN, value),
+            lambda: host.create([URL], save_dir=tmp_path, metadata={PLUGIN: value}),
+        ]:
+            assert f'two keys that JSON writes as "{key}"' in (await shop.refusal(call)).message
+        assert await host.deliveries.list() == []
+        assert await plugin.value("args.ids", ids={key: 1, "b": 2}) == {str(key): 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("value", "problem"),
+    [
+        ("NaN", "`a.0` is NaN"),
+        ("new Map([['k', 1]])", "`a.0` is an object of the class Map"),
+        ("new Set([1])", "`a.0` is an object of the class Set"),
+    ],
+)
+async def test_every_route_out_of_a_plugin_names_what_would_be_lost(tmp_path, value, problem):
+    app = App("shop")
+    hook = app.hook("any", dict[str, Any], timeout=60)
+    source = f"""import {{ commands }} from "hookrun";
+        const value = {{ a: [{value}] }};
+        const said = (call) => call.catch((error) => [error.code, error.message]);
+        on("any", () => value);
+        commands.register("acme.a.give", () => value);
+        commands.register("acme.a.store", () => said(storage.set("k", value)));
+        commands.register("acme.a.pass", () => said(commands.execute("acme.b.take", value)));
+        commands.register("acme.a.plain", () => [{{}}, [], null, new Date(0), new (class {{}})()]);
+    """
+    async with shop.open_shop(tmp_path, app) as host:
+        await shop.install(host, "a", source, permissions=["storage"])
+        error = await refusal(host.call("acme.a.give"))
+        [warning] = (await host.run(hook, {})).warnings
+        refusals = [
+            (error.code, error.message),
+            (warning.code, warning.message),
+            await host.call("acme.a.store"),
+            await host.call("acme.a.pass"),
+        ]
+        assert await host.call("acme.a.plain") == [{}, [], None, "1970-01-01T00:00:00.000Z", {}]
+    assert [code for code, message in refusals if problem in message] == [
+        "plugin.command.result_invalid",
+        "plugin.hook.output_invalid",
+        "plugin.storage.value_not_serializable",
+        "plugin.capability.bad_args",
+    ]
+
+
+async def test_a_motrix_plugin_gets_what_motrix_makes_of_those(tmp_path):
+    async with scripted(tmp_path, permissions=["storage"]) as plugin:
+        assert await plugin.value("[NaN, new Map([['k', 1]])]") == [None, {}]
+        await plugin.run("await storage.set('k', [NaN, new Map([['k', 1]])])")
+        assert (await plugin.value("storage.get('k')"))["value"] == [None, {}]
+
+
 async def test_a_guest_is_given_back_any_number_that_it_wrote(tmp_path):
     async with scripted(tmp_path) as plugin:
         numbers = await plugin.value("[2 ** 60, -(2 ** 64), 1e21, 2 ** 53]")
         assert await plugin.value("args.numbers", numbers=numbers) == numbers
 
 
-async def test_storage_keeps_a_value_and_a_name_exactly_or_refuses_them(tmp_path):
+async def test_storage_keeps_a_name_exactly_or_refuses_it(tmp_path):
     async with scripted(tmp_path, permissions=["storage", "fs.storage"]) as plugin:
-        for call in ["set('k', NaN)", "set('k', [null, -1 / 0])", "compareAndSet('k', 0, [1 / 0])"]:
-            code = await plugin.refusal(f"storage.{call}")
-            assert code == "plugin.storage.value_not_serializable"
-        with pytest.raises(HookError, match=r"`b\.1\.c` is NaN"):
-            await plugin.run("await storage.set('k', {a: {z: null}, b: [[], {c: NaN}]})")
         for call in [
             *(f"storage.{name}(half, 0, 0)" for name in ("set", "compareAndSet", "get", "delete")),
             "storage.keys(half)",
@@ -82,6 +147,7 @@ def writes_metadata(tmp_path):
     ("arguments", "problem"),
     [
         ("'k', {ratio: 0 / 0}", "`ratio` is NaN"),
+        ("'k', {a: {z: null}, b: [[], {c: -1 / 0}]}", "`b.1.c` is -Infinity"),
         ("'k', 1 / 0", "it is Infinity"),
         (r"'k\ud800', 1", "surrogate"),
         (r"'k', {'\ud800': 1, '\ud801': 2}", "surrogate"),

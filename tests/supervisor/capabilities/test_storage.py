@@ -1,7 +1,5 @@
 import asyncio
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -9,6 +7,7 @@ from hookrun.journal.effects.seam import Effects
 from hookrun.journal.store import plugin_storage
 from hookrun.protocol.calls.storage import QUOTA_BYTES
 from hookrun.supervisor import HookError
+from support.postgres import sql
 from support.sdk import scripted
 
 OVER_QUOTA = "plugin.storage.quota_exceeded"
@@ -128,9 +127,8 @@ async def test_values_outlive_a_throw_a_restart_and_an_upgrade_but_not_an_uninst
         assert await plugin.value("storage.get('a')") == {"value": "kept", "version": 1}
         await plugin.host.plugins.uninstall(plugin.id)
 
-    with closing(sqlite3.connect(tmp_path / "home/hookrun.db")) as db:
-        for table in ("plugin_storage", "plugin_storage_usage"):
-            assert db.execute(f"SELECT * FROM {table}").fetchall() == []
+    for table in ("plugin_storage", "plugin_storage_usage"):
+        assert sql(tmp_path / "home", f"SELECT * FROM {table}") == []
 
 
 class SlowDisk(Effects):

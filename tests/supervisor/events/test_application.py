@@ -52,8 +52,8 @@ async def test_a_queued_command_outlives_a_restart_and_its_key_makes_it_one(tmp_
 
 
 @pytest.fixture(scope="module")
-def mail_host(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mail")
+def mail_host(module_folder):
+    folder = module_folder
     with BlockingSupervisor(folder / "home", clock=ManualClock()) as host:
         host.plugins.install(mailer(folder), approve=True)
         host.plugins.install(write_plugin(folder, "acme.off", ""), approve=True)

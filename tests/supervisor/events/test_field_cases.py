@@ -218,6 +218,7 @@ async def test_one_completion_reported_twenty_times_at_once_is_one_delivery(
         assert len(await host.occurrences.list()) == len(world.effects["acme.hook"]) == 1
 
 
+@pytest.mark.sqlite_only("a node has a heartbeat")
 async def test_an_idle_supervisor_sets_no_timer_that_touches_the_database(
     tmp_path, supervisor, clock
 ):

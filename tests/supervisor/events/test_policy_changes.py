@@ -13,8 +13,8 @@ MOMENTS = ["before the claim", "before the side effect", "before the receipt"]
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    world, home = World(), tmp_path_factory.mktemp("home")
+def shared(module_folder):
+    world, home = World(), module_folder / "home"
     # With one delivery worker, a held plugin keeps every other's rows from being claimed.
     settings = {"delivery": {"workers": 1}}
     with BlockingSupervisor(

@@ -222,7 +222,7 @@ async def test_retention_prunes_on_its_own_and_keeps_the_totals(tmp_path):
         await rig.drain()
         await rig.sql(
             """INSERT INTO invocations VALUES (1, 'i', 'a.one', '1', 'onError', NULL, NULL, NULL,
-               0, ?, 'ok', NULL, 0, 0, 0, 0, 0, 0, 0, 0)""",
+               0, ?, 'ok', NULL, 0, 0, 0, 0, 0, 0, 0, 0, '')""",
             unix_ms(rig.clock),
         )
         rig.clock.advance(14 * DAY + 1)

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sqlite3
 from contextlib import closing
 
@@ -256,6 +257,7 @@ async def test_a_receipt_that_cannot_be_written_is_retried_and_the_hook_is_not(t
         assert (len(rig.calls), rig.rows()[0].last_error) == (1, None)
 
 
+@pytest.mark.sqlite_only("the lock is on its file")
 async def test_a_locked_database_holds_deliveries_up_and_loses_none(tmp_path):
     async with Rig(tmp_path, "a.one") as rig:
         await rig.finish()
@@ -280,17 +282,18 @@ async def test_storage_trouble_inside_an_attempt_is_not_the_plugins(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        "x'ff00'",
-        "CAST('{}' AS BLOB)",
-        "CAST(json_set(CAST(payload AS TEXT), '$.extra', 1) AS BLOB)",
-        "CAST(json_set(CAST(payload AS TEXT), '$.delivery.id', 'another') AS BLOB)",
-        "CAST(json_set(CAST(payload AS TEXT), '$.task.totalBytes', -1) AS BLOB)",
+        (rb".+", b"\xff\0"),
+        (rb".+", b"{}"),
+        (rb"^{", b'{"extra":1,'),
+        (rb'("delivery":{[^}]*?"id":")', rb"\1another"),
+        (rb'("totalBytes":)\w+', rb"\1-1"),
     ],
 )
 async def test_a_malformed_row_is_a_dead_letter_that_replay_rebuilds(tmp_path, damage):
     async with Rig(tmp_path, "a.one") as rig:
         await rig.finish_many(3)
-        await rig.sql(f"UPDATE deliveries SET payload = {damage} WHERE seq = 2")
+        [(payload,)] = await rig.sql("SELECT payload FROM deliveries WHERE seq = 2")
+        await rig.sql("UPDATE deliveries SET payload = ? WHERE seq = 2", re.sub(*damage, payload))
         await rig.drain()
         assert rig.states() == [("delivered", 1), ("malformed", 0), ("delivered", 1)]
         assert rig.rows()[1].category == "plugin.post.permanent"

@@ -12,6 +12,8 @@ from support.plugins import write_plugin
 from support.storage_faults import damage_table, fill, small_volume
 from support.subscribers import World, states, subscriber
 
+pytestmark = pytest.mark.sqlite_only("these are faults of its file")
+
 STORES = """
 hooks.onError(async () => {
   await commands.execute("app.world.before", {plugin: "acme.store"});

@@ -168,7 +168,7 @@ def holders_of(plugin_id):
     return [
         type(each).__name__
         for each in gc.get_objects()
-        if isinstance(each, dict | set) or type(each).__module__.startswith("hookrun.")
+        if isinstance(each, dict | set) or str(type(each).__module__).startswith("hookrun.")
         if any(isinstance(part, str) and part == plugin_id for part in parts_of(each))
     ]
 

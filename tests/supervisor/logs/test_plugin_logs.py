@@ -10,7 +10,7 @@ from hookrun.protocol.messages import NULL
 from hookrun.supervisor.logs import plugin_logs
 from hookrun.supervisor.logs.files import LogFiles, read_entries
 from hookrun.supervisor.logs.plugin_logs import PluginLogs
-from hookrun.supervisor.settings.logs import LogSettings
+from hookrun.supervisor.settings.runtime import LogSettings
 
 MIB = 1024 * 1024
 

@@ -176,9 +176,9 @@ async def test_integrity_is_checked(tmp_path, server):
         assert await plugin.refusal(TEXT, url=url, integrity=stronger) == "plugin.http.network"
 
 
-def test_its_capability_loads_no_store_no_http_client_and_no_locale_data():
+def test_a_sandboxs_fetch_loads_no_store_no_http_client_and_no_locale_data():
     heavy = ["sqlite3", "hookrun.journal.store.store", "httpcore", "babel", "cryptography"]
-    script = "import sys, hookrun.supervisor.capabilities.fetch, hookrun.supervisor.runtime.lookups"
+    script = "import sys, hookrun.supervisor.sandbox.network, hookrun.supervisor.runtime.lookups"
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"{script}; print(*sys.modules)"], text=True
     )

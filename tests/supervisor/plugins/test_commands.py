@@ -167,15 +167,18 @@ def test_a_shut_gate_names_its_cure_and_lets_the_mending_commands_through(crash,
     assert [plugin["version"] for plugin in listed] == left
 
 
-def test_a_required_setting_that_is_unset_is_named_until_it_is_set(home, owner):
+def test_a_required_setting_that_is_unset_is_named_until_it_is_set(home, owner, tmp_path):
     def notices():
         return [each for each in owner.status().warnings if each.code == "host.config_incomplete"]
 
-    assert owner.plugins.install("hookrun.webhook", approve=True).missing_settings == ["url"]
+    contributes = settings_of(url={"type": "string"})
+    contributes["configuration"]["schema"]["required"] = ["url"]
+    package = release(tmp_path, "1.0.0", contributes=contributes)
+    assert owner.plugins.install(package, approve=True).missing_settings == ["url"]
     assert "required, but unset: url" in hookctl(home, "plugins", "list").stdout
     assert "is unset: url" in hookctl(home, "status", "--check", status=1).stderr
-    owner.plugins.disable("hookrun.webhook")
+    owner.plugins.disable(ID)
     assert notices() == []
-    owner.plugins.enable("hookrun.webhook")
-    plugin = owner.plugins.configure("hookrun.webhook", {"url": "http://127.0.0.1/"})
+    owner.plugins.enable(ID)
+    plugin = owner.plugins.configure(ID, {"url": "http://127.0.0.1/"})
     assert (plugin.missing_settings, notices()) == ([], [])

@@ -1,3 +1,5 @@
+import pytest
+
 from hookrun.supervisor import Supervisor
 from support.packages import ID, refusal, release, settings_of
 
@@ -63,6 +65,7 @@ async def test_a_setting_that_an_upgrade_makes_secret_is_sealed(home, tmp_path):
     assert not on_disk(home, SECRET)
 
 
+@pytest.mark.sqlite_only("a node does not start without its key")
 async def test_a_lost_key_costs_only_the_secrets(home, tmp_path):
     async with Supervisor(home) as host:
         await host.plugins.install(configurable(tmp_path), approve=True)
@@ -81,3 +84,17 @@ async def test_a_keyword_that_constrains_nothing_does_not_stop_an_install(home, 
         assert (await host.plugins.configure(ID, {"mode": "b"})).config["mode"] == "b"
         error = await refusal(host.plugins.configure(ID, {"mode": "B"}))
         assert '`mode` must be one of: "a", "b"' in error.message
+
+
+async def test_a_setting_with_a_secret_part_is_sealed_and_only_that_part_masked(home, tmp_path):
+    server = {"type": "object", "properties": {"token": {"secret": True}}}
+    source = f"""commands.register('{ID}.show', async () => {{
+      throw new Error(Object.values((await config.get('servers'))[0]).join(' '));
+    }});"""
+    contributes = settings_of(servers={"type": "array", "items": server})
+    package = release(tmp_path, "1.0.0", source, commands=["show"], contributes=contributes)
+    async with Supervisor(home) as host:
+        await host.plugins.install(package, approve=True)
+        await host.plugins.configure(ID, {"servers": [{"name": "primary", "token": SECRET}]})
+        assert (await refusal(host.call(f"{ID}.show"))).message.endswith("primary [redacted]")
+    assert not on_disk(home, SECRET)

@@ -11,10 +11,19 @@ import pytest
 
 from hookrun.cli.drills.steps import Steps
 from hookrun.journal.effects.seam import Effects
-from hookrun.supervisor import HookError, Supervisor
+from hookrun.supervisor import HookError, Script, Supervisor
 from hookrun.supervisor.plugins import sources
 from hookrun.supervisor.plugins.archive import BUNDLE_BYTES
-from support.packages import ID, moext, package_folders, refusal, release, running, settings_of
+from support.packages import (
+    ID,
+    folders_of,
+    moext,
+    package_folders,
+    refusal,
+    release,
+    running,
+    settings_of,
+)
 
 
 async def test_a_folder_and_its_archive_are_one_package(home, tmp_path):
@@ -140,10 +149,11 @@ async def test_installs_that_race_leave_one_whole_version(home, tmp_path):
         await asyncio.gather(*(host.plugins.install(each, approve=True) for each in folders))
         (plugin,) = await host.plugins.list()
         assert await running(host) == plugin.version
-    assert package_folders(home) == {plugin.digest, "published"}
+    assert package_folders(home) == folders_of(plugin)
 
 
 @pytest.mark.parametrize("lasting", [False, True])
+@pytest.mark.sqlite_only("a node keeps neither an archive nor a pointer in its home")
 async def test_a_disk_fault_at_any_step_leaves_one_version_and_needs_no_restart(
     home, tmp_path, lasting
 ):
@@ -176,7 +186,7 @@ async def test_a_disk_fault_at_any_step_leaves_one_version_and_needs_no_restart(
             steps.fault = None
             assert (await host.plugins.get(ID)).version == await running(host) == expected
             old = await host.plugins.install(release(tmp_path, version))
-            assert (old.version, package_folders(home)) == (version, {old.digest, "published"})
+            assert (old.version, package_folders(home)) == (version, folders_of(old))
         assert failures > 10
         assert await host.plugins.unfinished() == []
 
@@ -189,3 +199,16 @@ async def test_a_packages_folder_that_is_not_ours_is_left_alone(home):
     async with Supervisor(home) as host:
         await host.plugins.recover()
     assert [path.read_text() for path in theirs] == ["mine"] * 3
+
+
+@pytest.mark.sqlite_only("a node keeps no archive in its home")
+async def test_a_warning_names_the_plugin_and_its_tenant(home, caplog):
+    class Stuck(Effects):
+        def unlink(self, path, *more, **keywords):
+            if str(path).endswith(".moext"):
+                raise OSError(errno.EIO, "stuck")
+            super().unlink(path, *more, **keywords)
+
+    async with Supervisor(home, effects=Stuck()) as host:
+        await host.tenant("shop").plugins.install(Script(ID, ""), approve=True)
+    assert f"Old files of {ID} of the tenant 'shop' could not be removed" in caplog.text

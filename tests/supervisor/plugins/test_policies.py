@@ -65,7 +65,8 @@ class HeldChange(Effects):
     _standing = ()
 
     def commit(self, connection):
-        query = "SELECT id, generation FROM plugins UNION SELECT id, state FROM installations"
+        query = """SELECT id, generation || '' FROM plugins
+                   UNION SELECT id, state FROM installations ORDER BY 1"""
         before, self._standing = self._standing, tuple(connection.execute(query))
         if self.gate and self._standing != before:
             self.gate()

@@ -7,8 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from hookrun.journal.effects.seam import Effects
-from hookrun.journal.store.installations import PackageLock, QueueInstallation
+from hookrun.journal.store.installations import BeginInstallation, PackageLock, QueueInstallation
 from hookrun.journal.store.store import Store
+from hookrun.journal.store.tenants import KeepTenant
+from hookrun.protocol.keys import tenant_prefix
 from hookrun.supervisor.clock import SystemClock
 from hookrun.supervisor.home import Home
 from hookrun.supervisor.logs.plugin_logs import NO_LOG
@@ -246,3 +248,15 @@ async def test_a_malformed_page_fails_whole(kind):
 
     error = await refusal(recover_packages(Repository(), recover, pages=16, page_size=2))
     assert (error.code, recovered) == ("host.packages_need_recovery", ["a.a"])
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+async def test_a_warning_names_the_tenant_and_never_its_key(rigged, caplog, is_stored):
+    with rigged("queued") as rig:
+        lock, write = replace(rig.lock, tenant=tenant_prefix("shop")), rig.repository.store.writer
+        if is_stored:
+            await write.write(BeginInstallation(lock, KeepTenant("shop", 0)))
+        await write.write(QueueInstallation(replace(lock, generation=0), 0))
+        await rig.installer.recover(lock.key, lock.installation_id)
+    whose = "the tenant 'shop'" if is_stored else "a named tenant"
+    assert f"The install of {ID} of {whose} is unfinished" in caplog.text

@@ -4,7 +4,17 @@ import pytest
 
 from hookrun.supervisor import Supervisor
 from support.http import Answer, LoopbackServer
-from support.packages import ID, package_folders, refusal, release, running, settings_of, sql
+from support.packages import (
+    ID,
+    folders_of,
+    package_folders,
+    refusal,
+    release,
+    running,
+    settings_of,
+    sql,
+)
+from support.postgres import tables
 
 KEEPER = f"""
 commands.register('{ID}.keep', async (url) => {{
@@ -60,19 +70,15 @@ async def test_an_upgrade_keeps_settings_storage_files_and_cookies(home, tmp_pat
         plugin = await host.plugins.install(keeper(tmp_path, "2.0.0"))
         assert await running(host) == "2.0.0"
         assert await host.call(f"{ID}.kept", site.url("/echo")) == EVERYTHING
-    assert package_folders(home) == {plugin.digest, "published"}
+    assert package_folders(home) == folders_of(plugin)
 
 
 async def test_an_uninstall_removes_all_of_one_plugins_data_and_none_of_anothers(
     home, tmp_path, site
 ):
     def tables_naming_it():
-        tables = sql(
-            home,
-            "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c"
-            " WHERE t.type = 'table' AND c.name = 'plugin_id'",
-        )
-        return {t for (t,) in tables if sql(home, f"SELECT 1 FROM {t} WHERE plugin_id = ?", ID)}
+        keyed = [table for table, columns in tables(home).items() if "plugin_id" in columns]
+        return {t for t in keyed if sql(home, f"SELECT 1 FROM {t} WHERE plugin_id = ?", ID)}
 
     def paths_naming_it():
         return {path.parent.name for path in home.glob(f"*/{ID}*")}
@@ -106,7 +112,7 @@ async def test_an_upgrade_that_does_not_load_leaves_the_old_version_working(home
     impatient = {"timeouts": {"activation": 0.2, "abort_grace": 0.05}} if "for" in source else {}
     async with Supervisor(home, settings=impatient) as host:
         error = await refusal(host.plugins.install(release(tmp_path, "2.0.0", source)))
-        assert (error.plugin_id, package_folders(home)) == (ID, {old.digest, "published"})
+        assert (error.plugin_id, package_folders(home)) == (ID, folders_of(old))
     async with Supervisor(home) as host:
         assert (await host.plugins.get(ID), await running(host)) == (old, "1.0.0")
 

@@ -14,8 +14,8 @@ ROLES = {
 
 
 @pytest.fixture(scope="module")
-def troupe(tmp_path_factory):
-    folder, cast = tmp_path_factory.mktemp("troupe"), Cast()
+def troupe(module_folder):
+    folder, cast = module_folder, Cast()
     with BlockingSupervisor(
         folder / "home",
         settings={"workers": {"breaker_threshold": 100}},

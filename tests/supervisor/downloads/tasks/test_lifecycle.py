@@ -12,8 +12,8 @@ WITNESS = {"acme.witness": "post-process"}
 
 
 @pytest.fixture(scope="module")
-def host(tmp_path_factory):
-    with BlockingSupervisor(tmp_path_factory.mktemp("home")) as host:
+def host(module_folder):
+    with BlockingSupervisor(module_folder / "home") as host:
         yield host
 
 

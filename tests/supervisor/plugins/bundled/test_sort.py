@@ -133,6 +133,10 @@ def test_a_condition_is_read_as_meant(placed, condition):
         ({"extensions": ["iso"], "kinds": ["video"]}, "is software"),
         ({"host": "example.com/films"}, "not one host"),
         ({"host": ""}, "not one host"),
+        ({"leave": True}, "needs `perFile`"),
+        ({"perFile": True, "leave": True, "folder": "a"}, "has no `folder`"),
+        ({"perFile": True, "kinds": ["folder"]}, "no file is"),
+        ({"library": "/srv/tv"}, "name of a [libraries"),
         ({"minBytes": 2, "maxBytes": 1}, "below"),
         ({"category": "first", "kinds": ["video"]}, "never reached"),
     ],
@@ -197,4 +201,5 @@ def test_a_later_plugins_name_outlives_a_folder_that_cannot_be_used(tmp_path):
 def test_the_manuals_examples(tmp_path):
     printed = run_in_shell("".join(examples("bundled-plugins.md", "sh")), tmp_path)
     assert json.dumps("TV/Night Watch/Season 2/Night Watch S02E05.mkv") in printed
+    assert json.dumps("Low Tide/01.flac") in printed
     assert (tmp_path / "Documents/hello.txt").exists()

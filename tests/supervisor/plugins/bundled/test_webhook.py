@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from hookrun.supervisor import BlockingSupervisor, HookError
+from hookrun.supervisor.testing import Bench
 from support.http import LoopbackServer
 from support.pages import examples
 
@@ -167,3 +168,108 @@ def test_the_wait_that_a_receiver_asks_for_is_honoured(tmp_path, clock, headers,
         assert (host.deliveries.drain().remaining, len(server.requests)) == (1, 1)
         clock.advance(1)
         assert (host.deliveries.drain().remaining, len(server.requests)) == (0, 2)
+
+
+def test_each_target_has_its_own_format_headers_and_template(tmp_path):
+    (source := tmp_path / 'Été "書"\n.mkv').write_text("12345")
+    with LoopbackServer() as server, BlockingSupervisor(tmp_path / "home") as host:
+        host.plugins.install(PLUGIN, approve=True)
+        targets = [
+            {"url": server.route("/ntfy"), "template": "{bytes} B", "headers": {"Title": "{name}"}},
+            {"url": server.route("/refresh"), "format": "none", "authorization": 'M Token="k"'},
+            {"url": server.route("/plex"), "method": "GET"},
+            {"url": server.route("/own"), "template": {"files": [{"at": "{path}"}], "n": 1}},
+        ]
+        host.plugins.configure(PLUGIN, {"url": server.route("/first"), "targets": targets})
+        host.finalize("t", source, save_dir=tmp_path)
+        assert host.deliveries.drain().remaining == 0
+        sent = {request.target: request for request in server.requests}
+        assert host.call(f"{PLUGIN}.test") == {"status": 200, "statuses": [200] * 5}
+    assert sent["/first"].json()["type"] == "task.completed"
+    assert sent["/ntfy"].body == b"5 B"
+    assert sent["/ntfy"].headers["Title"].encode("latin-1").decode() == 'Été "書" .mkv'
+    assert (sent["/refresh"].method, sent["/refresh"].body) == ("POST", b"")
+    assert [path for path in sent if "Authorization" in sent[path].headers] == ["/refresh"]
+    assert sent["/plex"].method == "GET"
+    assert sent["/own"].json() == {"files": [{"at": str(source)}], "n": 1}
+
+
+def test_each_target_has_its_own_filter(hookrun_plugin):
+    filters = {"events": ["failed"], "categories": ["TV "], "match": r"\.MKV$"}
+    targets = [{"url": f"{URL}/{key}", key: value} for key, value in filters.items()]
+    plugin = hookrun_plugin(PLUGIN, config={"targets": targets})
+    plugin.mock_http("*")
+
+    def reached(trial):
+        return {sent.url.rpartition("/")[2] for sent in trial.requests}
+
+    assert reached(plugin.after_complete("a.txt")) == set()
+    assert reached(plugin.after_complete("a.mkv", category="tv")) == {"categories", "match"}
+    assert reached(plugin.on_error("a.txt", category="films")) == {"events"}
+
+
+def test_a_retry_skips_the_targets_that_accepted_even_after_a_restart_and_an_edit(tmp_path, clock):
+    (source := tmp_path / "a.bin").touch()
+    with LoopbackServer() as server:
+        up, down = {"url": server.route("/up")}, {"url": server.route("/down", status=503)}
+        with BlockingSupervisor(tmp_path / "home", clock=clock) as host:
+            host.plugins.install(PLUGIN, approve=True)
+            host.plugins.configure(PLUGIN, {"targets": [up, down]})
+            host.finalize("t", source, save_dir=tmp_path)
+            host.deliveries.drain()
+            [waiting] = host.deliveries.list(status="pending")
+            assert f"targets[1]: 127.0.0.1:{server.port} answered 503" in waiting.last_error.message
+        with BlockingSupervisor(tmp_path / "home", clock=clock) as host:
+            host.plugins.configure(PLUGIN, {"targets": [{"url": server.route("/mended")}, up]})
+            clock.advance(2)
+            assert host.deliveries.drain().remaining == 0
+    assert sorted(request.target for request in server.requests) == ["/down", "/mended", "/up"]
+
+
+def test_the_secrets_of_a_target_are_neither_stored_nor_shown(tmp_path):
+    (source := tmp_path / "completed.bin").touch()
+    with LoopbackServer() as server, BlockingSupervisor(tmp_path / "home") as host:
+        host.plugins.install(PLUGIN, approve=True)
+        target = {
+            "url": server.route("/hunter2-url", status=500),
+            "secret": "hunter2-key",
+            "headers": {"X-Own": "hunter2-header"},
+            "events": ["completed"],
+        }
+        plugin = host.plugins.configure(PLUGIN, {"targets": [target, {"url": server.route("/")}]})
+        host.finalize("t", source, save_dir=tmp_path)
+        host.deliveries.drain()
+        assert (plugin.secrets, "targets" in plugin.config) == (["targets"], False)
+        assert len(server.requests) == 2
+    kept = b"".join(path.read_bytes() for path in (tmp_path / "home").rglob("*") if path.is_file())
+    assert b"hunter2" not in kept
+
+
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        ({"url": "http://a:b/"}, "malformed"),
+        ({"template": "{nmae}"}, 'no placeholder "nmae"'),
+        ({"template": {"a": ["{constructor}"]}}, "no placeholder"),
+        ({"template": '{"text": "{name}"}'}, "as an object"),
+        ({"template": "a", "format": "json"}, "an object or a list"),
+        ({"template": {}, "format": "slack"}, "must be text"),
+        ({"template": "a", "format": "none"}, "no body"),
+        ({"method": "GET", "format": "json"}, "no body"),
+        ({"headers": {"Title:": "x"}}, "without a colon"),
+        ({"headers": {"Title": "a\r\nb: c"}}, "line break"),
+        ({"match": "("}, "match"),
+        ({"events": []}, "empty"),
+        ({"header": {}}, "header"),
+    ],
+)
+def test_a_hopeless_target_is_refused_when_saved(unconfigured, mistake, complaint):
+    with pytest.raises(HookError, match=r"targets\[0\]") as raised:
+        unconfigured.configure({"targets": [{"url": URL, **mistake}]})
+    assert complaint in raised.value.message
+
+
+@pytest.fixture(scope="module")
+def unconfigured():
+    with Bench(PLUGIN) as bench:
+        yield bench

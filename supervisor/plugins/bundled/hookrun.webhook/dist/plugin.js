@@ -1,6 +1,6 @@
-// Posts the end of each task to a URL. A throw is all it takes: the host retries the delivery.
+// Posts the end of each task to its targets. A throw is all it takes: the host retries the delivery.
 
-import { commands, config, crypto, hooks, http } from "motrix:plugin-api";
+import { commands, config, crypto, hooks, http, storage } from "motrix:plugin-api";
 
 // Each is just short of the host's deadline, so that the error names the server.
 const HOOK_TIMEOUT_MS = 25_000;
@@ -10,38 +10,89 @@ const DISCORD_CHARACTERS = 2000;
 const SLACK_CHARACTERS = 3000;
 // Emphasis, links, mentions and emoji anywhere, and list marks at the start of a line.
 const DISCORD_MARKUP = /[\\*_~`|<>[\]#@:]|(?<=\n *)[-+]|(?<=\n *\d+)\./g;
+const PLACEHOLDER = /\{(\w+)\}/g;
+const MOST_TARGETS = 32;
+// More than the host keeps of one plugin's deliveries, finished or not.
+const MOST_REMEMBERED = 6000;
 
 // A content type and a body. A download's name shows as it is spelled, and pings nobody.
 const FORMATS = {
-  json: (event) => [JSON_TYPE, JSON.stringify(event)],
-  text: (event) => ["text/plain; charset=utf-8", sentence(event)],
-  slack: (event) => {
-    const escaped = sentence(event).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  json: (event, template) => [JSON_TYPE, JSON.stringify(template ? filledJson(template, event) : event)],
+  text: (event, template) => ["text/plain; charset=utf-8", sentence(event, template)],
+  slack: (event, template) => {
+    const escaped = sentence(event, template).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
     const text = escaped.slice(0, SLACK_CHARACTERS).replace(/&\w*$/, "").toWellFormed();
     // Only in a block are links and :emoji: left alone. `text` is for the notification.
     const blocks = [{ type: "section", text: { type: "plain_text", text, emoji: false } }];
     return [JSON_TYPE, JSON.stringify({ text, mrkdwn: false, blocks })];
   },
-  discord: (event) => {
-    const escaped = sentence(event, (text) => text.slice(0, DISCORD_CHARACTERS).replace(DISCORD_MARKUP, "\\$&"));
-    const content = escaped.slice(0, DISCORD_CHARACTERS).toWellFormed();
+  discord: (event, template) => {
+    const escape = (text) => text.slice(0, DISCORD_CHARACTERS).replace(DISCORD_MARKUP, "\\$&");
+    const content = sentence(event, template, escape).slice(0, DISCORD_CHARACTERS).toWellFormed();
     return [JSON_TYPE, JSON.stringify({ content, allowed_mentions: { parse: [] } })];
   },
+  none: () => [],
 };
 
 hooks.afterComplete(report);
 hooks.onError(report);
 
 commands.register("hookrun.webhook.test", async () => {
-  const id = `test-${crypto.randomBytes(8).toHex()}`;
-  const event = { type: "test", id, timestamp: new Date().toISOString(), data: {} };
-  return { status: await post(event, await config.getAll(), COMMAND_TIMEOUT_MS) };
+  const settings = await config.getAll();
+  const posts = targetsOf(settings).map((target) => post(testEvent(), target, COMMAND_TIMEOUT_MS));
+  const statuses = await allAccepted(posts);
+  return { status: statuses[0], statuses: statuses.length > 1 ? statuses : undefined };
 });
+
+commands.register("hookrun.webhook.checkSettings", ({ targets = [] }) => {
+  if (targets.length > MOST_TARGETS) return [`\`targets\` may hold ${MOST_TARGETS} at most`];
+  return targets.flatMap((target, index) =>
+    Object.entries(CHECKS).flatMap(([key, check]) => {
+      try {
+        if (key in target) check(target[key], target);
+        return [];
+      } catch (error) {
+        return [`\`targets[${index}].${key}\`: ${error.message}`];
+      }
+    }),
+  );
+});
+
+/** Each throws if the target could never be posted to as it is written. */
+const CHECKS = {
+  url: (url) => refuse(!URL.canParse(url), "its host or port is malformed"),
+  authorization: (value) => refuse(/\p{Cc}/u.test(value), "it holds a line break or a control character"),
+  headers: (headers) => {
+    for (const [name, value] of Object.entries(headers)) {
+      refuse(!/^[\w!#$%&'*+.^`|~-]+$/.test(name), "a header's name is one word, without a colon");
+      refuse(/\p{Cc}/u.test(value), `${name} holds a line break or a control character`);
+      filled(value, testEvent());
+    }
+  },
+  method: (method, target) => refuse(method === "GET" && formatOf(target) !== "none", "a GET has no body"),
+  template: (template, target) => {
+    const format = formatOf(target);
+    refuse(format === "none", "nothing would use it, since there is no body");
+    if (format === "json") {
+      refuse(typeof template !== "object" || !template, "for the format json it must be an object or a list");
+    } else {
+      refuse(typeof template !== "string", `for the format ${format} it must be text`);
+      refuse(/^[\s[]*\{\s*"/.test(template), "write JSON as an object and not as text, so that names are escaped");
+    }
+    FORMATS[format](testEvent(), template);
+  },
+  events: (events) => refuse(events.length === 0, "it is empty; leave it out to post every ending"),
+  categories: (categories) => refuse(categories.length === 0, "it is empty; leave it out to post every category"),
+  match: expression,
+};
+
+function refuse(isWrong, problem) {
+  if (isWrong) throw new Error(problem);
+}
 
 async function report({ task, filePath, delivery, error }) {
   const settings = await config.getAll();
   const outcome = error ? "failed" : "completed";
-  if (!settings.events.includes(outcome)) return;
   const event = {
     type: `task.${outcome}`,
     id: delivery.id,
@@ -59,18 +110,107 @@ async function report({ task, filePath, delivery, error }) {
       error: error ? { code: error.code, message: error.message } : null,
     },
   };
-  await post(event, settings, HOOK_TIMEOUT_MS);
+  const targets = targetsOf(settings).filter((target) => wants(target, outcome, event.data));
+  if (settings.targets?.length) await postOnceEach(event, targets);
+  else await allAccepted(targets.map((target) => post(event, target, HOOK_TIMEOUT_MS)));
 }
 
-function sentence({ type, data }, escape = (text) => text) {
+/** The settings outside `targets` describe one more. */
+function targetsOf({ targets = [], ...first }) {
+  const all = [...(first.url ? [first] : []), ...targets.map((each, index) => ({ ...each, index }))];
+  refuse(all.length === 0, "it has no URL yet: run `hookctl plugins config hookrun.webhook url=...`");
+  return all;
+}
+
+function wants({ events, categories, match }, outcome, { category, path, name }) {
+  const folded = (text) => text.normalize("NFC").trim().toLowerCase();
+  return (
+    (events?.includes(outcome) ?? true) &&
+    (categories?.map(folded).includes(folded(category ?? "")) ?? true) &&
+    expression(match ?? "").test((path ?? name ?? "").normalize("NFC"))
+  );
+}
+
+function expression(match) {
+  return new RegExp(match.normalize("NFC"), /\\[pPu]\{/.test(match) ? "iu" : "i");
+}
+
+/** All at once, so that one which hangs delays no other. Each acceptance is stored as it comes. */
+async function postOnceEach(event, targets) {
+  const key = `${event.timestamp} ${event.id}`;
+  const earlier = (await storage.get(key)).value ?? [];
+  const accepted = [...earlier];
+  const posts = targets.map(async (target) => {
+    const mark = await markOf(target, event);
+    if (earlier.includes(mark)) return;
+    await post(event, target, HOOK_TIMEOUT_MS);
+    accepted.push(mark);
+    await storage.set(key, accepted);
+  });
+  try {
+    await allAccepted(posts);
+  } catch (error) {
+    // A dead letter that is never replayed would keep its key for good.
+    const oldest = (await storage.keys()).sort().slice(0, -MOST_REMEMBERED);
+    await Promise.all(oldest.map((each) => storage.delete(each)));
+    throw error;
+  }
+  if (accepted.length > 0) await storage.delete(key);
+}
+
+/** By what it is sent and not by its place, since the list may be edited between attempts. */
+async function markOf({ url, method, format, template, headers }, event) {
+  const sent = JSON.stringify([url, method, format, template, Object.entries(headers ?? {}).sort()]);
+  return (await crypto.hmac("sha256", event.id, sent)).toHex().slice(0, 16);
+}
+
+async function allAccepted(posts) {
+  const outcomes = await Promise.allSettled(posts);
+  const errors = outcomes.filter(({ status }) => status === "rejected").map(({ reason }) => reason);
+  if (errors.length === 0) return outcomes.map(({ value }) => value);
+  const message = errors.map((error) => error.message).join("; ");
+  const retryAfterMs = Math.max(...errors.map((error) => error.retryAfterMs || 0));
+  throw Object.assign(new Error(message), { code: errors[0].code, retryAfterMs });
+}
+
+function testEvent() {
+  const id = `test-${crypto.randomBytes(8).toHex()}`;
+  return { type: "test", id, timestamp: new Date().toISOString(), data: {} };
+}
+
+function sentence(event, template, escape = (text) => text) {
+  if (template) return filled(template, event, escape);
+  const { type, data } = event;
   if (type === "test") return "A test from hookrun.";
   const name = escape(data.name || `task ${data.taskId}`);
   return data.error ? `Failed: ${name}: ${escape(data.error.message)}` : `Downloaded: ${name}`;
 }
 
-async function post(event, { url, secret, authorization, format }, timeoutMs) {
-  if (!url) throw new Error("it has no URL yet: run `hookctl plugins config hookrun.webhook url=...`");
-  const [contentType, body] = FORMATS[format](event);
+function filled(template, event, escape = (text) => text) {
+  const { type, id, timestamp, data } = event;
+  const { taskId, taskType, name, path, saveDir, bytes, files, category, infoHash, error } = data;
+  const facts = { type, id, timestamp, taskId, taskType, name, path, saveDir, bytes, files, category, infoHash };
+  const values = { ...facts, error: error?.message, errorCode: error?.code, message: sentence(event) };
+  return template.replace(PLACEHOLDER, (_, key) => {
+    refuse(
+      !Object.hasOwn(values, key),
+      `there is no placeholder "${key}"; there are ${Object.keys(values).join(", ")}`,
+    );
+    return escape(`${values[key] ?? ""}`);
+  });
+}
+
+function filledJson(template, event) {
+  return JSON.parse(JSON.stringify(template), (_, value) => (typeof value === "string" ? filled(value, event) : value));
+}
+
+function formatOf({ format, template, method }) {
+  return format ?? (method === "GET" ? "none" : typeof template === "string" ? "text" : "json");
+}
+
+async function post(event, target, timeoutMs) {
+  const { url, secret, authorization, method = "POST", index } = target;
+  const [contentType, body] = FORMATS[formatOf(target)](event, target.template);
   const sentAt = Math.floor(Date.now() / 1000);
   const headers = {
     "content-type": contentType,
@@ -78,15 +218,31 @@ async function post(event, { url, secret, authorization, format }, timeoutMs) {
     "idempotency-key": event.id,
     "webhook-id": event.id,
     "webhook-timestamp": `${sentAt}`,
-    "webhook-signature": secret ? await sign(secret, `${event.id}.${sentAt}.${body}`) : undefined,
+    "webhook-signature": secret ? await sign(secret, `${event.id}.${sentAt}.${body ?? ""}`) : undefined,
     authorization: authorization || undefined,
   };
-  // A redirect would hand the signed event to a place that the operator never named.
-  // The status is the whole answer: no body, however long or broken, may cause a second post.
-  const answer = await http.post(url, body, { headers, timeoutMs, redirect: "manual", responseType: "none" });
-  if (answer.status >= 200 && answer.status <= 299) return answer.status;
-  const error = new Error(`${new URL(url).host} answered ${answer.status}`);
-  throw Object.assign(error, { retryAfterMs: retryAfterMs(answer.headers) });
+  for (const [name, value] of Object.entries(target.headers ?? {})) {
+    headers[name.toLowerCase()] = filled(value, event, (text) => text.replace(/\p{Cc}/gu, " ")).trim();
+  }
+  try {
+    // A redirect would hand the signed event to a place that the operator never named.
+    // The status is the whole answer: no body, however long or broken, may cause a second post.
+    const answer = await http.request({
+      url,
+      method,
+      body,
+      headers,
+      timeoutMs,
+      redirect: "manual",
+      responseType: "none",
+    });
+    if (answer.status >= 200 && answer.status <= 299) return answer.status;
+    const error = new Error(`${new URL(url).host} answered ${answer.status}`);
+    throw Object.assign(error, { retryAfterMs: retryAfterMs(answer.headers) });
+  } catch (error) {
+    if (index !== undefined) error.message = `targets[${index}]: ${error.message}`;
+    throw error;
+  }
 }
 
 /** `Retry-After` is seconds, or a date by the receiver's clock. NaN if it is absent or neither. */

@@ -1,0 +1,1 @@
+"""PostgreSQL, through psycopg. Only `address` can be imported without it."""

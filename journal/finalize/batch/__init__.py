@@ -1,0 +1,1 @@
+"""Many files as one commit: a plan that plugins made file by file, or an undo."""

@@ -1,0 +1,53 @@
+"""Sends one notification through Apprise, and reports on each URL in words of our own.
+
+Apprise and the libraries beneath it quote URLs in their logs and errors, so none of those leave.
+"""
+
+import logging
+import os
+import ssl
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+import apprise
+import certifi
+
+from hookrun.sandbox_worker.programs.channel import Channel
+
+_TYPES = {"success": "success", "warning": "warning", "error": "failure"}
+
+
+def main(parent: str) -> None:
+    logging.disable()
+    channel = Channel(parent)
+    order = channel.receive()
+    if order["proxy"]:
+        os.environ["ALL_PROXY"] = order["proxy"]
+    os.environ["REQUESTS_CA_BUNDLE"] = _authorities(order["ca_file"])
+    services = [apprise.Apprise.instantiate(url) for url in order["urls"]]
+    with ThreadPoolExecutor(len(services)) as pool:
+        places = {pool.submit(_problem, each, order): at for at, each in enumerate(services)}
+        for sent in as_completed(places):
+            channel.send([places[sent], "failed" if sent.exception() else sent.result()])
+
+
+def _problem(service: Any, order: dict[str, Any]) -> str | None:
+    if service is None:
+        return "is not a URL that Apprise can use"
+    sent = apprise.Apprise(service).notify(
+        # Apprise refuses a message with no body.
+        body=order["body"] or order["title"],
+        title=order["title"] if order["body"] else "",
+        notify_type=_TYPES.get(order["icon"], "info"),
+        body_format="text",
+    )
+    return None if sent else "could not be reached, or refused it"
+
+
+def _authorities(ca_file: str | None) -> str:
+    """One file of the system's, certifi's and the operator's, since `requests` takes only one."""
+    bundle = os.memfd_create("authorities")
+    for path in filter(None, (ssl.get_default_verify_paths().cafile, certifi.where(), ca_file)):
+        with open(path, "rb") as file:
+            os.write(bundle, file.read() + b"\n")
+    return f"/proc/self/fd/{bundle}"

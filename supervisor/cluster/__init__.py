@@ -1,0 +1,1 @@
+"""What makes a supervisor one node of many."""

@@ -1,0 +1,1 @@
+"""The web console, with its health checks and metrics: an ASGI app over the public API."""

@@ -1,0 +1,1 @@
+"""What a plugin needs to import a release: the meaning of its names, and what its archives hold."""

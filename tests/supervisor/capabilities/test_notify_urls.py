@@ -1,0 +1,68 @@
+import asyncio
+import logging
+import sys
+
+import pytest
+
+from hookrun.supervisor import HookError, Supervisor
+from support.http import LoopbackServer
+from support.sdk import scripted
+
+SHOW = "notify.show({ title: 'Été', body: '書 <b>', icon: 'error' })"
+
+
+def notifying(folder, *urls, network=None, **host):
+    settings = {"notify": {"urls": list(urls)}, "network": network or {}}
+    return scripted(folder, permissions=["notify"], host={"settings": settings, **host})
+
+
+def as_json(url):
+    return url.replace("http://", "json://me:hunter2@")
+
+
+async def test_every_url_gets_it_and_one_that_fails_is_named_without_its_secrets(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    shown = []
+    with LoopbackServer() as server:
+        good, bad = as_json(server.route("/good")), as_json(server.route("/hunter2", status=401))
+        async with notifying(tmp_path, bad, good, "no://hunter2", notifier=shown.append) as plugin:
+            assert await plugin.refusal(SHOW) is None
+    [sent] = [request.json() for request in server.requests if request.target == "/good"]
+    assert (sent["title"], sent["message"], sent["type"]) == ("Été", "書 <b>", "failure")
+    assert len(shown) == 1
+    assert "notify.urls[0] (json) could not be reached, or refused it" in caplog.text
+    assert "notify.urls[2] (no) is not a URL that Apprise can use" in caplog.text
+    assert "hunter2" not in caplog.text
+    assert "apprise" not in sys.modules
+
+
+async def test_a_server_that_hangs_is_given_up_at_the_timeout(tmp_path, clock, caplog):
+    with LoopbackServer() as server:
+        async with notifying(tmp_path, as_json(server.hang("/")), clock=clock) as plugin:
+            showing = asyncio.create_task(plugin.refusal(SHOW))
+            await server.arrival()
+            clock.advance(8)
+            assert await showing == "host.notifier_failed"
+    assert "took over 8 s (notify.timeout)" in caplog.text
+
+
+async def test_the_operators_proxy_is_used(tmp_path):
+    with LoopbackServer() as server, LoopbackServer() as proxy:
+        url, network = server.route("/"), {"proxy": proxy.url("")}
+        proxy.route(url)
+        async with notifying(tmp_path, as_json(url), network=network) as plugin:
+            assert await plugin.refusal(SHOW) is None
+    assert (len(proxy.requests), len(server.requests)) == (1, 0)
+
+
+async def test_without_apprise_the_error_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    with LoopbackServer() as server:
+        async with notifying(tmp_path, as_json(server.route("/"))) as plugin:
+            assert "hookrun[library]" in await plugin.value(f"{SHOW}.catch((e) => e.message)")
+
+
+async def test_a_malformed_url_is_refused_without_being_quoted(tmp_path):
+    with pytest.raises(HookError, match=r"notify\.urls\[0\]") as raised:
+        await Supervisor(tmp_path, settings={"notify": {"urls": ["me:hunter2@host"]}}).start()
+    assert "hunter2" not in raised.value.message
