@@ -15,8 +15,6 @@ from hookrun import supervisor
 from hookrun.supervisor import HookError
 
 TOKEN_VARIABLE: Final = "HOOKRUN_CONSOLE_TOKEN"
-# Connections must leave descriptors for the work that the console is about.
-_MOST_CONNECTIONS: Final = 128
 _CLOSING_SECONDS: Final = 2
 
 _logger = logging.getLogger("hookrun.serve")
@@ -58,14 +56,19 @@ class ConsoleServer:
     async def running(self) -> AsyncIterator[None]:
         import uvicorn
 
+        from hookrun.cli.console_connections import MOST_CONNECTIONS, Connection
+
         config = uvicorn.Config(
             self._app,
+            http=Connection,
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            backlog=MOST_CONNECTIONS,
+            # This also counts the requests that go on after their connections have closed.
+            limit_concurrency=4 * MOST_CONNECTIONS,
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
         server = uvicorn.Server(config)

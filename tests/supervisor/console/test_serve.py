@@ -4,7 +4,7 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -99,3 +99,13 @@ def test_what_it_cannot_serve_is_refused_before_the_home_is_touched(op):
     assert "pip install 'hookrun[console]'" in missing
     assert "host.extra_missing" in missing
     assert list(op.home.iterdir()) == []
+
+
+def test_silent_connections_make_room_for_a_health_check(op):
+    with serving(op) as web, ExitStack() as held:
+        address = (web.base_url.host, web.base_url.port)
+        silent = [held.enter_context(socket.create_connection(address, 20)) for _ in range(200)]
+        assert web.get("/healthz").status_code == 200
+        assert silent[0].recv(1) == b""
+        silent[-1].sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert silent[-1].recv(12) == b"HTTP/1.1 200"
