@@ -58,3 +58,12 @@ def test_every_setting_and_error_code_is_in_the_manual():
         (reference.ROOT / "docs" / n).read_text() for n in ("errors.md", "deliveries.md")
     )
     assert {code for code in reference.error_codes() if f"`{code}`" not in codes} == set()
+
+
+def test_the_codes_that_the_guest_throws_are_in_the_reference():
+    guest = reference.ROOT / "sandbox_worker/guest"
+    source = "".join(path.read_text("utf-8") for path in guest.rglob("*.js"))
+    spelled = set(re.findall(r'"((?:host|plugin)\.[a-z_.]+)"', source))
+    spelled |= set(re.findall(r'\b(?:coded\(\s*|code(?::| =) )"([^"]+)"', source))
+    assert {"timer_quota_exceeded", "plugin.hook.aborted"} <= spelled
+    assert spelled - reference.error_codes() == set()

@@ -30,6 +30,10 @@ class CapabilityCode(Code):
     DECRYPTION_FAILED = "host.decryption_failed", PLUGIN, LASTING
     # The application's `notifier` raised, or no URL of `notify.urls` took the notification.
     NOTIFIER_FAILED = "host.notifier_failed", CALLER
+    # The plugin has 100 live timers already. The code is spelled as Motrix spells it.
+    TIMER_QUOTA_EXCEEDED = "timer_quota_exceeded", PLUGIN
+    # `URL` was given text that is no URL. The code is spelled as Node spells it.
+    UNPARSABLE_URL = "ERR_INVALID_URL", PLUGIN, LASTING
 
 
 class HttpCode(Code):
