@@ -141,6 +141,7 @@ def test_log_fields_are_cut_or_described_and_never_refused(guest):
             loop, long: 'y'.repeat(1e5), many: Array(999).fill(0), bytes: new Uint8Array(3),
             deep: [[[[[[[[[1]]]]]]]]], when: new Date(0), map: new Map([[1, 2]]),
             error: Object.assign(new Error('oops'), { code: 'E' }),
+            headers: new Headers({ A: 'b' }),
         });
         log.info('', { get broken() { throw new Error('getter') } });
         log.info('', 'not an object');
@@ -161,6 +162,7 @@ def test_log_fields_are_cut_or_described_and_never_refused(guest):
         "deep": [[[[[[["[truncated]"]]]]]]],
         "when": "1970-01-01T00:00:00.000Z",
         "map": [[1, 2]],
+        "headers": {"a": "b"},
     }
     assert parsed(guest.logs[1].fields) == {"unreadable": "getter"}
     assert parsed(guest.logs[2].fields) == {"value": "not an object"}

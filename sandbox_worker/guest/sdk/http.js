@@ -4,8 +4,9 @@ import { capability, namespace } from "../core/calls.js";
 
 function headerPairs(headers) {
   if (typeof headers !== "object") throw new TypeError("`headers` must be a list or an object");
-  if (Array.isArray(headers)) return headers.map(({ name, value }) => [name, value]);
-  return headers instanceof Map ? headers : Object.entries(headers);
+  // A `Headers` or a `Map` has no members of its own, and gives pairs.
+  if (!(Symbol.iterator in headers)) return Object.entries(headers);
+  return Array.from(headers, (each) => (Array.isArray(each) ? each : [each.name, each.value]));
 }
 
 /** By lower-case name, so that the last duplicate wins. */

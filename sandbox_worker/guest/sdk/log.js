@@ -47,6 +47,8 @@ class LogCopier {
     }
     if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return `[${value.byteLength} bytes]`;
     if (value instanceof Map || value instanceof Set) return this.#items(value);
+    // By its tag, since to name the class would compile it.
+    if (value[Symbol.toStringTag] === "Headers") return this.#members(Object.fromEntries(value));
     if (typeof value.toJSON === "function") return this.copy(value.toJSON());
     return this.#members(value);
   }
