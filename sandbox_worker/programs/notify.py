@@ -23,7 +23,8 @@ def main(parent: str) -> None:
     order = channel.receive()
     if order["proxy"]:
         os.environ["ALL_PROXY"] = order["proxy"]
-    os.environ["REQUESTS_CA_BUNDLE"] = _authorities(order["ca_file"])
+    # The second is for the services that do not use `requests`, such as mail.
+    os.environ["REQUESTS_CA_BUNDLE"] = os.environ["SSL_CERT_FILE"] = _authorities(order["ca_file"])
     services = [apprise.Apprise.instantiate(url) for url in order["urls"]]
     with ThreadPoolExecutor(len(services)) as pool:
         places = {pool.submit(_problem, each, order): at for at, each in enumerate(services)}

@@ -8,6 +8,7 @@ from typing import Final
 from hookrun.protocol.calls.notify import Show
 from hookrun.protocol.codes import CapabilityCode
 from hookrun.protocol.errors import HookError
+from hookrun.protocol.sources import admit_proxy
 from hookrun.supervisor.clock import Clock
 from hookrun.supervisor.runtime.instance import Instance
 from hookrun.supervisor.runtime.invocation import Invocation
@@ -52,7 +53,8 @@ class NotifyUrls:
     async def _problems(self, shown: Show) -> dict[int, str]:
         urls, timeout = self._settings.urls, self._settings.timeout
         order = {"urls": urls, "title": shown.title, "body": shown.body, "icon": shown.icon}
-        order |= {"proxy": self._network.proxy, "ca_file": self._network.ca_file}
+        # In full: `requests` would take the host of `proxy:3128` for a scheme.
+        order |= {"proxy": admit_proxy(self._network.proxy or ""), "ca_file": self._network.ca_file}
         reports: dict[int, str | None] = {}
         program = Program("notify")
         try:

@@ -1,12 +1,14 @@
 import asyncio
 import logging
 import sys
+from email import message_from_bytes
 
 import pytest
 
 from hookrun.supervisor import HookError, Supervisor
 from support.http import LoopbackServer
 from support.sdk import scripted
+from support.tls import self_signed
 
 SHOW = "notify.show({ title: 'Été', body: '書 <b>', icon: 'error' })"
 
@@ -46,13 +48,34 @@ async def test_a_server_that_hangs_is_given_up_at_the_timeout(tmp_path, clock, c
     assert "took over 8 s (notify.timeout)" in caplog.text
 
 
-async def test_the_operators_proxy_is_used(tmp_path):
+async def test_the_operators_proxy_is_used_even_if_it_has_no_scheme(tmp_path):
     with LoopbackServer() as server, LoopbackServer() as proxy:
-        url, network = server.route("/"), {"proxy": proxy.url("")}
+        url, network = server.route("/"), {"proxy": f"me:secret@127.0.0.1:{proxy.port}"}
         proxy.route(url)
         async with notifying(tmp_path, as_json(url), network=network) as plugin:
             assert await plugin.refusal(SHOW) is None
     assert (len(proxy.requests), len(server.requests)) == (1, 0)
+
+
+async def test_a_mail_server_is_trusted_by_the_ca_file_and_a_title_adds_no_header(tmp_path):
+    mails = []
+
+    async def take_mail(reader, writer):
+        writer.write(b"220 ready\r\n")
+        while line := await reader.readline():
+            if line.upper() == b"DATA\r\n":
+                writer.write(b"354 go on\r\n")
+                mails.append(message_from_bytes(await reader.readuntil(b"\r\n.\r\n")))
+            writer.write(b"250 ok\r\n")
+        writer.close()
+
+    tls, ca_file = self_signed(tmp_path)
+    async with await asyncio.start_server(take_mail, "127.0.0.1", 0, ssl=tls) as server:
+        port = server.sockets[0].getsockname()[1]
+        url = f"mailtos://127.0.0.1:{port}?mode=ssl&from=a@site.test&to=b@site.test"
+        async with notifying(tmp_path, url, network={"ca_file": str(ca_file)}) as plugin:
+            assert await plugin.refusal(r"notify.show({ title: 'a\r\nCc: c', body: 'b' })") is None
+    assert [(mail["To"], mail["Cc"]) for mail in mails] == [("b@site.test", None)]
 
 
 async def test_without_apprise_the_error_names_the_extra(tmp_path, monkeypatch):
