@@ -1,12 +1,13 @@
 import base64
 import json
 from contextlib import contextmanager
+from urllib.parse import parse_qs
 
 import pytest
 
 from hookrun.supervisor import BlockingSupervisor, HookError
 from hookrun.supervisor.testing import Bench
-from support.http import LoopbackServer
+from support.http import Answer, LoopbackServer
 from support.pages import examples
 
 PLUGIN = "hookrun.webhook"
@@ -226,6 +227,41 @@ def test_a_retry_skips_the_targets_that_accepted_even_after_a_restart_and_an_edi
     assert sorted(request.target for request in server.requests) == ["/down", "/mended", "/up"]
 
 
+def test_one_account_that_accepts_does_not_answer_for_another_at_the_same_url(tmp_path, clock):
+    (source := tmp_path / "a.bin").touch()
+    with LoopbackServer() as server, BlockingSupervisor(tmp_path / "home", clock=clock) as host:
+        statuses = {"ann": 200, "bob": 503}
+        server.fallback = lambda seen: Answer(status=statuses[seen.headers["Authorization"]])
+        host.plugins.install(PLUGIN, approve=True)
+        targets = [{"url": server.url(), "authorization": name} for name in statuses]
+        host.plugins.configure(PLUGIN, {"targets": targets})
+        host.finalize("t", source, save_dir=tmp_path)
+        assert host.deliveries.drain().remaining == 1
+        statuses["bob"] = 200
+        clock.advance(2)
+        assert host.deliveries.drain().remaining == 0
+    asked = [request.headers["Authorization"] for request in server.requests]
+    assert sorted(asked) == ["ann", "bob", "bob"]
+
+
+def test_a_name_adds_no_field_to_a_form(hookrun_plugin):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    target = {"url": URL, "headers": form, "template": "user=me&text={name}"}
+    plugin = hookrun_plugin(PLUGIN, config={"targets": [target]})
+    plugin.mock_http(URL)
+    [sent] = plugin.after_complete("1+1 é&user=you").requests
+    assert parse_qs(sent.body) == {"user": ["me"], "text": ["1+1 é&user=you"]}
+
+
+def test_the_longest_error_still_fits_a_header(hookrun_plugin):
+    plugin = hookrun_plugin(
+        PLUGIN, config={"targets": [{"url": URL, "headers": {"A": "{message}"}}]}
+    )
+    plugin.mock_http(URL)
+    [sent] = plugin.on_error("a", message="x" * 16_384).requests
+    assert sent.headers["a"] == "Failed: a: ".ljust(2000, "x")
+
+
 def test_the_secrets_of_a_target_are_neither_stored_nor_shown(tmp_path):
     (source := tmp_path / "completed.bin").touch()
     with LoopbackServer() as server, BlockingSupervisor(tmp_path / "home") as host:
@@ -258,6 +294,7 @@ def test_the_secrets_of_a_target_are_neither_stored_nor_shown(tmp_path):
         ({"method": "GET", "format": "json"}, "no body"),
         ({"headers": {"Title:": "x"}}, "without a colon"),
         ({"headers": {"Title": "a\r\nb: c"}}, "line break"),
+        ({"secret": "whsec_A"}, "base64"),
         ({"match": "("}, "match"),
         ({"events": []}, "empty"),
         ({"header": {}}, "header"),
@@ -267,6 +304,14 @@ def test_a_hopeless_target_is_refused_when_saved(unconfigured, mistake, complain
     with pytest.raises(HookError, match=r"targets\[0\]") as raised:
         unconfigured.configure({"targets": [{"url": URL, **mistake}]})
     assert complaint in raised.value.message
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"url": "http://a:b/"}, {"secret": "whsec_A"}, {"authorization": "Bearer x\n"}]
+)
+def test_the_settings_outside_the_list_are_checked_too(unconfigured, mistake):
+    with pytest.raises(HookError, match=f"`{next(iter(mistake))}`: "):
+        unconfigured.configure(mistake)
 
 
 @pytest.fixture(scope="module")

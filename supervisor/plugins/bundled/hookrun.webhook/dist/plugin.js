@@ -6,8 +6,11 @@ import { commands, config, crypto, hooks, http, storage } from "motrix:plugin-ap
 const HOOK_TIMEOUT_MS = 25_000;
 const COMMAND_TIMEOUT_MS = 8_000;
 const JSON_TYPE = "application/json";
+const FORM_HEADER = /^content-type:\s*application\/x-www-form-urlencoded/i;
 const DISCORD_CHARACTERS = 2000;
 const SLACK_CHARACTERS = 3000;
+// Of a value in a header. An error's message can be longer than any server would take there.
+const HEADER_CHARACTERS = 2000;
 // Emphasis, links, mentions and emoji anywhere, and list marks at the start of a line.
 const DISCORD_MARKUP = /[\\*_~`|<>[\]#@:]|(?<=\n *)[-+]|(?<=\n *\d+)\./g;
 const PLACEHOLDER = /\{(\w+)\}/g;
@@ -17,16 +20,19 @@ const MOST_REMEMBERED = 6000;
 
 // A content type and a body. A download's name shows as it is spelled, and pings nobody.
 const FORMATS = {
-  json: (event, template) => [JSON_TYPE, JSON.stringify(template ? filledJson(template, event) : event)],
-  text: (event, template) => ["text/plain; charset=utf-8", sentence(event, template)],
-  slack: (event, template) => {
+  json: (event, { template }) => [JSON_TYPE, JSON.stringify(template ? filledJson(template, event) : event)],
+  text: (event, { template, headers = {} }) => {
+    const isForm = Object.entries(headers).some((pair) => FORM_HEADER.test(pair.join(":")));
+    return ["text/plain; charset=utf-8", sentence(event, template, isForm ? encodeURIComponent : undefined)];
+  },
+  slack: (event, { template }) => {
     const escaped = sentence(event, template).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
     const text = escaped.slice(0, SLACK_CHARACTERS).replace(/&\w*$/, "").toWellFormed();
     // Only in a block are links and :emoji: left alone. `text` is for the notification.
     const blocks = [{ type: "section", text: { type: "plain_text", text, emoji: false } }];
     return [JSON_TYPE, JSON.stringify({ text, mrkdwn: false, blocks })];
   },
-  discord: (event, template) => {
+  discord: (event, { template }) => {
     const escape = (text) => text.slice(0, DISCORD_CHARACTERS).replace(DISCORD_MARKUP, "\\$&");
     const content = sentence(event, template, escape).slice(0, DISCORD_CHARACTERS).toWellFormed();
     return [JSON_TYPE, JSON.stringify({ content, allowed_mentions: { parse: [] } })];
@@ -44,23 +50,27 @@ commands.register("hookrun.webhook.test", async () => {
   return { status: statuses[0], statuses: statuses.length > 1 ? statuses : undefined };
 });
 
-commands.register("hookrun.webhook.checkSettings", ({ targets = [] }) => {
+commands.register("hookrun.webhook.checkSettings", ({ targets = [], url, secret, authorization }) => {
   if (targets.length > MOST_TARGETS) return [`\`targets\` may hold ${MOST_TARGETS} at most`];
-  return targets.flatMap((target, index) =>
-    Object.entries(CHECKS).flatMap(([key, check]) => {
-      try {
-        if (key in target) check(target[key], target);
-        return [];
-      } catch (error) {
-        return [`\`targets[${index}].${key}\`: ${error.message}`];
-      }
-    }),
-  );
+  const listed = targets.flatMap((target, index) => problemsOf(target, `targets[${index}].`));
+  return [...problemsOf({ url, secret, authorization }, ""), ...listed];
 });
+
+function problemsOf(target, place) {
+  return Object.entries(CHECKS).flatMap(([key, check]) => {
+    try {
+      if (target[key] !== undefined) check(target[key], target);
+      return [];
+    } catch (error) {
+      return [`\`${place}${key}\`: ${error.message}`];
+    }
+  });
+}
 
 /** Each throws if the target could never be posted to as it is written. */
 const CHECKS = {
   url: (url) => refuse(!URL.canParse(url), "its host or port is malformed"),
+  secret: keyOf,
   authorization: (value) => refuse(/\p{Cc}/u.test(value), "it holds a line break or a control character"),
   headers: (headers) => {
     for (const [name, value] of Object.entries(headers)) {
@@ -79,7 +89,7 @@ const CHECKS = {
       refuse(typeof template !== "string", `for the format ${format} it must be text`);
       refuse(/^[\s[]*\{\s*"/.test(template), "write JSON as an object and not as text, so that names are escaped");
     }
-    FORMATS[format](testEvent(), template);
+    FORMATS[format](testEvent(), target);
   },
   events: (events) => refuse(events.length === 0, "it is empty; leave it out to post every ending"),
   categories: (categories) => refuse(categories.length === 0, "it is empty; leave it out to post every category"),
@@ -158,9 +168,12 @@ async function postOnceEach(event, targets) {
   if (accepted.length > 0) await storage.delete(key);
 }
 
-/** By what it is sent and not by its place, since the list may be edited between attempts. */
-async function markOf({ url, method, format, template, headers }, event) {
-  const sent = JSON.stringify([url, method, format, template, Object.entries(headers ?? {}).sort()]);
+/**
+ * By what it is sent and not by its place, since the list may be edited between attempts. Two accounts
+ * at one URL may differ in nothing but their credentials.
+ */
+async function markOf({ url, secret, authorization, method, format, template, headers = {} }, event) {
+  const sent = JSON.stringify([url, secret, authorization, method, format, template, Object.entries(headers).sort()]);
   return (await crypto.hmac("sha256", event.id, sent)).toHex().slice(0, 16);
 }
 
@@ -183,7 +196,15 @@ function sentence(event, template, escape = (text) => text) {
   const { type, data } = event;
   if (type === "test") return "A test from hookrun.";
   const name = escape(data.name || `task ${data.taskId}`);
-  return data.error ? `Failed: ${name}: ${escape(data.error.message)}` : `Downloaded: ${name}`;
+  if (data.error) return `Failed: ${name}: ${escape(data.error.message)}`;
+  const folder = folderElsewhere(data);
+  return folder ? `Downloaded: ${name}, in ${escape(folder)}` : `Downloaded: ${name}`;
+}
+
+/** A plugin is not told a task's warnings, so only its place tells what reached a library from what did not. */
+function folderElsewhere({ path, saveDir }) {
+  if (!path || `${path}/`.startsWith(saveDir.replace(/\/*$/, "/"))) return null;
+  return path.slice(0, path.lastIndexOf("/"));
 }
 
 function filled(template, event, escape = (text) => text) {
@@ -210,7 +231,7 @@ function formatOf({ format, template, method }) {
 
 async function post(event, target, timeoutMs) {
   const { url, secret, authorization, method = "POST", index } = target;
-  const [contentType, body] = FORMATS[formatOf(target)](event, target.template);
+  const [contentType, body] = FORMATS[formatOf(target)](event, target);
   const sentAt = Math.floor(Date.now() / 1000);
   const headers = {
     "content-type": contentType,
@@ -221,8 +242,9 @@ async function post(event, target, timeoutMs) {
     "webhook-signature": secret ? await sign(secret, `${event.id}.${sentAt}.${body ?? ""}`) : undefined,
     authorization: authorization || undefined,
   };
+  const oneLine = (text) => text.slice(0, HEADER_CHARACTERS).replace(/\p{Cc}/gu, " ");
   for (const [name, value] of Object.entries(target.headers ?? {})) {
-    headers[name.toLowerCase()] = filled(value, event, (text) => text.replace(/\p{Cc}/gu, " ")).trim();
+    headers[name.toLowerCase()] = filled(value, event, oneLine).trim();
   }
   try {
     // A redirect would hand the signed event to a place that the operator never named.
@@ -254,6 +276,9 @@ function retryAfterMs(headers) {
 }
 
 async function sign(secret, content) {
-  const key = secret.startsWith("whsec_") ? Uint8Array.fromBase64(secret.slice("whsec_".length)) : secret;
-  return `v1,${(await crypto.hmac("sha256", key, content)).toBase64()}`;
+  return `v1,${(await crypto.hmac("sha256", keyOf(secret), content)).toBase64()}`;
+}
+
+function keyOf(secret) {
+  return secret.startsWith("whsec_") ? Uint8Array.fromBase64(secret.slice("whsec_".length)) : secret;
 }
