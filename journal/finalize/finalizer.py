@@ -206,7 +206,7 @@ class Finalizer:
                 task,
                 file_path=result,
                 files=relocated(task.files, _targets(placing.outcomes)),
-                warnings=[*task.warnings, *ignored(hold, asked)],
+                warnings=[*task.warnings, *ignored(hold, asked), *placing.warnings],
             )
             row = replace(self._new_row(task.id, hold.path, result, plan), id=row_id)
             entry = OpenEntry(self._store, row, self._now, claims, committer)

@@ -29,6 +29,7 @@ def foresee(db: Database, disk: Disk, download: Download, asked: HookPlan, watch
     if asked.is_file_by_file:
         with Files(disk, Inspector(disk, watch, reuse=False)) as files:
             placing = Placing(db, disk.policy, download, asked, files, watch)
+        warnings += placing.warnings
         return Preview(file_path=placing.result, files=placing.outcomes, warnings=warnings)
     target = _target(disk, download, asked)
     outcomes = outcomes_of_whole(asked.files) or [

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, partial
-from os.path import dirname
+from os.path import basename, dirname
 from typing import Final
 
 from msgspec.structs import replace
@@ -32,8 +32,10 @@ from hookrun.journal.finalize.outputs import Superseded
 from hookrun.journal.finalize.planning import Download, HookPlan
 from hookrun.journal.finalize.watch import Meter, Watch
 from hookrun.journal.writer.operation import Database
+from hookrun.protocol.codes import FinalizeCode
 from hookrun.protocol.finalize import FileOutcome
 from hookrun.protocol.names import UNNAMED, bare_name, portable
+from hookrun.protocol.tasks import Notice
 from hookrun.protocol.text import exact_bytes
 
 _FOLLOWS: Final = "follows its video"
@@ -83,6 +85,8 @@ class Placing:
         self._moves: list[_Move] = []
         # By the path of each predecessor, the number of the file that replaces it.
         self._replaced: dict[str, int] = {}
+        # The files that found their name in a library taken.
+        self._numbered: list[FileOutcome] = []
         self._sources = {member.path for member, _ in asked.files}
         meter = Meter(watch, "verifying", sum(member.size for member, _ in asked.files))
         self.outcomes: list[FileOutcome] = []
@@ -105,6 +109,20 @@ class Placing:
             each.target for each in arrived if each.target and each.library == arrived[0].library
         ]
         return os.path.commonpath(paths) if paths else self._download.shown
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """A media server takes a numbered file for a second copy, so someone should look."""
+        if not self._numbered:
+            return []
+        first, *others = self._numbered
+        message = (
+            f"{first.name}: The library {first.library} has another file of the name chosen for "
+            f"it, so it is {basename(first.target or '')}."
+        )
+        message += f" The same happened to {len(others)} more." if others else ""
+        code = FinalizeCode.RENAME_IGNORED.value
+        return [Notice(code=code, message=message, plugin_id=first.plugin_id)]
 
     def batch(self, entry_id: str) -> Batch:
         """Also notes in `outcomes` where each predecessor is to be kept."""
@@ -174,21 +192,27 @@ class Placing:
         # Or two corrections of one file would take turns at each import.
         if predecessor and self._superseded(folder.path).include(outcome, f"{folder.path}/{name}"):
             return replace(outcome, outcome="left_out", rule="a later file has replaced it")
-        target = self._target(folder, name, predecessor)
+        target, is_numbered = self._target(folder, name, predecessor)
+        outcome = replace(outcome, target=target, replaced=predecessor)
+        if is_numbered and outcome.library:
+            self._numbered.append(outcome)
         if predecessor:
             self._replaced[predecessor] = number
         folder.expect(member, name, target)
         self._require_folder(root, folder)
         self._moves.append(_Move(member, target, root))
-        return replace(outcome, target=target, replaced=predecessor)
+        return outcome
 
-    def _target(self, folder: PlannedFolder, name: str, predecessor: str | None) -> str:
+    def _target(
+        self, folder: PlannedFolder, name: str, predecessor: str | None
+    ) -> tuple[str, bool]:
+        """Also says whether it had to be numbered."""
         first = os.path.join(folder.path, folder.name_for(name, 0))
         if predecessor and folded(predecessor) == folded(first):
-            return predecessor
+            return predecessor, False
         if (target := folder.take(name)) != first and self._policy.on_collision == "fail":
             raise target_exists(first)
-        return target
+        return target, target != first
 
     def _predecessor(self, root: _Root, names: list[str]) -> str | None:
         folder, name = self._folder(root, names)

@@ -10,6 +10,7 @@ import pytest
 
 from hookrun.supervisor import BlockingSupervisor, HookError, drop_report
 from support.archives import by_libarchive, rar4_parts, rar5_parts, tar_of, zip_of
+from support.http import LoopbackServer
 
 VIDEO = random.Random(1).randbytes(9000)
 RELEASE = "Night.Watch.S01E02.720p.HDTV-GRP"
@@ -161,6 +162,32 @@ def test_nothing_else_replaces_a_file(shelves, held, name, advice):
     assert shelves.held() == {f"{held}.mkv": b"first"}
     assert "the library has another" in warned(task)
     assert advice in warned(task)
+
+
+def test_another_file_of_the_very_same_size_is_kept_beside_it_with_a_warning(shelves):
+    shelves.put({f"{EPISODE}.mkv": b"first"})
+    [warning] = shelves.finalize(f"{RELEASE}.mkv", b"other").warnings
+    assert shelves.held() == {f"{EPISODE}.mkv": b"first", f"{EPISODE} (1).mkv": b"other"}
+    assert (warning.code, warning.plugin_id) == ("host.rename_ignored", "hookrun.library")
+    assert "Night Watch S01E02 (1).mkv" in warning.message
+    assert shelves.finalize(f"{RELEASE}.mkv").warnings == []
+
+
+def test_the_webhook_tells_what_reached_a_library_from_what_did_not(shelves):
+    plugins = shelves.host.plugins
+    with LoopbackServer() as server:
+        plugins.install("hookrun.webhook", approve=True)
+        try:
+            plugins.configure("hookrun.webhook", {"url": server.route("/"), "format": "text"})
+            shelves.finalize("Pack", ["Night.Watch.S01E01.mkv", "Night.Watch.S01E02.mkv"])
+            shelves.finalize("Holiday 2019.mp4", VIDEO)
+            shelves.host.deliveries.drain()
+        finally:
+            plugins.uninstall("hookrun.webhook")
+    assert [request.body.decode() for request in server.requests] == [
+        f"Downloaded: Season 01, in {shelves.root}/tv/Night Watch",
+        "Downloaded: Holiday 2019.mp4",
+    ]
 
 
 def test_a_folder_that_the_library_spells_in_its_own_way_is_used(shelves):
