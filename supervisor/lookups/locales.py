@@ -71,9 +71,10 @@ def likely(tag: str) -> str:
 
 
 def week(tag: str) -> dict[str, object]:
-    """Days count from Monday, which is 1."""
-    found = find(tag)
-    days = _data(found["name"] if found else "root")["week_data"]
+    """Days count from Monday, which is 1. They go by the region, whatever the language."""
+    ending = f"_{_split(tag.split('-'))[2]}"
+    name = min((each for each in _names() if each.endswith(ending)), default="root")
+    days = _data(name)["week_data"]
     weekend = sorted({days["weekend_start"] + 1, days["weekend_end"] + 1})
     return {"firstDay": days["first_day"] + 1, "weekend": weekend, "minimalDays": days["min_days"]}
 

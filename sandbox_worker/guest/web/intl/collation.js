@@ -45,6 +45,7 @@ const ALPHABETS = {
 const FIRST_SCRIPTS = { bg: CYRILLIC, el: GREEK, ru: CYRILLIC, uk: CYRILLIC };
 // Languages whose order is the common one.
 const UNTAILORED = "af ca de en eu fr ga id it lb ms nl pt sw xh zu".split(" ");
+const CASE_ORDERS = ["upper", "lower", "false"];
 // The keys that are kept take about 4 MB of the heap, at two bytes a unit.
 const KEPT_UNITS = 2_000_000;
 const KEY_OVERHEAD = 48;
@@ -92,20 +93,16 @@ export class Collation {
     const locale = serves(asked) ? asked : resolveLocale("en");
     const { language, keywords } = locale;
     const collation = `${options.collation ?? keywords.co ?? "default"}`;
-    if (collation !== "default") throw unsupported(`the ${collation} collation`);
+    if (!["default", "standard"].includes(collation)) throw unsupported(`the ${collation} collation`);
     const numeric = options.numeric === undefined ? keywords.kn === "true" : !!options.numeric;
-    const caseFirst = choice(
-      options,
-      "caseFirst",
-      ["upper", "lower", "false"],
-      keywords.kf ?? (language === "da" ? "upper" : "false"),
-    );
+    const usual = CASE_ORDERS.find((order) => order === keywords.kf) ?? (language === "da" ? "upper" : "false");
+    const caseFirst = choice(options, "caseFirst", CASE_ORDERS, usual);
     this.resolved = {
       locale: resolvedTag(locale, { kf: caseFirst, kn: numeric }),
       usage: choice(options, "usage", ["sort", "search"], "sort"),
       sensitivity: choice(options, "sensitivity", ["base", "accent", "case", "variant"], "variant"),
       ignorePunctuation: !!options.ignorePunctuation,
-      collation,
+      collation: "default",
       numeric,
       caseFirst,
     };

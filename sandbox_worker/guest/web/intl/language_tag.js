@@ -1,7 +1,7 @@
 // `Intl.Locale`: a language tag, taken apart.
 
 import { defineInterface, isObject } from "../../core/idl.js";
-import { data, IS_LOCALE, parseTag, toOptions } from "./locale.js";
+import { choice, data, IS_LOCALE, parseTag, toOptions } from "./locale.js";
 
 const KEYS = {
   calendar: "ca",
@@ -19,6 +19,8 @@ export class Locale {
     if (typeof tag !== "string" && !isObject(tag)) throw new TypeError("a locale must be a string");
     const [parts, options] = [parseTag(`${tag}`), toOptions(given)];
     const base = ["language", "script", "region"].map((name) => options[name] ?? parts[name]).filter((part) => part);
+    choice(options, "hourCycle", ["h11", "h12", "h23", "h24"]);
+    choice(options, "caseFirst", ["upper", "lower", "false"]);
     const keywords = { ...parts.keywords };
     for (const [name, key] of Object.entries(KEYS)) if (options[name] !== undefined) keywords[key] = `${options[name]}`;
     const pairs = Object.keys(keywords)
