@@ -43,6 +43,14 @@ async def test_a_key_that_is_not_extractable_cannot_be_exported_or_wrapped(tmp_p
     assert set((await in_a_worker(tmp_path, "subtle", attempts)).values()) == {"InvalidAccessError"}
 
 
+def test_a_secret_too_long_to_make_is_refused(guest):
+    guest.begin("""
+        const kind = { name: 'HMAC', hash: 'SHA-256', length: 2 ** 23 + 8 };
+        return self.crypto.subtle.generateKey(kind, true, ['sign']).catch((error) => error.name);
+    """)
+    assert guest.output() == "OperationError"
+
+
 async def test_workers_forked_from_one_server_share_no_randomness(tmp_path):
     draw = """
         const { crypto } = globalThis, kind = { name: 'ECDSA', namedCurve: 'P-256' };

@@ -9,6 +9,7 @@ import { ALGORITHMS, compute, failure, requireBytes } from "./algorithms.js";
 const USAGES = ["encrypt", "decrypt", "sign", "verify", "deriveKey", "deriveBits", "wrapKey", "unwrapKey"];
 const CURVES = ["P-256", "P-384", "P-521"];
 const AES_BITS = [128, 192, 256];
+const MOST_HMAC_BITS = 8 * 1024 * 1024;
 const BASE64URL = { alphabet: "base64url", omitPadding: true };
 const JWK_TYPES = { aes: "oct", hmac: "oct", rsa: "RSA", ec: "EC", okp: "OKP" };
 const JWK_MEMBERS = ["alg", "crv", "d", "dp", "dq", "e", "k", "kty", "n", "p", "q", "qi", "use", "x", "y"];
@@ -95,7 +96,9 @@ export function keyLength({ name, hash, length }) {
   const { family } = ALGORITHMS[name];
   if (family === "aes" && !AES_BITS.includes(length))
     throw failure("OperationError", "`length` must be 128, 192 or 256");
-  if (length === 0) throw failure("OperationError", "`length` cannot be 0");
+  if (length === 0 || length > MOST_HMAC_BITS) {
+    throw failure("OperationError", `\`length\` must be from 1 to ${MOST_HMAC_BITS}`);
+  }
   return length ?? (family === "hmac" ? (["SHA-1", "SHA-256"].includes(hash) ? 512 : 1024) : null);
 }
 
