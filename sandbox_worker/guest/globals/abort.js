@@ -2,7 +2,13 @@
 
 import { defineInterface, INTERNAL, toInteger, toSequence } from "../core/idl.js";
 import { addDeadline } from "../core/timers.js";
-import { Event, EventTarget, fireEvent } from "./events.js";
+import { sharingTimers } from "./agenda.js";
+import { Event, EventTarget, fireEvent, ON_LISTENERS } from "./events.js";
+
+const addTimeout = sharingTimers(addDeadline, Infinity);
+
+// Counts the signals that are made and the aborts, to put each in order.
+let signalClock = 0;
 
 /** Abort once: `onabort` first, then the listeners in order. */
 export let abortSignal;
@@ -17,11 +23,14 @@ export function requireSignal(signal) {
 }
 
 export class AbortSignal extends EventTarget {
-  #aborted = false;
-  #reason;
-  // The signals that `any` made of this one, or if it is such a signal, those it was made of.
-  #dependents = null;
+  #madeAt = ++signalClock;
+  // `{reason, at}`, once it is aborted.
+  #cause = null;
+  // The signals that `any` made it of. They hold it, as a dependent, only while something listens to it:
+  // otherwise a lasting one would keep every signal that was ever made of it.
   #sources = null;
+  #dependents = null;
+  #hasListeners = false;
   onabort = null;
 
   constructor(key) {
@@ -42,40 +51,66 @@ export class AbortSignal extends EventTarget {
   static timeout(milliseconds) {
     const signal = createSignal();
     const expire = () => signal.#abort(new DOMException("the operation timed out", "TimeoutError"));
-    addDeadline(expire, milliseconds === Infinity ? milliseconds : toInteger(milliseconds, "the timeout"));
+    if (milliseconds !== Infinity) addTimeout(expire, toInteger(milliseconds, "the timeout"));
     return signal;
   }
 
   static any(signals) {
     const given = toSequence(signals, "the signals", requireSignal);
-    const aborted = given.find((signal) => signal.#aborted);
-    if (aborted) return AbortSignal.abort(aborted.#reason);
+    const aborted = given.find((signal) => signal.#findCause());
+    if (aborted) return AbortSignal.abort(aborted.#cause.reason);
     const combined = createSignal();
-    combined.#sources = given.flatMap((signal) => signal.#sources ?? [signal]);
-    for (const source of combined.#sources) (source.#dependents ??= new Set()).add(combined);
-    return combined;
+    combined.#sources = [...new Set(given.flatMap((signal) => signal.#sources ?? [signal]))];
+    let onabort = null;
+    return Object.defineProperty(combined, "onabort", {
+      get: () => onabort,
+      set(handler) {
+        onabort = handler;
+        combined.#follow();
+      },
+    });
   }
 
   get aborted() {
-    return this.#aborted;
+    return this.#findCause() !== null;
   }
 
   get reason() {
-    return this.#reason;
+    return this.#findCause()?.reason;
   }
 
   throwIfAborted() {
-    if (this.#aborted) throw this.#reason;
+    if (this.#findCause()) throw this.#cause.reason;
+  }
+
+  [ON_LISTENERS](hasListeners) {
+    this.#hasListeners = hasListeners;
+    this.#follow();
+  }
+
+  /** Its own, or else that of the first of its sources to be aborted. */
+  #findCause() {
+    if (this.#cause || !this.#sources) return this.#cause;
+    for (const source of this.#sources) {
+      if (source.#cause && (this.#cause === null || source.#cause.at < this.#cause.at)) this.#cause = source.#cause;
+    }
+    return this.#cause;
+  }
+
+  #follow() {
+    if (!this.#sources) return;
+    const waits = !this.#findCause() && (this.#hasListeners || this.onabort);
+    for (const source of this.#sources) {
+      if (waits) (source.#dependents ??= new Set()).add(this);
+      else source.#dependents?.delete(this);
+    }
   }
 
   #abort(reason = new DOMException("This operation was aborted", "AbortError")) {
-    if (this.#aborted) return;
-    const signals = [this, ...(this.#dependents ?? [])];
-    for (const signal of signals) {
-      signal.#aborted = true;
-      signal.#reason = reason;
-      for (const source of signal.#sources ?? []) source.#dependents.delete(signal);
-    }
+    if (this.#cause) return;
+    this.#cause = { reason, at: ++signalClock };
+    const signals = [this, ...(this.#dependents ?? [])].sort((first, second) => first.#madeAt - second.#madeAt);
+    for (const signal of signals) signal.#follow();
     for (const signal of signals) {
       // On Motrix the event is a plain `{type}`, which a plugin may copy or log.
       const event = Object.defineProperty(new Event("abort"), "type", { value: "abort", enumerable: true });

@@ -6,6 +6,9 @@ import { guarded } from "../sdk/log.js";
 
 const PHASES = { NONE: 0, CAPTURING_PHASE: 1, AT_TARGET: 2, BUBBLING_PHASE: 3 };
 
+/** The method by which a target hears whether anything still listens to it. */
+export const ON_LISTENERS = Symbol("listeners");
+
 let stateOfEvent;
 
 /** Dispatch an event of the SDK's own. `handler` is the target's `on…` property, which goes first. */
@@ -93,7 +96,7 @@ export class Event {
 }
 
 export class EventTarget {
-  // Replaced on each change, so that a dispatch does not see listeners added during it.
+  // By phase and type, and then by callback.
   #listeners = null;
 
   static {
@@ -108,9 +111,12 @@ export class EventTarget {
       throw new TypeError("`signal` must be an AbortSignal");
     }
     if (wanted.callback === null || signal?.aborted || this.#find(wanted)) return;
-    const listener = { ...wanted, once: !!once, passive: !!passive, removed: false };
-    this.#listeners = [...(this.#listeners ?? []), listener];
-    signal?.addEventListener("abort", () => this.#remove(listener));
+    const listener = { ...wanted, once: !!once, passive: !!passive, signal, remove: () => this.#remove(listener) };
+    const groups = (this.#listeners ??= new Map());
+    if (!groups.has(listener.group)) groups.set(listener.group, new Map());
+    groups.get(listener.group).set(listener.callback, listener);
+    signal?.addEventListener("abort", listener.remove);
+    this[ON_LISTENERS]?.(true);
   }
 
   removeEventListener(type, callback, options = undefined) {
@@ -124,13 +130,18 @@ export class EventTarget {
     return this.#dispatch(event, false, null);
   }
 
-  #find({ type, callback, capture }) {
-    return this.#listeners?.find((it) => it.callback === callback && it.type === type && it.capture === capture);
+  #find({ group, callback }) {
+    const listener = this.#listeners?.get(group)?.get(callback);
+    // The signal's event may have yet to reach it, or have been stopped.
+    return listener?.signal?.aborted ? void this.#remove(listener) : listener;
   }
 
-  #remove(listener) {
-    listener.removed = true;
-    this.#listeners = this.#listeners.filter((each) => each !== listener);
+  #remove({ group, callback, signal, remove }) {
+    const listeners = this.#listeners.get(group);
+    listeners.delete(callback);
+    if (listeners.size === 0) this.#listeners.delete(group);
+    signal?.removeEventListener("abort", remove);
+    this[ON_LISTENERS]?.(this.#listeners.size > 0);
   }
 
   #dispatch(event, trusted, handler) {
@@ -143,9 +154,11 @@ export class EventTarget {
       );
     if (typeof handler === "function") notify(handler);
     for (const capture of [true, false]) {
-      for (const listener of (!state.stopped && this.#listeners) || []) {
+      const listeners = !state.stopped && this.#listeners?.get(groupOf(state.type, capture));
+      // A copy, so that those added meanwhile are left out.
+      for (const listener of listeners ? [...listeners.values()] : []) {
         if (state.stoppedAtOnce) break;
-        if (listener.removed || listener.type !== state.type || listener.capture !== capture) continue;
+        if (this.#find(listener) !== listener) continue;
         if (listener.once) this.#remove(listener);
         state.passive = listener.passive;
         notify(listener.callback);
@@ -158,7 +171,11 @@ export class EventTarget {
 
 function toListener(type, callback = null, options) {
   if (callback !== null && !isObject(callback)) throw new TypeError("a listener must be a function or an object");
-  return { type: `${type}`, callback, capture: !!(isObject(options) ? options.capture : options) };
+  return { group: groupOf(`${type}`, isObject(options) ? options.capture : options), callback };
+}
+
+function groupOf(type, capture) {
+  return `${capture ? "capture" : "bubble"} ${type}`;
 }
 
 defineInterface(Event);

@@ -2,17 +2,20 @@
 
 import { defineInterface, INTERNAL, requireArguments, requireInternal } from "../core/idl.js";
 import { addTimer } from "../core/timers.js";
+import { sharingTimers } from "../globals/agenda.js";
 import { EventTarget, fireEvent } from "../globals/events.js";
 import { structuredClone } from "./clone.js";
 import { MessageEvent } from "./events.js";
+
+const putOff = sharingTimers(addTimer, 1);
 
 let entangle;
 
 export class MessagePort extends EventTarget {
   #other = null;
-  #inbox = [];
-  #started = false;
-  #scheduled = false;
+  // What arrives before it is started, or null once it is.
+  #held = [];
+  #closed = false;
   #onmessage = null;
 
   constructor(key) {
@@ -39,34 +42,27 @@ export class MessagePort extends EventTarget {
   postMessage(message, transfer = undefined) {
     requireArguments(arguments.length, 1);
     const copy = structuredClone(message, transfer?.[Symbol.iterator] ? { transfer } : transfer);
-    this.#other?.#inbox.push(copy);
-    this.#other?.#schedule();
+    this.#other?.#receive(copy);
   }
 
   start() {
-    this.#started = true;
-    this.#schedule();
+    for (const data of this.#held ?? []) this.#deliverLater(data);
+    this.#held = null;
   }
 
   close() {
     if (this.#other) this.#other.#other = null;
-    this.#other = null;
-    this.#inbox = [];
+    this.#other = this.#held = null;
+    this.#closed = true;
   }
 
-  // One timer at a time, so that a burst of messages cannot use up the quota.
-  #schedule() {
-    if (this.#scheduled || !this.#started || this.#inbox.length === 0) return;
-    addTimer(() => this.#deliver(), 0, false);
-    this.#scheduled = true;
+  #receive(data) {
+    if (this.#held) this.#held.push(data);
+    else this.#deliverLater(data);
   }
 
-  #deliver() {
-    this.#scheduled = false;
-    if (this.#inbox.length === 0) return;
-    const event = new MessageEvent("message", { data: this.#inbox.shift() });
-    this.#schedule();
-    fireEvent(this, event, this.#onmessage);
+  #deliverLater(data) {
+    putOff(() => this.#closed || fireEvent(this, new MessageEvent("message", { data }), this.#onmessage), 0);
   }
 }
 
