@@ -5,6 +5,7 @@ import re
 import quickjs
 
 from hookrun.protocol.limits import MIB
+from hookrun.protocol.messages import RunTimers
 from hookrun.supervisor.plugins.globals import ABSENT, NOT_ON_MOTRIX
 from hookrun.supervisor.testing.scaffold import GLOBALS
 from support.node import needs_node
@@ -80,6 +81,15 @@ async def test_a_text_of_half_the_heap_can_be_encoded_digested_and_decoded(tmp_p
     assert size == 12 * MIB
 
 
+def test_a_form_does_not_copy_the_blobs_that_it_names(guest):
+    guest.begin("""
+        const blob = new Blob([new Uint8Array(8 << 20)]), form = new FormData();
+        for (let i = 0; i < 99; i++) form.append('file', blob, `${i}.bin`);
+        return form.get('file').size;
+    """)
+    assert guest.output() == 8 * MIB
+
+
 def test_console_fills_in_a_format_and_counts(guest):
     guest.start("""
         console.log('%s is %d%% %cdone %o', 'it', 99.5, 'color: red', { token: 1 }, 'now');
@@ -87,3 +97,67 @@ def test_console_fills_in_a_format_and_counts(guest):
         console.count(); console.count();
     """)
     assert guest.said == ["it is 99% done  now", "100%d", "default: 1", "default: 2"]
+
+
+PORTS = """
+    const { port1, port2 } = new MessageChannel();
+    let done;
+    port2.onmessage = async ({ data }) => {
+        if (data === 'mine') done(data);
+        else log.info(`${data}: ${await codeOf(() => storage.get('a'))}`);
+    };
+    commands.register('leave', () => port1.postMessage('left'));
+    commands.register('wait', () => new Promise((resolve) => {
+        done = resolve;
+        port1.postMessage('mine');
+    }));
+"""
+
+
+def test_a_message_stays_with_the_call_that_posted_it(guest):
+    guest.start(PORTS).command("leave").exit()
+    assert (guest.command("wait").output(), guest.said) == ("mine", [])
+    guest.open(RunTimers).exit()
+    assert guest.said == ["left: plugin.hook.aborted"]
+
+
+def test_messages_come_in_order_and_do_not_use_up_the_timers(guest):
+    guest.begin("""
+        const seen = [];
+        await Promise.all(Array.from({ length: 150 }, (_, i) => new Promise((resolve) => {
+            const { port1, port2 } = new MessageChannel();
+            port2.onmessage = ({ data }) => resolve(seen.push(data));
+            port1.postMessage(i);
+        })));
+        return seen;
+    """)
+    assert guest.output() == list(range(150))
+
+
+def test_timeout_signals_do_not_use_up_the_timers_or_fall_behind_them(guest):
+    guest.begin("""
+        const signals = [9000, 0].flatMap((ms) => Array(150).fill(ms).map(AbortSignal.timeout));
+        await sleep(0);
+        return signals.map((signal) => signal.aborted);
+    """)
+    assert guest.output() == [False] * 150 + [True] * 150
+
+
+def test_a_lasting_signal_keeps_nothing_that_no_longer_waits_for_it(guest):
+    guest.start("""
+        const { signal } = new AbortController(), target = new EventTarget();
+        const remnants = ((listener) => {
+            const [unheard, heard] = [AbortSignal.any([signal]), AbortSignal.any([signal, signal])];
+            for (const each of [target, heard]) {
+                each.addEventListener('abort', listener, { signal });
+                each.removeEventListener('abort', listener);
+            }
+            return [unheard, heard, listener].map((each) => new WeakRef(each));
+        })(() => {});
+        commands.register('run', () => {
+            // Enough cycles for the engine to collect them.
+            for (let i = 0; i < 40; i++) ((a) => a.push(a))([new ArrayBuffer(1 << 18)]);
+            return [signal.aborted, ...remnants.map((each) => each.deref() !== undefined)];
+        });
+    """)
+    assert guest.command().output() == [False] * 4

@@ -101,7 +101,7 @@ export class TextDecoder {
 }
 
 function encodingOf(label) {
-  const plain = label.replace(/^[\t\n\f\r ]+|[\t\n\f\r ]+$/g, "").toLowerCase();
+  const plain = /^[\t\n\f\r ]*([!-~]+)[\t\n\f\r ]*$/.exec(label)?.[1].toLowerCase() ?? "";
   const encoding = Object.keys(ENCODING_LABELS).find((name) => ENCODING_LABELS[name].test(plain));
   if (!encoding) throw new RangeError(`TextDecoder supports UTF-8, UTF-16 and windows-1252, not ${label}`);
   return encoding;

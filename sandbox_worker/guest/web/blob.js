@@ -27,12 +27,12 @@ export class Blob {
     const isNative = toChoice(endings, ["transparent", "native"], "`endings`") === "native";
     const { type = "" } = toDictionary(options);
     this.#type = toType(type);
-    this.#bytes = concatenated(
-      given.map((part) => {
-        if (typeof part === "string") return encodeUtf8(isNative ? part.replace(/\r\n?/g, "\n") : part);
-        return part instanceof Blob ? part.#bytes : toBytes(part);
-      }),
-    );
+    const pieces = given.map((part) => {
+      if (typeof part === "string") return encodeUtf8(isNative ? part.replace(/\r\n?/g, "\n") : part);
+      return part instanceof Blob ? part.#bytes : toBytes(part);
+    });
+    // Only a buffer can change, so naming a large blob, as a form does, need not copy it.
+    this.#bytes = given.length === 1 && !isBufferSource(given[0]) ? pieces[0] : concatenated(pieces);
   }
 
   static {

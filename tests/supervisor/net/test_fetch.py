@@ -24,7 +24,8 @@ async def test_a_request_and_its_response(tmp_path, server):
         got = await plugin.run(
             """
             const headers = { "X-Name": "caf\\xe9", Host: "other.test", "Content-Length": "1" };
-            const r = await fetch(`${args.url}?q=é#part`, { method: "put", headers, body: "é" });
+            const init = { method: "put", headers, body: "é", referrer: "http://u:p@a.test/b#c" };
+            const r = await fetch(`${args.url}?q=é#part`, init);
             return [r.status, r.statusText, r.url, r.headers.get("x-name"),
                     r.headers.getSetCookie(), await r.json()];
             """,
@@ -39,6 +40,7 @@ async def test_a_request_and_its_response(tmp_path, server):
         "accept-encoding": "gzip, deflate",
         "content-length": "2",
         "content-type": "text/plain;charset=UTF-8",
+        "referer": "http://a.test/b",
         "user-agent": "hookrun",
         "x-name": "café",
     }
@@ -72,6 +74,8 @@ async def test_a_failure_is_a_type_error_that_says_why(tmp_path, server):
         assert seen == ["TypeError", "fetch failed", "plugin.http.network"]
         with pytest.raises(HookError, match=r"plugin\.js:.*fetch failed: the request to 127"):
             await plugin.value(TEXT, url=url)
+        with pytest.raises(HookError, match="fetch failed: `value` is longer"):
+            await plugin.value(TEXT, url=url, headers={"a": "b" * 20_000})
 
 
 async def test_redirects_change_the_method_as_the_standard_says(tmp_path, server):

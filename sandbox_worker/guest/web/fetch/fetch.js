@@ -6,6 +6,7 @@ import { capability, refuseAtTopLevel } from "../../core/calls.js";
 import { coded, isOutOfMemory } from "../../core/errors.js";
 import { requireArguments } from "../../core/idl.js";
 import { webModule } from "../../core/lazy.js";
+import { URL } from "../../globals/url.js";
 import { readSpool, writeSpool } from "../spool.js";
 import { Body } from "./body.js";
 import { Headers } from "./headers.js";
@@ -39,11 +40,11 @@ export async function fetch(input, init = undefined) {
     throw signal.reason;
   }
   const url = request.url.split("#")[0];
-  if (url.startsWith("data:")) return respond(request, dataReply(url));
-  refuseAtTopLevel("fetch");
-  const bytes = body && (await readUnlessAborted(body, signal));
+  const isData = url.startsWith("data:");
+  if (!isData) refuseAtTopLevel("fetch");
+  const bytes = body && !isData && (await readUnlessAborted(body, signal));
   try {
-    const reply = await send(argumentsOf(request, url), bytes, signal);
+    const reply = isData ? dataReply(url) : await send(argumentsOf(request, url), bytes, signal);
     return await respond(request, reply);
   } catch (thrown) {
     signal?.throwIfAborted();
@@ -70,7 +71,9 @@ function argumentsOf({ method, headers, redirect, credentials, cache, referrer }
   };
   if (cache === "no-cache") defaults["cache-control"] = "max-age=0";
   if (["no-store", "reload"].includes(cache)) defaults["cache-control"] = defaults.pragma = "no-cache";
-  if (referrer.startsWith("http")) defaults.referer = referrer.split("#")[0];
+  if (referrer.startsWith("http")) {
+    defaults.referer = Object.assign(new URL(referrer), { username: "", password: "", hash: "" }).href;
+  }
   for (const [name, value] of Object.entries(defaults)) if (!sent.has(name)) sent.set(name, value);
   return {
     url,
@@ -142,9 +145,6 @@ function asTypeError(cause, error) {
   Object.defineProperty(error, "cause", { value: cause, writable: true, configurable: true });
   // Libraries retry on these exact words, so they are kept for what a retry may mend.
   const mayPass = [NETWORK, "plugin.http.timeout"].includes(cause.code);
-  return coded(
-    cause.code,
-    mayPass ? "fetch failed" : `fetch failed: ${cause.message.replace("http.fetch", "it")}`,
-    error,
-  );
+  const why = cause.message.replace("http.fetch: ", "").replace("http.fetch", "it");
+  return coded(cause.code, mayPass ? "fetch failed" : `fetch failed: ${why}`, error);
 }

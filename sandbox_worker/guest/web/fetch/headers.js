@@ -23,7 +23,7 @@ export class Headers {
     freezeHeaders = (headers) => void (headers.#frozen = true);
     copyHeaders = (headers) => {
       const copy = new Headers();
-      copy.#values = new Map(headers.#values);
+      for (const [key, values] of headers.#values) copy.#values.set(key, [...values]);
       copy.#frozen = headers.#frozen;
       return copy;
     };
@@ -36,12 +36,14 @@ export class Headers {
 
   set(name, value) {
     requireArguments(arguments.length, 2);
-    this.#change(toName(name), [toValue(value, name)]);
+    const [key, text] = [toName(name), toValue(value, name)];
+    this.#toChange().set(key, [text]);
   }
 
   delete(name) {
     requireArguments(arguments.length, 1);
-    this.#change(toName(name), null);
+    const key = toName(name);
+    this.#toChange().delete(key);
   }
 
   get(name) {
@@ -60,15 +62,16 @@ export class Headers {
   }
 
   #append(name, value) {
-    const key = toName(name);
-    this.#change(key, [...(this.#values.get(key) ?? []), toValue(value, name)]);
+    const [key, text] = [toName(name), toValue(value, name)];
+    const values = this.#toChange();
+    if (values.has(key)) values.get(key).push(text);
+    else values.set(key, [text]);
   }
 
-  #change(key, values) {
+  #toChange() {
     if (this.#frozen) throw new TypeError("these headers cannot be changed: copy them with `new Headers`");
-    if (values === null) this.#values.delete(key);
-    else this.#values.set(key, values);
     this.#sorted = null;
+    return this.#values;
   }
 
   #combined(key) {
@@ -82,7 +85,7 @@ export class Headers {
   }
 }
 
-export function toByteString(value) {
+function toByteString(value) {
   const text = `${value}`;
   if (/[\u0100-\uffff]/.test(text)) throw new TypeError("a header can hold only Latin-1: percent-encode other text");
   return text;

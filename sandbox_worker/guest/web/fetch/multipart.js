@@ -56,14 +56,14 @@ function* partsOf(bytes, boundary) {
 function decodePart(part) {
   const split = indexOf(part, encodeUtf8("\r\n\r\n"), 0);
   const [head, content] = [asText(part.subarray(0, split)), part.subarray(split + 4)];
-  const disposition = /^content-disposition:[ \t]*form-data(.*)$/im.exec(head)?.[1] ?? "";
+  const disposition = /\r\ncontent-disposition:[ \t]*form-data([^\r\n]*)/i.exec(head)?.[1] ?? "";
   const given = new Map();
   for (const [, key, quoted, bare] of disposition.matchAll(DISPOSITION_PARAMETER)) {
     given.set(key.toLowerCase(), (quoted ?? bare).replace(/%(0a|0d|22)/gi, decodeURIComponent));
   }
   if (!given.has("name")) throw new TypeError("a part of the form has no name");
   if (!given.has("filename")) return [given.get("name"), asText(content)];
-  const type = /^content-type:(.*)$/im.exec(head)?.[1].trim() ?? "text/plain";
+  const type = /\r\ncontent-type:([^\r\n]*)/i.exec(head)?.[1].trim() ?? "text/plain";
   return [given.get("name"), new File([content], given.get("filename"), { type })];
 }
 

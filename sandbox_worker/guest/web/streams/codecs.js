@@ -1,7 +1,7 @@
 // The transforms that come with the platform: text to bytes and back, and zlib's three formats.
 
 import { ask } from "../../core/bridge.js";
-import { toBytes } from "../../core/bytes.js";
+import { PIECE_BYTES, toBytes } from "../../core/bytes.js";
 import { defineInterface, isBufferSource, toChoice } from "../../core/idl.js";
 import { encodeUtf8, TextDecoder } from "../../globals/text.js";
 import { readSpool, writeSpool } from "../spool.js";
@@ -72,7 +72,13 @@ function zlibStream(format, compresses) {
     }
   }
   const transformer = {
-    transform: (chunk, controller) => run(toChunk(chunk), false, controller),
+    transform(chunk, controller) {
+      const bytes = toChunk(chunk);
+      // In pieces, because at each step zlib copies all the input that it has yet to use.
+      for (let start = 0; start < bytes.length; start += PIECE_BYTES) {
+        run(bytes.subarray(start, start + PIECE_BYTES), false, controller);
+      }
+    },
     flush: (controller) => run(new Uint8Array(0), true, controller),
   };
   ABANDONED.register(transformer, codec);

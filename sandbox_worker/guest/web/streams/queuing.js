@@ -102,14 +102,18 @@ export class SizedQueue {
     return chunk;
   }
 
-  /** Of bytes: take at most `count` from the first chunk. */
+  /** Of bytes: take this many, which it must have, from as many chunks as hold them. */
   shiftBytes(count) {
-    const entry = this.#entries.first;
-    if (entry.size <= count) return this.shift();
-    const { chunk } = entry;
-    Object.assign(entry, { chunk: chunk.subarray(count), size: entry.size - count });
-    this.size -= count;
-    return chunk.subarray(0, count);
+    const pieces = [];
+    let left = count;
+    for (; left > 0 && this.first.length <= left; left -= pieces.at(-1).length) pieces.push(this.shift());
+    if (left > 0) {
+      const entry = this.#entries.first;
+      pieces.push(entry.chunk.subarray(0, left));
+      Object.assign(entry, { chunk: entry.chunk.subarray(left), size: entry.size - left });
+      this.size -= left;
+    }
+    return pieces;
   }
 }
 

@@ -71,19 +71,25 @@ export class ReadableStreamBYOBReader {
 function fill(readable, target, least, width) {
   const { promise, resolve, reject } = Promise.withResolvers();
   let size = 0;
-  const more = (most) => readable.read({ most, chunk, close, error: reject });
-  function chunk(bytes) {
-    target.set(bytes, size);
-    size += bytes.length;
-    if (size < least) more(target.length - size);
-    else if (size % width) more(width - (size % width));
+  const more = () => readable.read({ takes, chunk, close, error: reject });
+  function takes(atHand) {
+    const total = Math.min(size + atHand, target.length);
+    // Once there are enough, the start of a further element stays in the stream.
+    return (total < least ? total : total - (total % width)) - size;
+  }
+  function chunk(pieces) {
+    for (const piece of pieces) {
+      target.set(piece, size);
+      size += piece.length;
+    }
+    if (size < least) more();
     else resolve(size);
   }
   function close() {
     if (size % width) reject(new TypeError("the stream ended inside an element"));
     else resolve(size);
   }
-  more(target.length);
+  more();
   return promise;
 }
 

@@ -98,7 +98,10 @@ export class Readable {
     return promised(() => source.cancel?.(reason)).then(ignore);
   }
 
-  /** `request` has `chunk`, `close` and `error`, one of which is called, and of bytes perhaps `most`. */
+  /**
+   * `request` has `chunk`, `close` and `error`, one of which is called. One for bytes may have `takes`, which
+   * says how many it wants of those at hand, and then it gets them as a list of pieces.
+   */
   read(request) {
     this.disturbed = true;
     if (this.state === "closed") return request.close();
@@ -109,7 +112,7 @@ export class Readable {
   }
 
   #serve(request) {
-    const chunk = request.most ? this.#queue.shiftBytes(request.most) : this.#queue.shift();
+    const chunk = request.takes ? this.#queue.shiftBytes(request.takes(this.#queue.size)) : this.#queue.shift();
     if (this.#closeRequested && this.#queue.length === 0) this.#finish();
     else this.#pullIfNeeded();
     request.chunk(chunk);
