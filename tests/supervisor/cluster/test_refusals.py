@@ -53,6 +53,13 @@ def test_a_schema_of_another_version_is_refused_untouched(postgres, schema, clus
     assert postgres.sql(f"SELECT * FROM {schema}.nodes") == []
 
 
+def test_a_database_that_publishes_every_table_refuses_no_write(postgres, schema):
+    tables = postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = %s", schema)
+    with postgres.connect(schema) as db, db.transaction(force_rollback=True):
+        db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+        assert {db.execute(f"DELETE FROM {name} WHERE FALSE").rowcount for (name,) in tables} == {0}
+
+
 def test_migrate_leaves_an_applications_own_schema_alone(postgres):
     with postgres.schema(migrated=False) as schema:
         postgres.sql(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.orders ()")
