@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
-from hookrun.cli.drills.child import BrokenPromise
+from hookrun.cli.drills.promises import require
 from hookrun.cli.drills.steps import DrillStep, Steps
 from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor.api.operations.declare import Blocking
@@ -103,11 +103,6 @@ class Case(ABC):
             commands=commands,
         ) as host:
             yield host
-
-
-def require(holds: object, problem: str) -> None:
-    if not holds:
-        raise BrokenPromise(problem)
 
 
 async def deliver_all(host: Supervisor) -> None:

@@ -1,39 +1,74 @@
 """Functions run in forks of this process, which start in milliseconds with everything loaded."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
 import signal
-import traceback
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Final, Generic, Self, TypeVar
+
+from hookrun.cli.drills.promises import PATIENCE, BrokenPromise, as_broken
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_LANES: Final = 8
-
-_context = multiprocessing.get_context("fork")
-
-
-class BrokenPromise(Exception):
-    """A promise did not hold. The message says what was seen."""
+_PR_SET_PDEATHSIG: Final = 1
 
 
-class Killed(Exception):
+class Killed(BrokenPromise):
     """The child ended by SIGKILL before it had a result."""
 
 
-class ForkedCall(Generic[T]):
-    """Make one only while no other thread runs. Leaving the `with` block ends the process."""
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """SIGTERM and SIGHUP act as Ctrl-C does, so the children, folders and schemas go too."""
+    numbers = _heeded(signal.SIGTERM, signal.SIGHUP)
 
-    def __init__(self, work: Callable[[], T]) -> None:
-        self._answers, theirs = _context.Pipe(duplex=False)
-        self._process = _context.Process(target=_answer, args=(work, theirs))
+    def stop(*_: object) -> None:
+        # A terminal that closes may send two, and the second would cut the cleaning short.
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    with ExitStack() as restoring:
+        for number in numbers:
+            restoring.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+
+
+def fork(work: Callable[[], object], *, outliving: bool = False) -> BaseProcess:
+    """Only while no other thread runs. Unless `outliving`, it dies when this process does."""
+    parent = os.getpid()
+
+    def live() -> None:
+        # These may reach the whole process group, and only the command should speak of them.
+        for number in _heeded(signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        if not outliving:
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            if os.getppid() != parent:
+                return
+        # A collection would write to every inherited object, and so copy its page.
+        gc.freeze()
+        work()
+
+    process = multiprocessing.get_context("fork").Process(target=live)
+    process.start()
+    return process
+
+
+class ForkedCall(Generic[T]):
+    """Leaving the `with` block ends the process, and waits for those that it forked."""
+
+    def __init__(self, work: Callable[[], T], *, outliving: bool = False) -> None:
+        self._answers, theirs = multiprocessing.Pipe(duplex=False)
         with theirs:
-            self._process.start()
+            self._process = fork(lambda: _answer(work, theirs), outliving=outliving)
 
     def __enter__(self) -> Self:
         return self
@@ -42,9 +77,12 @@ class ForkedCall(Generic[T]):
         self._process.kill()
         self._process.join()
         self._process.close()
-        self._answers.close()
+        with self._answers as answers:
+            # They hold the pipe too, and might write to a folder that is about to be removed.
+            while answers.poll(PATIENCE) and os.read(answers.fileno(), 1 << 16):
+                pass
 
-    def result(self, timeout: float | None = None) -> T:
+    def result(self, timeout: float | None = PATIENCE) -> T:
         """What the function returned. Anything that it raised arrives as `BrokenPromise`."""
         if not self._answers.poll(timeout):
             raise BrokenPromise(f"it was still running after {timeout} s")
@@ -53,7 +91,7 @@ class ForkedCall(Generic[T]):
         except EOFError:
             self._process.join()
             if self._process.exitcode == -signal.SIGKILL:
-                raise Killed from None
+                raise Killed("its process was killed") from None
             raise BrokenPromise(f"its process ended with status {self._process.exitcode}") from None
         if isinstance(answer, BrokenPromise):
             raise answer
@@ -69,23 +107,16 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
     with ExitStack() as running:
         lanes = [running.enter_context(lane(first)) for first in range(count)]
-        results = [each.result() for each in lanes]
+        results = [each.result(timeout=None) for each in lanes]
     return [results[index % count][index // count] for index in range(len(items))]
 
 
-def as_broken(error: Exception) -> BrokenPromise:
-    if isinstance(error, BrokenPromise):
-        return error
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{os.path.basename(place.filename)}:{place.lineno}"
-    return BrokenPromise(f"{type(error).__name__} at {where}: {error}")
+def _heeded(*numbers: signal.Signals) -> list[signal.Signals]:
+    """One that is ignored, as under `nohup`, stays so."""
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def _answer(work: Callable[[], object], answers: Connection) -> None:
-    # Ctrl-C reaches the whole process group, and only the command should speak of it.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # A collection would write to every inherited object, and so copy its page.
-    gc.freeze()
     try:
         answers.send(work())
     except Exception as error:

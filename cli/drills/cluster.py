@@ -1,16 +1,19 @@
 """`hookctl drill cluster`: several nodes on the operator's own database."""
 
+import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Final
 
 import click
 
 from hookrun.cli.drills import cluster_faults, cluster_races
-from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
+from hookrun.cli.drills.scratch import needs_a_home
 from hookrun.cli.drills.trial_cluster import TrialCluster, trial_cluster
 from hookrun.supervisor.api.migrating import required_database
+from hookrun.supervisor.home import SETTINGS_VARIABLE
 
 # Each says what it saw, or raises `BrokenPromise`.
 CASES: Final[dict[str, Callable[[TrialCluster], str]]] = {
@@ -26,17 +29,18 @@ CASES: Final[dict[str, Callable[[TrialCluster], str]]] = {
 }
 
 
+@needs_a_home
 def run(options: DrillOptions) -> Iterator[CaseResult]:
     database = required_database(options.database)
-    for name, case in CASES.items():
-        if options.wants(name):
-            folder = options.scratch / name
-            try:
-                with trial_cluster(database, folder, options.nodes, options.seed) as trial:
-                    summary, failures = case(trial), []
-            except BrokenPromise as broken:
-                summary, failures = "", [options.failure(name, str(broken))]
-            yield CaseResult(drill=options.drill, case=name, summary=summary, failures=failures)
+    # With a real node's settings, ours would take up the downloads in its inbox and its folders.
+    os.environ.pop(SETTINGS_VARIABLE, None)
+
+    def attempt(name: str) -> str:
+        with trial_cluster(database, options.scratch / name, options.nodes, options.seed) as trial:
+            return CASES[name](trial)
+
+    for name in filter(options.wants, CASES):
+        yield options.try_once(name, partial(attempt, name))
 
 
 cluster = drill_command(

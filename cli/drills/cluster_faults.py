@@ -4,9 +4,9 @@ import itertools
 import time
 from typing import Final
 
-from hookrun.cli.drills.case import require
 from hookrun.cli.drills.node import Fault, Member, Node, happened
-from hookrun.cli.drills.trial_cluster import TrialCluster, on_each, wait_until
+from hookrun.cli.drills.promises import require, wait_until
+from hookrun.cli.drills.trial_cluster import TrialCluster, on_each
 from hookrun.journal.store.delivery_policy import DAY, MINUTE, DeliveryPolicy, ms
 
 _TENANTS: Final = "abc"
@@ -16,6 +16,7 @@ _EXPIRY: Final = 3
 _SKEW: Final = 10 * DAY
 # A node that is lost repeats at most the rows that it had leased.
 _REPEATS: Final = DeliveryPolicy().lease_rows * len(_TENANTS)
+_OUTCOMES: Final = "SELECT id, status, attempts, outcome, finished_at FROM deliveries"
 _OPEN_TRANSACTIONS: Final = """SELECT count(*) FROM pg_locks
     WHERE mode = 'RowExclusiveLock' AND relation = to_regclass('occurrences')"""
 
@@ -40,13 +41,14 @@ def freeze(cluster: TrialCluster) -> str:
     """SIGSTOP, in a transaction that has a tenant's lock, and with a delivery in hand."""
     victim, *others = cluster.start(expiry=_EXPIRY)
     _take_delivery(cluster, victim)
-    frozen_emit = victim.begin(_emit_struck, ["freeze"])
+    frozen_emit = victim.begin(_emit_struck, "freeze")
     wait_until(victim.is_frozen, "the node has not frozen")
     began = time.monotonic()
     require(cluster.number(_OPEN_TRANSACTIONS), "the node froze outside its transaction")
     on_each(others, _emit_many, len(_TENANTS))
     stalled = time.monotonic() - began
     cluster.await_deliveries()
+    settled = set(cluster.sql(_OUTCOMES))
 
     victim.thaw()
     frozen_emit()
@@ -54,6 +56,8 @@ def freeze(cluster: TrialCluster) -> str:
     victim.do(_emit_many, len(_TENANTS))
     victim.do(Member.drain)
     events = cluster.check_deliveries(repeats=_REPEATS)
+    again = settled.difference(cluster.sql(_OUTCOMES))
+    require(not again, f"on waking, the node settled {len(again)} deliveries that it had lost")
     return f"the others waited {stalled:.1f} s; {events} events delivered; its late failure ignored"
 
 
@@ -91,7 +95,7 @@ def cut_commit(cluster: TrialCluster) -> str:
     cluster.at_commit("writers", "PERFORM pg_sleep(0.05)")
     faults: list[Fault] = ["cut before", "cut after"] * 4
     cluster.random.shuffle(faults)
-    found = [each for fault in faults for each in victim.do(_emit_struck, [fault])]
+    found = [victim.do(_emit_struck, fault) for fault in faults]
     stored = cluster.number("SELECT count(*) FROM occurrences")
     require(stored == len(faults), f"{len(faults)} events were stored as {stored}")
     events = cluster.check_deliveries()
@@ -125,8 +129,8 @@ async def _emit_for_later(member: Member) -> None:
     await member.host.tenant(_TENANTS[1]).emit(happened, "later", delay=DAY)
 
 
-async def _emit_struck(member: Member, faults: list[Fault]) -> list[str]:
+async def _emit_struck(member: Member, fault: Fault) -> str | None:
     """It has no key, so a write that was repeated would be a second event."""
-    member.commits.faults, member.commits.found = faults, []
+    member.commits.fault, member.commits.found = fault, None
     await member.emit(_TENANTS[0], f"struck {time.monotonic_ns()}")
     return member.commits.found

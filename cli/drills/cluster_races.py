@@ -5,10 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Final
 
-from hookrun.cli.drills.case import require
-from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.node import PLUGIN, Member, happened
-from hookrun.cli.drills.trial_cluster import TrialCluster, on_each, wait_until
+from hookrun.cli.drills.promises import PATIENCE, BrokenPromise, require, wait_until
+from hookrun.cli.drills.trial_cluster import TrialCluster, on_each
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.blocking import BlockingSupervisor
 
@@ -147,6 +146,8 @@ def stale_node(cluster: TrialCluster) -> str:
 def outbox(cluster: TrialCluster) -> str:
     import psycopg
 
+    from hookrun.journal.drivers.postgres.session import connect_to_primary
+
     first, *_ = cluster.start()
     first.do(Member.install, _TENANT)
     cluster.sql("CREATE TABLE orders (name TEXT)")
@@ -154,7 +155,9 @@ def outbox(cluster: TrialCluster) -> str:
     tenant = BlockingSupervisor(cluster.site.home, database=cluster.url).tenant(_TENANT)
 
     def connect() -> psycopg.Connection[object]:
-        return psycopg.connect(address.url, prepare_threshold=None)
+        connection = connect_to_primary(address, PATIENCE)
+        connection.autocommit, connection.prepare_threshold = False, None
+        return connection
 
     def order(connection: psycopg.Connection[object], name: str) -> None:
         connection.execute(f"INSERT INTO {address.schema}.orders VALUES (%s)", [name])

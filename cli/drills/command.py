@@ -1,19 +1,17 @@
 """The command line that all drills share: options, a scratch folder, the table, the exit status."""
 
 import secrets
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final
 
 import click
 
+from hookrun.cli.drills.child import stopping_cleanly
 from hookrun.cli.drills.outcome import CaseResult, Drill, DrillOptions
+from hookrun.cli.drills.scratch import scratch_folder
 from hookrun.cli.output import json_option, print_json, print_line, print_table, say
 from hookrun.cli.paths import UserPath
-from hookrun.protocol.codes import HostCode
-from hookrun.protocol.errors import HookError
 
 _FAILURES_SHOWN: Final = 3
 
@@ -53,7 +51,7 @@ def drill_command(
         say(f"Seed {seed}.")
         outcomes = []
         for each, run in named.items():
-            with scratch_folder(directory) as scratch:
+            with stopping_cleanly(), scratch_folder(directory) as scratch:
                 options = DrillOptions(
                     drill=each, scratch=scratch, directory=directory, seed=seed, **rest
                 )
@@ -84,20 +82,6 @@ def drill_command(
     for option, offered in wanted:
         command = option(command) if offered else command
     return command
-
-
-@contextmanager
-def scratch_folder(parent: Path | None) -> Iterator[Path]:
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="hookrun-drill-", dir=parent)
-    except OSError as error:
-        raise HookError(
-            HostCode.INVALID_ARGUMENT,
-            f"No scratch folder can be made in {parent or 'the temporary folder'}"
-            f" ({error.strerror}). Name a folder that you may write to with --dir.",
-        ) from None
-    with folder as path:
-        yield Path(path).resolve()
 
 
 def _verdict(outcome: CaseResult) -> str:

@@ -20,15 +20,14 @@ from pathlib import Path
 from typing import Final, cast
 
 from hookrun.cli.drills.case import Case, TrialSite
-from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed, as_broken, spread
+from hookrun.cli.drills.child import ForkedCall, Killed, spread
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
+from hookrun.cli.drills.promises import PATIENCE, BrokenPromise, as_broken
 from hookrun.cli.drills.steps import DrillStep, Point, Side, Steps, points
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.supervisor import Supervisor
 
-# Seconds that one supervisor may run before it counts as hung.
-_PATIENCE: Final = 120
 _POINT: Final = re.compile(r"(before|after):([1-9][0-9]{0,5})")
 
 Work = Callable[[Supervisor, TrialSite], Awaitable[None]]
@@ -87,7 +86,7 @@ class CaseRunner:
                     self._kill(site, self.case.await_recovery if index else self.case.act, point)
                     self.case.check_after_kill(site)
                 with ForkedCall(lambda: asyncio.run(self._recover_and_check(site))) as child:
-                    trial.recovery_steps, trial.ending = child.result(_PATIENCE)
+                    trial.recovery_steps, trial.ending = child.result()
             except Exception as error:
                 trial.problem = str(as_broken(error))
             trial.kills = site.notes("kill")
@@ -96,7 +95,7 @@ class CaseRunner:
     def _kill(self, site: TrialSite, work: Work, point: Point) -> None:
         with ForkedCall(lambda: asyncio.run(self._run(site, work, point))) as victim:
             try:
-                victim.result(_PATIENCE)
+                victim.result()
             except Killed:
                 return
 
@@ -120,28 +119,30 @@ def crash_each(cases: Iterable[Case], options: DrillOptions, homes: Path) -> Ite
     for case in cases:
         if not options.wants(case.name):
             continue
-        row = partial(CaseResult, drill=options.drill, case=case.name)
         if obstacle := case.obstacle():
-            yield row(trials=0, summary=obstacle)
-            continue
-        runner = CaseRunner(case, homes, options.scratch)
-        try:
-            asyncio.run(runner.prepare())
-            steps = asyncio.run(asyncio.wait_for(runner.rehearse(), _PATIENCE))
-        except (BrokenPromise, HookError, OSError) as error:
-            problem = f"with no kill at all, {as_broken(error)}"
-            yield row(summary="", failures=[options.failure(case.name, problem)])
-            continue
-        trials = [runner.attempt(replay)] if replay else _explore(runner, len(steps), options)
-        yield row(
-            trials=len(trials),
-            summary=_summary(len(steps), trials),
-            failures=[
-                options.failure(case.name, _story(trial), ",".join(map(str, trial.points)))
-                for trial in trials
-                if trial.problem
-            ],
-        )
+            yield CaseResult(drill=options.drill, case=case.name, trials=0, summary=obstacle)
+        else:
+            yield _crash(CaseRunner(case, homes, options.scratch), options, replay)
+
+
+def _crash(runner: CaseRunner, options: DrillOptions, replay: tuple[Point, ...]) -> CaseResult:
+    name, when = runner.case.name, "with no kill at all"
+    row = partial(CaseResult, drill=options.drill, case=name)
+    try:
+        asyncio.run(runner.prepare())
+        steps = len(asyncio.run(asyncio.wait_for(runner.rehearse(), PATIENCE)))
+        when = "outside any trial"
+        trials = [runner.attempt(replay)] if replay else _explore(runner, steps, options)
+    except (BrokenPromise, HookError, OSError) as error:
+        return row(summary="", failures=[options.failure(name, f"{when}, {as_broken(error)}")])
+    failures = [
+        options.failure(name, _story(trial), ",".join(map(str, trial.points)))
+        for trial in trials
+        if trial.problem
+    ]
+    if not (failures or any(trial.kills for trial in trials)):
+        failures = [options.failure(name, "no kill struck, so nothing was shown", options.at)]
+    return row(trials=len(trials), summary=_summary(steps, trials), failures=failures)
 
 
 def _explore(runner: CaseRunner, steps: int, options: DrillOptions) -> list[CrashTrial]:

@@ -1,7 +1,6 @@
 """`hookctl drill delivery`: from the commit that accepts a delivery to the last receipt."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -12,20 +11,14 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from hookrun.cli.drills.case import (
-    QUICK_RETRIES,
-    URL,
-    Case,
-    TrialSite,
-    deliver_all,
-    require,
-    side_effect,
-)
+from hookrun.cli.drills.case import QUICK_RETRIES, URL, Case, TrialSite, deliver_all, side_effect
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.heir import Heir, check_heir
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
-from hookrun.cli.drills.plugins import listener, write_witness
+from hookrun.cli.drills.plugins import guest_source, write_witness
+from hookrun.cli.drills.promises import require, wait_until
+from hookrun.cli.drills.scratch import needs_a_home
 from hookrun.cli.drills.steps import Steps
 from hookrun.protocol.deliveries import Delivery, DeliveryHook
 from hookrun.supervisor.api.blocking import BlockingSupervisor
@@ -34,6 +27,7 @@ from hookrun.supervisor.api.operations.tenants import TenantApi
 from hookrun.supervisor.api.supervisor import Supervisor
 from hookrun.supervisor.app.declarations import App
 from hookrun.supervisor.app.functions import Call
+from hookrun.supervisor.app.script import Script
 
 _EVENT: Final = "drill.happened"
 _HEIR_SECONDS: Final = 30
@@ -152,8 +146,9 @@ class EventCase(DeliveryCase):
             yield host
 
     async def prepare(self, host: Supervisor, site: TrialSite) -> None:
+        listener = Script(self.plugins[0], guest_source("listener.js"))
         for name in self.subjects:
-            await host.tenant(name).plugins.install(listener(), approve=True)
+            await host.tenant(name).plugins.install(listener, approve=True)
 
     def _tenants(self, site: TrialSite) -> list[TenantApi[Blocking]]:
         return [site.reports().tenant(name) for name in self.subjects]
@@ -212,10 +207,11 @@ class OwnerCase(EventCase):
             for name in self.subjects:
                 host.tenant(name).emit(app.events[_EVENT], name)
                 site.note("accepted", name)
-            give_up = time.monotonic() + _HEIR_SECONDS
-            while not all(row.status == "delivered" for row in self._rows(site)):
-                require(time.monotonic() < give_up, "nobody took over the deliveries")
-                time.sleep(0.02)
+            wait_until(
+                lambda: all(row.status == "delivered" for row in self._rows(site)),
+                "nobody has taken over the deliveries",
+                _HEIR_SECONDS,
+            )
 
 
 def _application(tell: Callable[[Any], None]) -> App:
@@ -253,6 +249,7 @@ CASES: Final = [
 ]
 
 
+@needs_a_home
 def run(options: DrillOptions) -> Iterator[CaseResult]:
     return crash_each(CASES, options, homes=options.scratch)
 

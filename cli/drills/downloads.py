@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import URL, Case, TrialSite, require
-from hookrun.cli.drills.child import BrokenPromise
+from hookrun.cli.drills.case import URL, Case, TrialSite
 from hookrun.cli.drills.pictures import Picture, difference, placed
+from hookrun.cli.drills.promises import BrokenPromise, require
 from hookrun.cli.drills.volumes import Volume
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError

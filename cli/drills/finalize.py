@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
-from hookrun.cli.drills.command import drill_command, scratch_folder
+from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.downloads import FILE, SAVE, TREE, FinalizeCase
 from hookrun.cli.drills.guest_moves import SOUND, GuestRenameCase, ReplacementCase
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plans import PlanCase, UndoCase
+from hookrun.cli.drills.scratch import scratch_folder
 from hookrun.cli.drills.volumes import SECOND_DEVICE, Volume
 from hookrun.cli.output import say
 from hookrun.journal.effects.seam import Effects

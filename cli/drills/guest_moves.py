@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Final
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import QUICK_RETRIES, TrialSite, deliver_all, require
+from hookrun.cli.drills.case import QUICK_RETRIES, TrialSite, deliver_all
 from hookrun.cli.drills.downloads import FinalizeCase
 from hookrun.cli.drills.pictures import Picture
 from hookrun.cli.drills.plugins import write_plugin
+from hookrun.cli.drills.promises import require
 from hookrun.protocol.tasks import Task
 from hookrun.supervisor.api.supervisor import Supervisor
 

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Self
 
-from hookrun.cli.drills.case import TrialSite, require
-from hookrun.cli.drills.child import ForkedCall, as_broken
+from hookrun.cli.drills.case import TrialSite
+from hookrun.cli.drills.child import ForkedCall
+from hookrun.cli.drills.promises import as_broken, require
 from hookrun.supervisor.tools.threads import in_thread
 
 
@@ -27,7 +28,7 @@ class Heir:
             except Exception as error:
                 site.note("heir", str(as_broken(error)))
 
-        self._process = ForkedCall(live)
+        self._process = ForkedCall(live, outliving=True)
         os.close(wait)
 
     def __enter__(self) -> Self:

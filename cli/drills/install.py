@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hookrun.cli.drills.case import URL, Case, TrialSite, require
+from hookrun.cli.drills.case import URL, Case, TrialSite
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.crashes import crash_each
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_witness
+from hookrun.cli.drills.promises import require
+from hookrun.cli.drills.scratch import needs_a_home
 from hookrun.protocol.codes import Reason
 from hookrun.protocol.deliveries import Delivery
 from hookrun.protocol.plugins import Plugin
@@ -120,6 +122,7 @@ CASES: Final = [
 ]
 
 
+@needs_a_home
 def run(options: DrillOptions) -> Iterator[CaseResult]:
     return crash_each(CASES, options, homes=options.scratch)
 

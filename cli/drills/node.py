@@ -8,12 +8,14 @@ import signal
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeVar
 
 from hookrun.cli.drills.case import TrialSite
-from hookrun.cli.drills.child import BrokenPromise, as_broken
+from hookrun.cli.drills.child import fork
+from hookrun.cli.drills.plugins import guest_source
+from hookrun.cli.drills.promises import PATIENCE, BrokenPromise, as_broken
 from hookrun.journal.drivers.interface import Interrupted
 from hookrun.journal.effects.seam import Effects
 from hookrun.protocol.errors import HookError
@@ -29,8 +31,8 @@ T = TypeVar("T")
 Fault = Literal["freeze", "cut before", "cut after"]
 
 PLUGIN: Final = "drill.member"
-# Seconds. Nothing that works takes nearly so long.
-PATIENCE: Final = 90
+# In the trial's folder.
+KEY_FILE: Final = "secret.key"
 
 app: Final = App("drill")
 happened: Final = app.event("drill.happened", str)
@@ -40,33 +42,34 @@ count: Final = app.hook("drill.count", int, on_failure="stop", timeout=30)
 _STORES_AN_EVENT: Final = """SELECT EXISTS (
     SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'
     AND relation = to_regclass('tenants'))"""
-_context = multiprocessing.get_context("fork")
 
 
 class _Commits(Effects):
-    """Each fault in `faults` strikes the COMMIT of one event. `found` says what became of it."""
+    """`fault` strikes the COMMIT of the next event. `found` says what became of one cut off."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.faults: list[Fault] = []
-        self.found: list[str] = []
+        self.fault: Fault | None = None
+        self.found: str | None = None
 
     def commit(self, connection: Any) -> None:
-        struck = self.faults and connection.execute(_STORES_AN_EVENT)
-        fault = self.faults.pop(0) if struck else None
+        if not (self.fault and connection.execute(_STORES_AN_EVENT)):
+            super().commit(connection)
+            return
+        fault, self.fault = self.fault, None
         if fault == "freeze":
             # To this thread, which would otherwise commit before the process had stopped.
             signal.raise_signal(signal.SIGSTOP)
-        if fault in (None, "freeze"):
-            return super().commit(connection)
+            super().commit(connection)
+            return
         with socket.socket(fileno=os.dup(connection.fileno())) as line:
             line.shutdown(socket.SHUT_RDWR if fault == "cut before" else socket.SHUT_RD)
         try:
             super().commit(connection)
         except Interrupted:
-            self.found.append("rolled back")
+            self.found = "rolled back"
             raise
-        return self.found.append("committed")
+        self.found = "committed"
 
 
 class Member:
@@ -91,8 +94,7 @@ class Member:
             site.note("heard", [name, id, payload])
 
     async def install(self, tenant: str, plugin_id: str = PLUGIN) -> None:
-        source = files(__package__).joinpath("guest").joinpath("member.js").read_text()
-        script = Script(plugin_id, source, permissions=["storage"])
+        script = Script(plugin_id, guest_source("member.js"), permissions=["storage"])
         await self.host.tenant(tenant).plugins.install(script, approve=True)
 
     async def emit(self, /, tenant: str, payload: str, **options: Any) -> int:
@@ -125,22 +127,22 @@ class Node:
         self, name: str, site: TrialSite, url: str, settings: dict[str, Any], skew: float
     ) -> None:
         self.name = name
-        self._line, theirs = _context.Pipe()
+        self._line, theirs = multiprocessing.Pipe()
 
         def live() -> None:
-            self._line.close()
             _prepare_process(site, skew)
             asyncio.run(_serve(Member(name, site, url, settings), theirs))
 
-        self._process = _context.Process(target=live)
         with theirs:
-            self._process.start()
+            self._process = fork(live)
 
     def begin(
         self, step: Callable[Concatenate[Member, P], Awaitable[T]], *args: P.args, **named: P.kwargs
     ) -> Callable[[], T]:
         """Returns the function that waits for the step's result."""
-        self._line.send((step, args, named))
+        # If it has ended, `answer` says so.
+        with suppress(ConnectionError):
+            self._line.send((step, args, named))
         return self.answer
 
     def do(
@@ -175,10 +177,8 @@ class Node:
 
 
 def _prepare_process(site: TrialSite, skew: float) -> None:
-    # Ctrl-C reaches the whole process group, and only the command should speak of it.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     logging.disable()
-    os.environ[KEY_FILE_VARIABLE] = str(site.folder / "secret.key")
+    os.environ[KEY_FILE_VARIABLE] = str(site.folder / KEY_FILE)
     if skew:
         real = time.time
         time.time = SystemClock.time = staticmethod(lambda: real() + skew)
@@ -195,9 +195,5 @@ async def _serve(member: Member, line: Connection) -> None:
 
     await reply(member.host.start())
     while True:
-        try:
-            step, args, named = await asyncio.to_thread(line.recv)
-        except (EOFError, ConnectionError):
-            # The drill has gone.
-            os._exit(0)
+        step, args, named = await asyncio.to_thread(line.recv)
         await reply(step(member, *args, **named))

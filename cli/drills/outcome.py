@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hookrun.cli.drills.promises import as_broken
+from hookrun.protocol.errors import HookError
 from hookrun.protocol.records import Record
 
 
@@ -43,6 +45,16 @@ class DrillOptions:
 
     def wants(self, case: str) -> bool:
         return not self.cases or case in self.cases
+
+    def try_once(self, case: str, trial: Callable[[], str]) -> CaseResult:
+        """`trial` says what it saw. A coded error, such as a wrong password, ends the drill."""
+        try:
+            return CaseResult(drill=self.drill, case=case, summary=trial())
+        except HookError:
+            raise
+        except Exception as error:
+            failure = self.failure(case, str(as_broken(error)))
+            return CaseResult(drill=self.drill, case=case, summary="", failures=[failure])
 
     def failure(self, case: str, problem: str, at: str | None = None) -> Failure:
         words = ["hookctl", "drill", self.drill, "--case", case, "--seed", str(self.seed)]

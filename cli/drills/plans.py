@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.case import TrialSite, require
+from hookrun.cli.drills.case import TrialSite
 from hookrun.cli.drills.downloads import FinalizeCase, stored_task, task_id
 from hookrun.cli.drills.pictures import Picture, difference, placed
 from hookrun.cli.drills.plugins import write_plugin
+from hookrun.cli.drills.promises import require
 from hookrun.cli.drills.steps import Steps
 from hookrun.cli.drills.volumes import SECOND_DEVICE
 from hookrun.protocol.codes import FinalizeCode

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from hookrun.cli.drills.case import NOTE_COMMAND
-from hookrun.supervisor.app.script import Script
 
 
 def write_witness(parent: Path, plugin_id: str, version: str = "1.0.0") -> Path:
@@ -22,9 +21,8 @@ def write_witness(parent: Path, plugin_id: str, version: str = "1.0.0") -> Path:
     )
 
 
-def listener() -> Script:
-    source = files(__package__).joinpath("guest").joinpath("listener.js").read_text()
-    return Script("drill.one", source)
+def guest_source(script: str) -> str:
+    return files(__package__).joinpath("guest").joinpath(script).read_text()
 
 
 def write_plugin(parent: Path, script: str, identity: dict[str, str], **fields: Any) -> Path:
@@ -42,7 +40,7 @@ def write_plugin(parent: Path, script: str, identity: dict[str, str], **fields: 
         **identity,
         **fields,
     }
-    source = files(__package__).joinpath("guest").joinpath(script).read_text()
+    source = guest_source(script)
     folder = parent / "{id}-{version}".format_map(identity)
     folder.mkdir(exist_ok=True)
     (folder / "motrix-plugin.json").write_text(json.dumps(manifest))

@@ -2,17 +2,19 @@
 
 import os
 import random
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, Final, ParamSpec, TypeVar
 
-from hookrun.cli.drills.case import TrialSite, require
-from hookrun.cli.drills.node import PATIENCE, Member, Node
+from hookrun.cli.drills.case import TrialSite
+from hookrun.cli.drills.node import KEY_FILE, Member, Node
+from hookrun.cli.drills.promises import require, wait_until
 from hookrun.journal.drivers.postgres.address import DRILL_SCHEMA
 from hookrun.journal.store.node_store import patient_driver
+from hookrun.protocol.codes import HostCode
+from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.migrating import migrate
 from hookrun.supervisor.capabilities.secrets import KEY_BYTES
 
@@ -95,18 +97,38 @@ def trial_cluster(database: str, folder: Path, size: int, seed: int) -> Iterator
     schema = f"{DRILL_SCHEMA}{os.urandom(6).hex()}"
     url = with_option(database, f"schema={schema}")
     folder.mkdir()
-    (folder / "secret.key").write_bytes(os.urandom(KEY_BYTES))
+    (folder / KEY_FILE).write_bytes(os.urandom(KEY_BYTES))
     with ExitStack() as ending:
         cluster = TrialCluster(url, folder, size, seed, ending)
         ending.callback(cluster.driver.close_readers)
+        _refuse_if_published(cluster)
         migrate(url)
-        ending.callback(cluster.sql, f"DROP SCHEMA {schema} CASCADE")
+        ending.callback(_drop, cluster, schema)
         yield cluster
+
+
+def _refuse_if_published(cluster: TrialCluster) -> None:
+    if found := cluster.sql("SELECT pubname FROM pg_publication WHERE puballtables"):
+        raise HookError(
+            HostCode.INVALID_ARGUMENT,
+            f"The publication {found[0][0]} would send the drill's tables to its subscribers, and"
+            " one that lacks them stops replicating. Name another database on that server.",
+        )
+
+
+def _drop(cluster: TrialCluster, schema: str) -> None:
+    statement = f"DROP SCHEMA IF EXISTS {schema} CASCADE"
+    try:
+        cluster.sql(statement)
+    except HookError as error:
+        advice = f"{error.message} The drill has left its schema, so run `{statement}`."
+        raise HookError(error.code, advice) from None
 
 
 def with_option(url: str, option: str) -> str:
     """Of two that have one name, the later counts."""
-    return f"{url}{'&' if '?' in url else '?'}{option}"
+    has_options = "?" in url.rpartition("@")[2]  # The password may have one too.
+    return f"{url.strip()}{'&' if has_options else '?'}{option}"
 
 
 def on_each(
@@ -117,10 +139,3 @@ def on_each(
 ) -> list[T]:
     """On all at once."""
     return [result() for result in [node.begin(step, *args, **named) for node in nodes]]
-
-
-def wait_until(holds: Callable[[], object], problem: str) -> None:
-    give_up = time.monotonic() + PATIENCE
-    while not holds():
-        require(time.monotonic() < give_up, f"after {PATIENCE} s, {problem}")
-        time.sleep(0.02)

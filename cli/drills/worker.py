@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, Literal
 
-from hookrun.cli.drills.case import NOTE_COMMAND, require
-from hookrun.cli.drills.child import BrokenPromise, ForkedCall, Killed
+from hookrun.cli.drills.case import NOTE_COMMAND
+from hookrun.cli.drills.child import ForkedCall, Killed
 from hookrun.cli.drills.command import drill_command
 from hookrun.cli.drills.outcome import CaseResult, DrillOptions
 from hookrun.cli.drills.plugins import write_plugin
+from hookrun.cli.drills.promises import BrokenPromise, require, wait_until
+from hookrun.cli.drills.scratch import needs_a_home
 from hookrun.protocol.codes import HookCode, RuntimeCode
 from hookrun.protocol.errors import HookError
 from hookrun.supervisor.api.supervisor import Supervisor
@@ -27,7 +29,6 @@ _HEALTHY: Final = "drill.healthy"
 _DEADLINE: Final = 0.3
 _GRACE: Final = 0.1
 _LATENESS: Final = 3
-_PATIENCE: Final = 60
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,15 @@ class _WorkerTrial:
 
     def run(self) -> str:
         """What was seen. The supervisor has a process to itself, which a case may kill."""
+        self.folder.mkdir()
         try:
             with ForkedCall(lambda: asyncio.run(self._supervise())) as child:
-                summary = child.result(_PATIENCE)
+                summary = child.result()
         except Killed:
             require(self.case.name == "orphans", "the supervisor was killed")
             summary = "no process outlived the supervisor"
         processes = json.loads((self.folder / "pids").read_text())
-        left = _still_running(processes, _LATENESS)
-        require(not left, f"processes {left} outlived their supervisor")
+        _await_end(processes, "a process has outlived its supervisor")
         return summary
 
     async def _supervise(self) -> str:
@@ -151,8 +152,7 @@ class _WorkerTrial:
                 f"the error does not name the plugin: {error}",
             )
             return error.code
-        left = await asyncio.to_thread(_still_running, [worker], _LATENESS)
-        require(not left, "the worker is still spinning")
+        await asyncio.to_thread(_await_end, [worker], "the worker is still spinning")
         return None
 
     async def _expect_answer(self, host: Supervisor, plugin_id: str, path: str) -> None:
@@ -185,27 +185,26 @@ def _fork_server(worker: int) -> int:
     return server
 
 
-def _still_running(pids: list[int], seconds: float) -> list[int]:
-    give_up = time.monotonic() + seconds
-    while (
-        pids := [pid for pid in pids if _parent(pid) is not None]
-    ) and time.monotonic() < give_up:
-        time.sleep(0.01)
-    return pids
+def _await_end(pids: list[int], problem: str) -> None:
+    def running() -> list[int]:
+        return [pid for pid in pids if _parent(pid) is not None]
+
+    try:
+        wait_until(lambda: not running(), problem, _LATENESS)
+    except BrokenPromise:
+        # Or one would spin on the operator's machine for good.
+        for pid in running():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        raise
 
 
+@needs_a_home
 def run(options: DrillOptions) -> Iterator[CaseResult]:
     for case in CASES:
         if options.wants(case.name):
-            folder = options.scratch / case.name
-            folder.mkdir()
-            try:
-                summary, failures = _WorkerTrial(case, folder, options.seed).run(), []
-            except BrokenPromise as broken:
-                summary, failures = "", [options.failure(case.name, str(broken))]
-            yield CaseResult(
-                drill=options.drill, case=case.name, summary=summary, failures=failures
-            )
+            trial = _WorkerTrial(case, options.scratch / case.name, options.seed)
+            yield options.try_once(case.name, trial.run)
 
 
 worker = drill_command(

@@ -85,7 +85,7 @@ class Session:
         # Behind a pooler that the URL does not mention, a name could mean another's statement.
         own = os.urandom(6).hex().encode()
         self._names = (b"%b_%d" % (own, number) for number in itertools.count())
-        self._connection = _connect(address, timeout)
+        self._connection = connect_to_primary(address, timeout)
         self._connection.add_notice_handler(self._note)
         self._pg = self._connection.pgconn
         self._pg.enter_pipeline_mode()
@@ -203,7 +203,7 @@ class Session:
         return failure
 
 
-def _connect(address: Address, timeout: float) -> psycopg.Connection[Any]:
+def connect_to_primary(address: Address, timeout: float) -> psycopg.Connection[Any]:
     # No error is chained to psycopg's, which may quote the URL, or hold the connection.
     try:
         given: dict[str, Any] | None = conninfo_to_dict(address.url)

@@ -71,3 +71,10 @@ def test_a_role_that_may_make_no_schema_is_told_so(postgres, schema):
     assert done.returncode != 0
     assert "host.database_wrong_role" in done.stderr
     assert "hush" not in done.stderr
+
+
+def test_the_outbox_case_finds_the_primary_behind_a_standby(postgres):
+    with postgres.standby() as standby:
+        url = postgres.url().replace("@", f"@127.0.0.1:{standby.port},")
+        done = drill(url, "--case", "outbox")
+    assert done.returncode == 0, done.stdout + done.stderr

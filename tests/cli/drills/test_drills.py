@@ -89,3 +89,8 @@ def test_a_failure_prints_the_command_that_replays_it(tmp_path):
 )
 def test_misuse_is_refused(tmp_path, words):
     assert "host.invalid_argument" in drill(tmp_path, words, status=2).stderr
+
+
+def test_a_replay_whose_kill_never_strikes_does_not_pass(tmp_path):
+    done = drill(tmp_path, "finalize --case in-place-file --at after:999", status=1)
+    assert "no kill struck" in done.stdout

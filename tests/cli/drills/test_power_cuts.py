@@ -10,12 +10,11 @@ from contextlib import closing
 
 import pytest
 
-from hookrun.cli.drills.case import require
-from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.crashes import CaseRunner
 from hookrun.cli.drills.downloads import task_id
 from hookrun.cli.drills.finalize import CASES
 from hookrun.cli.drills.plans import UndoCase
+from hookrun.cli.drills.promises import BrokenPromise, require
 from hookrun.cli.drills.steps import Steps
 from hookrun.journal.finalize.batch import files
 from hookrun.journal.finalize.batch.files import Files

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from hookrun.cli.drills.case import TrialSite
-from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.plans import UndoCase
+from hookrun.cli.drills.promises import BrokenPromise
 from support.finalizing import BATCHES, at, failing_from, failure, rigged
 
 FAULTS = {

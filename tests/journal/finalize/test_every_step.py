@@ -9,8 +9,8 @@ import os
 import pytest
 
 from hookrun.cli.drills import pictures
-from hookrun.cli.drills.child import BrokenPromise
 from hookrun.cli.drills.downloads import FILE, SAVE, FinalizeCase, task_id
+from hookrun.cli.drills.promises import BrokenPromise
 from hookrun.journal.effects import linux
 from hookrun.journal.finalize.identity import Inspector
 from support import mounts
@@ -58,6 +58,7 @@ async def lost_reply(rig, site, number, step):
         await survives(rig, site, at(("after", number), failure(errno.EIO)))
 
 
+@pytest.mark.guarantee(id="H23", holds=True)
 @pytest.mark.guarantee(id="H13", holds=True)
 @pytest.mark.parametrize("trial", [one_error, lasting_error, lost_reply])
 @routes("rename-tree", "replace-nfs")
