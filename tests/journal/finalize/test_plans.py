@@ -282,6 +282,7 @@ async def test_names_keep_their_bytes_and_are_made_to_fit_the_volume(tmp_path):
                 assert tree(stick) == {"Why_/a_ b.mkv": "first"}
 
 
+@pytest.mark.guarantee(id="H8", holds=False)
 async def test_a_source_that_changes_before_it_is_removed_is_kept(tmp_path):
     steps, far = Steps(Volume()), {"path": tmp_path / SECOND_DEVICE}
     async with open_libraries(tmp_path, tv=far, effects=steps.effects) as desk:

@@ -201,6 +201,7 @@ async def test_the_task_and_its_entry_change_in_one_commit(tmp_path):
     }
 
 
+@pytest.mark.guarantee(id="H8", holds=False)
 @pytest.mark.parametrize("path", ["incoming/clip", f"{SAVE}/clip"])
 async def test_another_task_waits_for_an_entry_that_could_still_move_its_file(tmp_path, path):
     async with rigged("link-file", tmp_path) as rig:

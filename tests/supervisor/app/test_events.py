@@ -5,8 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from hookrun.journal.effects.seam import Effects
 from hookrun.supervisor import App, Call
 from support.clock import ManualClock
+from support.postgres import sql
 from support.shop import FORMS, Cart, Gate, install, open_shop, refusal
 
 TELL = 'on("created", (cart, {delivery}) => api.heard(cart.total, delivery.id, delivery.attempt))'
@@ -56,6 +58,7 @@ async def test_each_subscriber_hears_once_for_each_key(tmp_path, shop, form):
     ]
 
 
+@pytest.mark.guarantee(id="H2", holds=True)
 async def test_events_run_one_at_a_time_oldest_first_and_hold_up_no_hook(tmp_path, shop):
     gate, hook = Gate(shop.app), shop.app.hook("price", int)
     async with open_shop(tmp_path, shop.app) as host:
@@ -82,6 +85,7 @@ async def test_a_delay_outlasts_a_restart_and_the_age_limit(tmp_path, shop):
     assert shop.totals == [1]
 
 
+@pytest.mark.guarantee(id="H25", holds=True)
 async def test_an_event_outlives_an_upgrade_with_what_both_versions_may_do(tmp_path, shop):
     clock = ManualClock()
     tries = """on("created", async (_, {delivery}) => api.heard(
@@ -117,6 +121,8 @@ async def test_a_dead_letter_shows_its_payload_and_is_replayed_onto_a_mended_plu
     assert shop.totals == [7]
 
 
+@pytest.mark.guarantee(id="H14", holds=False)
+@pytest.mark.guarantee(id="H24", holds=False)
 @pytest.mark.parametrize("limit", [{"pending": 2}, {"pending_mb": 1}])
 async def test_a_full_queue_is_named_loses_nothing_and_is_one_tenants_alone(tmp_path, shop, limit):
     clock = ManualClock()
@@ -137,6 +143,7 @@ async def test_a_full_queue_is_named_loses_nothing_and_is_one_tenants_alone(tmp_
     assert shop.totals == [0, 1, 2]
 
 
+@pytest.mark.guarantee(id="H24", holds=True)
 async def test_events_are_not_held_to_the_quotas_of_downloads(tmp_path, shop):
     async with open_shop(tmp_path, shop.app) as host:
         await install(host, "a", TELL)
@@ -175,3 +182,20 @@ async def test_a_bad_emit_names_its_field_and_stores_nothing(tmp_path, shop):
             error = await refusal(lambda: host.emit(shop.created, payload, **options))
             assert (error.code, names in error.message) == (code, True), error
         assert await host.deliveries.list() == []
+
+
+@pytest.mark.guarantee(id="H20", holds=True)
+async def test_an_event_and_all_its_deliveries_are_one_commit(tmp_path, shop):
+    counts = "SELECT (SELECT count(*) FROM occurrences), (SELECT count(*) FROM deliveries)"
+    effects, seen = Effects(), set()
+
+    def commit_and_look(connection):
+        connection.commit()
+        seen.update(sql(tmp_path, counts))
+
+    effects.commit = commit_and_look
+    async with open_shop(tmp_path, shop.app, effects=effects) as host:
+        for name in "ab":
+            await install(host, name, TELL)
+        await host.emit(shop.created, Cart(1), key="k", delay=999)
+    assert seen == {(0, 0), (1, 2)}

@@ -117,6 +117,7 @@ async def test_functions_take_turns_and_the_run_outlasts_them(tmp_path, app, for
     assert len(gate.seen) == 1, "those that had not begun never do"
 
 
+@pytest.mark.guarantee(id="H22", holds=False)
 @pytest.mark.parametrize("form", FORMS)
 async def test_a_run_inside_a_function_joins_the_call_chain(tmp_path, app, evaluate, form):
     inner = app.hook("inner", int)

@@ -206,6 +206,7 @@ class Plain(TypedDict):
 NOW = datetime(2030, 1, 2, tzinfo=UTC)
 
 
+@pytest.mark.guarantee(id="H4", holds=False)
 @pytest.mark.parametrize(
     ("kind", "make"),
     [
@@ -345,3 +346,14 @@ def test_a_chain_refuses_a_model_that_would_lose_a_field_on_the_way_back(
     else:
         with pytest.raises(HookError, match="`note` would be lost"):
             app.hook("chained", holder)
+
+
+@pytest.mark.guarantee(id="H4", holds=True)
+async def test_an_answer_is_checked_against_the_callers_type_and_not_the_owners(tmp_path, app):
+    app.hook("label", int)
+    label = App("shop").hook("label", str)
+    async with open_shop(tmp_path, app, "client") as host:
+        await install(host, "a", 'on("label", (text) => text === "text" ? "more text" : 1)')
+        assert (await host.run(label, "text")).value == "more text"
+        [warning] = (await host.run(label, "number")).warnings
+        assert warning.code == "plugin.hook.output_invalid"

@@ -66,6 +66,7 @@ def of(host, name):
     return host if name is None else host.tenant(name)
 
 
+@pytest.mark.guarantee(id="H1", holds=False)
 @pytest.mark.parametrize(("seed", "form"), [(1, "async"), (2, "client"), (3, "blocking")])
 async def test_nothing_crosses_between_tenants(tmp_path, app, seed, form, monkeypatch):
     monkeypatch.setattr(registries, "KEPT_IN_MEMORY", 2)
@@ -233,6 +234,7 @@ async def test_timers_are_on_the_bill_and_a_long_run_costs_priority(tmp_path, ap
         assert (await acme.usage())[0].cpu_seconds >= 0.02
 
 
+@pytest.mark.guarantee(id="H15", holds=False)
 async def test_one_tenant_cannot_take_every_worker_or_every_delivery_turn(tmp_path, app):
     gate, hook, event = Gate(app), app.hook("wait", int), app.event("waited", int)
     source = 'for (const name of ["wait", "waited"]) on(name, (n) => n ? api.gate(n) : 7)'

@@ -52,6 +52,7 @@ async def test_the_middle_one_of_three_throws_and_alone_retries(tmp_path, superv
             "acme.two": "pending",
             "acme.zed": "delivered",
         }
+        assert [each.task_id for each in await host.occurrences.list()] == [task.id]
         world.down.clear()
         clock.advance(1)
         assert (await host.deliveries.drain()).remaining == 0

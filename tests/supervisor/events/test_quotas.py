@@ -49,6 +49,7 @@ def test_each_setting_is_accepted_at_its_bounds_and_refused_just_past_them(name)
             msgspec.convert({name: value}, DeliveryPolicy)
 
 
+@pytest.mark.guarantee(id="H20", holds=False)
 @pytest.mark.guarantee(id="H14", holds=False)
 async def test_a_full_queue_leaves_a_loud_tombstone_and_the_task_still_ends(tmp_path):
     errors_only = plugin("b.errors", hooks=["onError"])
@@ -144,6 +145,7 @@ async def test_a_receipt_is_compacted_to_at_most_a_kibibyte(tmp_path):
         assert rig.read("SELECT count(payload) FROM deliveries") == [(0,)]
 
 
+@pytest.mark.guarantee(id="H24", holds=True)
 @pytest.mark.parametrize(
     ("policy", "kept"),
     [

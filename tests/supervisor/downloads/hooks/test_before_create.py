@@ -113,6 +113,7 @@ def test_a_required_role_that_fails_aborts_and_stores_nothing(host, cast, tmp_pa
     assert host.occurrences.list(task_id="aborted") == []
 
 
+@pytest.mark.guarantee(id="H7", holds=False)
 @pytest.mark.guarantee(id="H6", holds=False)
 @pytest.mark.parametrize(
     ("plugin_id", "ending", "code"),

@@ -1,8 +1,10 @@
+import errno
 import os
 from pathlib import Path
 
 import pytest
 
+from hookrun.journal.store.finalize import UpdateRow
 from hookrun.supervisor import HookError
 from support.actors import URL, downloaded
 
@@ -141,3 +143,19 @@ def test_the_metadata_quota_counts_what_earlier_hooks_stored(host, cast, tmp_pat
     done = host.finalize(host.create([URL], save_dir=tmp_path).id, source)
     assert sorted(done.metadata["yy.enrich"]) == [f"a{n}" for n in range(10)]
     assert [each.plugin_id for each in done.warnings] == ["yy.enrich"]
+
+
+@pytest.mark.guarantee(id="H12", holds=False)
+def test_a_commit_that_fails_keeps_no_plugins_metadata(host, cast, task, source, monkeypatch):
+    def refuse_the_last_part(change, db, apply=UpdateRow.apply):
+        apply(change, db)
+        if change.after.phase == "db_committed":
+            raise OSError(errno.ENOSPC, "no room")
+
+    cast.scripts["zz.resolve", "beforeFinalize"] = "ctx.metadata.set('k', 1)"
+    with monkeypatch.context() as patch:
+        patch.setattr(UpdateRow, "apply", refuse_the_last_part)
+        with pytest.raises(HookError, match="db_commit_failed"):
+            host.finalize(task.id, source)
+    assert host.tasks.get(task.id).metadata == {}
+    assert host.finalize(task.id, source).metadata == {"zz.resolve": {"k": 1}}

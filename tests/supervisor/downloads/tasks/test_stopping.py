@@ -155,3 +155,17 @@ async def test_progress_is_reported_on_the_callers_loop(tmp_path):
         source = downloaded(tmp_path)
         await host.finalize("t", source, save_dir=tmp_path, mode="copy", progress=progress)
     assert (threading.current_thread(), "copying", 12, 12) in reports
+
+
+@pytest.mark.guarantee(id="H23", holds=False)
+async def test_an_empty_folder_does_not_pass_for_an_empty_file(tmp_path):
+    async with staged(tmp_path, SORTER) as (host, cast):
+        cast.scripts["acme.sorter", "beforeFinalize"] = "ctx.update({filePath: 'b'}); await pause()"
+        source = downloaded(tmp_path, content=b"")
+        finalizing = asyncio.create_task(host.finalize("t", source, save_dir=tmp_path))
+        await cast.paused.wait()
+        source.unlink()
+        source.mkdir()
+        cast.resume.set()
+        assert (await error_of(finalizing)).code == "host.source_changed"
+    assert (source.is_dir(), (tmp_path / "b").exists()) == (True, False)
