@@ -56,7 +56,7 @@ class HostCode(Code):
 class StorageCode(Code):
     """The database."""
 
-    # Another process still owned the home after `lock_timeout`.
+    # Another process still owned the home after `lock_timeout`, or a copy of a node's home runs.
     HOME_LOCKED = "host.home_locked", HOST
     # A newer hookrun wrote the home or the backup. It is left as it is.
     HOME_TOO_NEW = "host.home_too_new", HOST, LASTING
@@ -64,15 +64,18 @@ class StorageCode(Code):
     HOME_OUTDATED = "host.home_outdated", HOST, LASTING
     # The disk is full. Calls work again once there is room, with no restart.
     FULL = "host.storage_full", HOST
-    # Another program held the write lock for 5 s.
+    # Another program held SQLite's write lock for 5 s, or a lock in PostgreSQL for four fifths of
+    # `cluster.timeout`.
     LOCKED = "host.storage_locked", HOST
     # The file or a row is damaged. Restore a backup.
     CORRUPT = "host.storage_corrupt", HOST, LASTING
-    # The file was moved, deleted or replaced while it was open. Restart the owner.
+    # The file was moved, deleted or replaced while it was open, so restart the owner. In `status`,
+    # the file is older than the packages beside it.
     REPLACED = "host.storage_replaced", HOST, LASTING
     # The database cannot be reached, read or written.
     UNAVAILABLE = "host.storage_unavailable", HOST
-    # 16,384 writes are queued, or this one waited for 30 s.
+    # 16,384 writes are queued, this one waited for 30 s, or a plugin ran out of time while it
+    # waited for the database.
     BUSY = "host.storage_busy", HOST
     # The supervisor has closed.
     CLOSED = "host.storage_closed", HOST
@@ -82,11 +85,12 @@ class StorageCode(Code):
     AUTHORITY_REVOKED = "host.authority_revoked", HOST, LASTING
     # A commit gave no clear answer. Look at what is stored before you repeat the call.
     OUTCOME_UNKNOWN = "host.outcome_unknown", HOST, LASTING
-    # Another node changed the tenant's plugins during the call. Nothing was written.
+    # Another node changed the tenant's plugins during the call, or is installing that plugin.
     STALE = "host.node_stale", HOST
     # The `postgres` extra is not installed.
     DRIVER_MISSING = "host.database_driver_missing", HOST, LASTING
-    # PostgreSQL's schema is missing, or is older or newer than this hookrun.
+    # PostgreSQL's database is missing or not in UTF8, or its schema is missing, holds other tables,
+    # or is older or newer than this hookrun.
     WRONG_SCHEMA = "host.database_wrong_schema", HOST, LASTING
     # The secret key is missing, is malformed or is not the cluster's.
     WRONG_KEY = "host.database_wrong_key", HOST, LASTING

@@ -24,8 +24,8 @@ Name = Annotated[
 class ClusterSettings(Table, frozen=True, kw_only=True):
     # The seconds between a node's heartbeats, each of which looks for changes and for work.
     poll: Annotated[float, Meta(ge=0.01, le=60)] = 1
-    # The seconds without one, after which a node admits nothing and others take over its work. It
-    # must be at least three times `poll`.
+    # The seconds without a heartbeat, after which a node admits nothing and others take over its
+    # work. It must be at least three times `poll`.
     expiry: Annotated[float, Meta(ge=0.5, le=3600)] = 15
     # The seconds that the database may stay silent.
     timeout: Annotated[float, Meta(ge=0.5, le=25)] = 10
