@@ -1,5 +1,7 @@
 """hookctl's entry point. A command's module loads only when that command runs."""
 
+import atexit
+import gc
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -148,6 +150,8 @@ def main(context: click.Context, home: str | None, tenant: str | None) -> None:
             f" These are: {', '.join(_OF_A_TENANT)}."
         )
     keep_exit_statuses()
+    # Collecting every module's objects at exit would be a tenth of a command's time.
+    atexit.register(gc.freeze)
     context.obj = home
 
 

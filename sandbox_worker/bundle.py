@@ -8,6 +8,7 @@ a real specifier and a syntax error anywhere else.
 
 import re
 from collections.abc import Callable, Sequence
+from os.path import normpath
 from pathlib import Path
 
 SDK_SPECIFIER = "motrix:plugin-api"
@@ -42,10 +43,10 @@ def link_sdk() -> str:
             return ""
         seen.add(path)
         source = path.read_text(encoding="utf-8")
-        imported = [link((path.parent / name).resolve()) for name in _IMPORT.findall(source)]
+        imported = [link(Path(normpath(path.parent / name))) for name in _IMPORT.findall(source)]
         return "".join(imported) + _EXPORT.sub("", _IMPORT.sub("", source))
 
-    return link(_ROOT.resolve())
+    return link(Path(normpath(_ROOT)))
 
 
 def find_imports(source: str, parses: Callable[[str], bool]) -> list[int]:

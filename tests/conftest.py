@@ -14,33 +14,33 @@ from hookrun.journal.writer import writer as writer_module
 from hookrun.supervisor.api import reloading
 from support.clock import ManualClock
 from support.postgres import Server
+from support.thorough import THOROUGH
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # The tests in these run on SQLite, and again on PostgreSQL.
 ON_BOTH_DATABASES = (
-    "journal/finalize/test_undo.py",
     "journal/store/test_bounds.py",
     "journal/store/test_statements.py",
     "journal/writer/test_authority.py",
     "journal/writer/test_writer.py",
     "supervisor/app/test_events.py",
-    "supervisor/app/test_tenants.py",
     "supervisor/capabilities/test_storage.py",
     "supervisor/console/test_reports.py",
     "supervisor/downloads/tasks/test_lifecycle.py",
     "supervisor/events/test_application.py",
     "supervisor/events/test_quotas.py",
     "supervisor/net/test_cookies.py",
-    "supervisor/plugins/test_job.py",
     "supervisor/plugins/test_policies.py",
 )
-if os.environ.get("HOOKRUN_THOROUGH"):
+if THOROUGH:
     ON_BOTH_DATABASES += (
         "cli/operating/test_reports.py",
+        "journal/finalize/test_undo.py",
         "supervisor/app/test_hooks.py",
         "supervisor/app/test_scripts.py",
+        "supervisor/app/test_tenants.py",
         "supervisor/capabilities/test_config.py",
         "supervisor/console/test_pages.py",
         "supervisor/downloads/hooks/",
@@ -48,6 +48,7 @@ if os.environ.get("HOOKRUN_THOROUGH"):
         "supervisor/plugins/test_configuration.py",
         "supervisor/plugins/test_consent.py",
         "supervisor/plugins/test_install.py",
+        "supervisor/plugins/test_job.py",
         "supervisor/plugins/test_signatures.py",
         "supervisor/plugins/test_upgrade.py",
     )
@@ -55,6 +56,12 @@ _PASSING_ON = ("hookrun.journal.", "contextlib", __name__)
 # No test may reach the database of whoever runs them.
 os.environ.pop("HOOKRUN_DATABASE", None)
 os.environ.pop("HOOKRUN_SETTINGS_FILE", None)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """The tests spend a third of their time waiting for other processes and for the disk."""
+    return len(os.sched_getaffinity(0)) + 1
 
 
 def pytest_generate_tests(metafunc):

@@ -52,9 +52,11 @@ def op(tmp_path):
         yield operator
 
 
-# The operator's tutorial uses the default home, and has a test of its own.
+RUN_ELSEWHERE = ("tutorial-operator.md", "bundled-plugins.md")
+
+
 @pytest.mark.parametrize(
-    "name", [name for name in PAGES if examples(name) and name != "tutorial-operator.md"]
+    "name", [name for name in PAGES if examples(name) and name not in RUN_ELSEWHERE]
 )
 def test_the_examples_run(op, name):
     # Away from hookctl's home, which an example's own "home" is not.

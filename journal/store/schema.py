@@ -8,8 +8,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Final
 
-from sqlite_utils import Database, Migrations
-
 from hookrun.journal.drivers.sqlite import Sqlite
 from hookrun.journal.effects.seam import Effects
 from hookrun.journal.writer.failures import (
@@ -22,6 +20,8 @@ from hookrun.protocol.codes import HostCode, StorageCode
 from hookrun.protocol.errors import HookError
 
 APPLICATION_ID: Final = int.from_bytes(b"hook")
+_MIGRATION_SET: Final = "hookrun"
+_APPLIED: Final = "SELECT name FROM _sqlite_migrations WHERE migration_set = ? ORDER BY rowid"
 
 
 @cache
@@ -35,8 +35,11 @@ def scripts(package: str = "hookrun.journal.migrations") -> dict[str, str]:
     }
 
 
-def migrations() -> Migrations:
-    known = Migrations("hookrun")
+def _apply_due(connection: sqlite3.Connection) -> None:
+    # Imported only here, since it would be a tenth of every command's time.
+    from sqlite_utils import Database, Migrations
+
+    known = Migrations(_MIGRATION_SET)
     for name, script in scripts().items():
 
         @known(name=name)
@@ -44,7 +47,7 @@ def migrations() -> Migrations:
             for statement in _statements(script):
                 db.conn.execute(statement)
 
-    return known
+    known.apply(Database(connection, execute_plugins=False))
 
 
 def _statements(script: str) -> Iterator[str]:
@@ -55,10 +58,6 @@ def _statements(script: str) -> Iterator[str]:
             yield pending
             pending = ""
     yield pending
-
-
-def _wrapped(db: Sqlite) -> Database:
-    return Database(db.conn, execute_plugins=False)
 
 
 @stored_rows()
@@ -82,7 +81,7 @@ def is_current(db: Sqlite, path: Path) -> bool:
     # One snapshot, since an owner may be migrating.
     db.execute("BEGIN")
     try:
-        applied = [each.name for each in migrations().applied(_wrapped(db))]
+        applied = [name for (name,) in db.conn.execute(_APPLIED, (_MIGRATION_SET,))]
         found = _definitions(db.conn)
     except sqlite3.Error as error:
         raise storage_error(error) if storage_cause(error) else damaged_database(error) from error
@@ -130,7 +129,7 @@ def migrate(db: Sqlite, effects: Effects) -> None:
     db.execute("BEGIN IMMEDIATE")
     try:
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        migrations().apply(_wrapped(db))
+        _apply_due(db.conn)
         effects.commit(db.conn)
     except sqlite3.Error as error:
         db.rollback()

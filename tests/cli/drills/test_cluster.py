@@ -1,15 +1,14 @@
 """`hookctl drill cluster`: it passes, and each case notices the loss of what it relies on."""
 
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
 from hookrun.cli.drills.cluster import CASES
+from support.thorough import cases
 
-THOROUGH = bool(os.environ.get("HOOKRUN_THOROUGH"))
 IMPORTS = """
 from hookrun.journal.drivers.postgres import driver
 from hookrun.journal.store import lock_keys, nodes, revisions
@@ -46,7 +45,7 @@ def schemas(postgres):
     return postgres.sql("SELECT nspname FROM pg_namespace ORDER BY 1")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", cases(CASES, usually=["racing-writes", "revoke", "cut-commit"]))
 def test_it_passes_and_leaves_the_database_as_it_was(postgres, schema, case):
     before = schemas(postgres)
     done = drill(postgres.url(schema=schema), "--json", "--case", case)
@@ -56,7 +55,7 @@ def test_it_passes_and_leaves_the_database_as_it_was(postgres, schema, case):
     assert postgres.sql(f"SELECT * FROM {schema}.writers") == []
 
 
-@pytest.mark.parametrize("case", BREAKS if THOROUGH else ["stale-node"])
+@pytest.mark.parametrize("case", cases(BREAKS, usually=["stale-node"]))
 def test_it_notices(postgres, case):
     before, (prelude, problem) = schemas(postgres), BREAKS[case]
     done = drill(postgres.url(), "--case", case, prelude=prelude)

@@ -11,6 +11,7 @@ import pytest
 from hookrun.cli.drills import delivery, finalize, install
 from support import mounts
 from support.media import needs_ffmpeg
+from support.thorough import cases
 
 HOOKCTL = "from hookrun.cli.main import main; main()"
 
@@ -46,7 +47,8 @@ def test_a_rename_survives_a_kill_at_each_side_of_every_step_and_in_recovery(tmp
 
 
 def test_every_other_route_survives_a_sample_of_kills(tmp_path):
-    names = [case.name for case in finalize.CASES if not case.name.startswith("replace")]
+    every = [case.name for case in finalize.CASES if not case.name.startswith("replace")]
+    names = cases(every, usually=every[::3])
     rows = rows_of(tmp_path, f"finalize --sample 1 {only(*names)}")
     assert [row["case"] for row in rows] == names
 
@@ -57,10 +59,12 @@ def test_a_replacement_survives_a_sample_of_kills(tmp_path):
     assert row["trials"]
 
 
-@pytest.mark.parametrize(("name", "cases"), [("delivery", delivery), ("install", install)])
-def test_deliveries_and_installs_survive_a_sample_of_kills(tmp_path, name, cases):
-    rows = rows_of(tmp_path, f"{name} --sample 1")
-    assert [row["case"] for row in rows] == [case.name for case in cases.CASES]
+@pytest.mark.parametrize(("name", "module"), [("delivery", delivery), ("install", install)])
+def test_deliveries_and_installs_survive_a_sample_of_kills(tmp_path, name, module):
+    every = [case.name for case in module.CASES]
+    names = cases(every, usually=every[::2])
+    rows = rows_of(tmp_path, f"{name} --sample 1 {only(*names)}")
+    assert [row["case"] for row in rows] == names
 
 
 def test_on_exfat_the_drill_sets_the_opt_in_and_says_so(tmp_path):

@@ -3,7 +3,6 @@
 A kill keeps the page cache, so it cannot show a missing fsync. HOOKRUN_THOROUGH=1 tries every case.
 """
 
-import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -23,13 +22,14 @@ from hookrun.journal.store.store import DATABASE_NAME
 from hookrun.supervisor import HookError
 from support.finalizing import BATCHES
 from support.power_cuts import PowerVolume
+from support.thorough import cases
 
 BY_NAME = {case.name: case for case in CASES} | BATCHES
-USUAL = ["in-place-file", "new-folder", "rename-tree", "nfs-file", "cross-device-file", "plan-move"]
+USUAL = ["in-place-file", "rename-tree", "nfs-file", "cross-device-file", "plan-move"]
 
 
 @pytest.mark.guarantee(id="H19", holds=True)
-@pytest.mark.parametrize("name", BY_NAME if os.environ.get("HOOKRUN_THOROUGH") else USUAL)
+@pytest.mark.parametrize("name", cases(BY_NAME, usually=USUAL))
 async def test_a_power_cut_at_any_step_loses_nothing(tmp_path, name):
     if obstacle := BY_NAME[name].obstacle():
         pytest.skip(obstacle)

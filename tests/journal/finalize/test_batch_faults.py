@@ -1,7 +1,6 @@
 """A plan and an undo under I/O errors at every step. HOOKRUN_THOROUGH=1 tries every case."""
 
 import errno
-import os
 
 import pytest
 
@@ -9,6 +8,7 @@ from hookrun.cli.drills.case import TrialSite
 from hookrun.cli.drills.plans import UndoCase
 from hookrun.cli.drills.promises import BrokenPromise
 from support.finalizing import BATCHES, at, failing_from, failure, rigged
+from support.thorough import cases
 
 FAULTS = {
     "once": lambda number: at(("before", number), failure(errno.EIO)),
@@ -27,7 +27,7 @@ async def new_site(rig):
     return site
 
 
-@pytest.mark.parametrize(("name", "fault"), EVERY if os.environ.get("HOOKRUN_THOROUGH") else USUAL)
+@pytest.mark.parametrize(("name", "fault"), cases(EVERY, usually=USUAL))
 async def test_an_error_leaves_all_or_nothing_and_a_retry_completes(tmp_path, name, fault):
     async with rigged(case := BATCHES[name], tmp_path) as rig:
         await case.prepare(rig.host, TrialSite(rig.home, tmp_path, tmp_path / "diary"))

@@ -4,7 +4,6 @@ By default each kind tries the routes that tell it most. HOOKRUN_THOROUGH=1 trie
 """
 
 import errno
-import os
 
 import pytest
 
@@ -15,12 +14,13 @@ from hookrun.journal.effects import linux
 from hookrun.journal.finalize.identity import Inspector
 from support import mounts
 from support.finalizing import CASES, PLACEHOLDERS, at, failing_from, failure, installs, rigged
+from support.thorough import cases
 
 STRANGER = b"written by another program\n"
 
 
 def routes(*usual):
-    return pytest.mark.parametrize("case", CASES if os.environ.get("HOOKRUN_THOROUGH") else usual)
+    return pytest.mark.parametrize("case", cases(CASES, usually=usual))
 
 
 async def at_every_step(rig, trial, first=1):

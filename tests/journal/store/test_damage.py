@@ -16,6 +16,7 @@ from support.hookctl import hookctl
 from support.plugins import write_plugin
 from support.released_home import ReleasedHome
 from support.storage_faults import damage_table
+from support.thorough import cases
 
 CORRUPT = "host.storage_corrupt"
 NOBODY = 65534
@@ -133,7 +134,7 @@ def damage_at_random(path, seed):
     path.write_bytes(data)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HOOKRUN_DAMAGE_SEEDS", "24"))))
+@pytest.mark.parametrize("seed", cases(range(24), usually=range(8)))
 def test_random_damage_is_harmless_or_is_called_damage(used, seed):
     damage_at_random(used.home / "hookrun.db", seed)
     packages = files(used.home / "packages")

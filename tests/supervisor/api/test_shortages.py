@@ -10,6 +10,7 @@ import resource
 import signal
 import threading
 from contextlib import ExitStack, closing
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ from hookrun.supervisor import (
 )
 from hookrun.supervisor.api import wire
 from hookrun.supervisor.api.operations.declare import Declared, Report, Stream
-from hookrun.supervisor.tools.threads import end_spare_threads
+from hookrun.supervisor.tools.threads import Threads, end_spare_threads
 from support import shortages
 from support.clock import ManualClock
 from support.http import LoopbackServer
@@ -37,6 +38,7 @@ from support.operating import eventually
 from support.plugins import install, write_plugin
 from support.shop import script
 from support.shortages import in_child, until_it_works
+from support.thorough import cases
 
 URL = "https://example.org/a.bin"
 ONE = "acme.one"
@@ -56,7 +58,8 @@ APP = App("shop")
 PRICE, CREATED = APP.hook("price", int), APP.event("created", int)
 APP.function("double")(lambda number: 2 * number)
 
-every_shortage = pytest.mark.parametrize("kind", ["descriptors", "threads", "disk"])
+KINDS = ["descriptors", "threads", "disk"]
+FORMS = ["Supervisor", "BlockingSupervisor", "connect", "connect_blocking", "read_home"]
 
 
 @pytest.fixture
@@ -212,9 +215,8 @@ def walk(form, kind, folder):
     assert [each.attempts for each in dead if each.attempts] == []
 
 
-@every_shortage
 @pytest.mark.parametrize(
-    "form", ["Supervisor", "BlockingSupervisor", "connect", "connect_blocking", "read_home"]
+    ("form", "kind"), cases(product(FORMS, KINDS), usually=zip(FORMS, cycle(KINDS)))
 )
 def test_every_operation_in_every_form(form, kind, folder):
     in_child(walk, form, kind, folder)
@@ -267,7 +269,7 @@ def start_and_close(kind, folder):
     assert children() == []
 
 
-@every_shortage
+@pytest.mark.parametrize("kind", KINDS)
 def test_start_close_and_the_other_ways_in(kind, folder):
     in_child(start_and_close, kind, folder)
 
@@ -297,10 +299,14 @@ def activate(folder):
         eventually(ready.read_text)
         os.kill(int(ready.read_text()), signal.SIGKILL)
         eventually(lambda: not ready.read_text())
-        # The install has left threads to spare, so it gets as far as the activation.
+        # With threads to spare, it gets as far as the activation.
+        spare, together = Threads(4), threading.Barrier(5)
+        for _ in range(4):
+            spare.submit(together.wait)
+        together.wait()
         with pytest.raises(HookError) as caught, shortages.limited(resource.RLIMIT_NPROC, 0):
             finalize()
-        assert caught.value.code == "plugin.runtime.boot_failed"
+        assert caught.value.code == "plugin.runtime.boot_failed", caught.value
         eventually(lambda: len(os.listdir(f"/proc/{server}/fd")) <= len(held))
         assert until_it_works(shortages.threads, folder, finalize, check)
         assert host.deliveries.drain().remaining == 0
@@ -364,7 +370,7 @@ def crowd(form, folder):
     assert len(os.listdir(folder / "saved")) == count
 
 
-@pytest.mark.parametrize("form", ["Supervisor", "connect"])
+@pytest.mark.parametrize("form", cases(["Supervisor", "connect"], usually=["connect"]))
 def test_1500_finalizes_at_once_queue_for_1024_descriptors(tmp_path, form):
     with tmpfs(tmp_path, "64m"):
         in_child(crowd, form, tmp_path)

@@ -13,6 +13,7 @@ from hookrun.supervisor.plugins import registries
 from support.clock import ManualClock
 from support.postgres import sql, tables
 from support.shop import Gate, install, open_shop, refusal
+from support.thorough import cases
 
 NAMES = [
     None,
@@ -67,7 +68,9 @@ def of(host, name):
 
 
 @pytest.mark.guarantee(id="H1", holds=False)
-@pytest.mark.parametrize(("seed", "form"), [(1, "async"), (2, "client"), (3, "blocking")])
+@pytest.mark.parametrize(
+    ("seed", "form"), cases([(1, "async"), (2, "client"), (3, "blocking")], usually=[(2, "client")])
+)
 async def test_nothing_crosses_between_tenants(tmp_path, app, seed, form, monkeypatch):
     monkeypatch.setattr(registries, "KEPT_IN_MEMORY", 2)
     chance = random.Random(seed)

@@ -18,6 +18,7 @@ from hookrun.supervisor.events import clock_watch
 from support.clock import ManualClock
 from support.plugins import install
 from support.subscribers import World, complete, states, subscriber
+from support.thorough import cases
 
 YEAR = 365 * DAY
 
@@ -83,7 +84,7 @@ class Machine(AsyncExitStack):
         return [len(await each.list()) for each in (self.host.invocations, *lists)]
 
 
-@pytest.fixture(params=["nothing", "a restart", "a reboot"])
+@pytest.fixture(params=cases(["nothing", "a restart", "a reboot"], usually=["nothing", "a reboot"]))
 def machine(request, tmp_path, monkeypatch):
     return Machine(tmp_path, request.param, monkeypatch)
 

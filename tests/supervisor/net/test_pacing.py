@@ -16,6 +16,8 @@ from support.sdk import fetching, scripted
 
 # A few milliseconds' worth.
 CALLS_PER_TURN = 40_000
+# Counting makes every call many times slower.
+PATIENT = {"timeouts": {"command": 100}}
 NETWORK = "plugin.http.network"
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -71,7 +73,7 @@ ANSWERS = {
 @pytest.mark.parametrize("kind", ANSWERS)
 async def test_sixteen_answers_made_of_many_small_parts(tmp_path, server, kind):
     answer, expected = ANSWERS[kind]
-    async with await answering(answer) as site, fetching(tmp_path) as plugin:
+    async with await answering(answer) as site, fetching(tmp_path, settings=PATIENT) as plugin:
         await plugin.get(server.url())
         url = f"http://127.0.0.1:{site.sockets[0].getsockname()[1]}/"
         with bounded_turns():
