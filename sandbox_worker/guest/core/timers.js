@@ -89,7 +89,8 @@ export function fireTimer() {
   else timer.due = now() + timer.interval;
   const [callsBefore, lastBefore] = [openEntry.sent.size, lastTimerId];
   guarded("a timer", timer.callback);
-  if (openEntry.lingers && timer.entryId === openEntry.id && openEntry.sent.size > callsBefore) {
+  const isLingering = openEntry.lingers && openEntry.outcome !== null;
+  if (isLingering && timer.entryId === openEntry.id && openEntry.sent.size > callsBefore) {
     // It repeats with overlapping calls, and would keep this entry open until its deadline.
     for (const each of timers.values()) {
       if (each === timer || (each.id > lastBefore && !each.isDeadline)) each.entryId = null;

@@ -40,6 +40,13 @@ def broken():
     raise ValueError("a password")
 
 
+def test_a_timer_can_poll_a_function():
+    answers = iter([False, False])
+    poll = "new Promise((done) => setInterval(async () => (await api.ready()) && done(7), 1))"
+    functions = {"ready": lambda: next(answers, True)}
+    assert evaluate(f"await {poll}", functions=functions, timeout=10) == 7
+
+
 def test_functions_are_checked_and_declared():
     with BlockingSandbox(functions={"pages.search": search, "broken": broken}, timeout=30) as box:
         assert box.eval("const hits = await api.pages.search('x'); hits.length") == 2
