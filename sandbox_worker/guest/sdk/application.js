@@ -74,10 +74,8 @@ const callFunction = capability("api.call", {
 function functionsUnder(path) {
   return new Proxy(path ? (...args) => callFunction(path, args) : {}, {
     get(_target, word) {
-      // Or `await api.orders` would call it.
-      if (typeof word !== "string" || word === "then") return undefined;
-      // Or printing it would.
-      if (word === "toJSON" && plugin.isSandbox) return undefined;
+      // Or awaiting or printing `api.orders` would call it.
+      if (typeof word !== "string" || word === "then" || word === "toJSON") return undefined;
       return functionsUnder(path ? `${path}.${word}` : word);
     },
   });

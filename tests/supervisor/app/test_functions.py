@@ -28,6 +28,12 @@ def evaluate(app):
     return app.hook("evaluate", str, returns=Any, mode="first", on_failure="stop")
 
 
+async def test_printing_a_group_of_functions_calls_none(tmp_path, app, evaluate):
+    async with open_shop(tmp_path, app) as host:
+        await install(host, "a", EVALUATE)
+        assert (await host.run(evaluate, "JSON.stringify([api.orders])")).value == "[null]"
+
+
 @pytest.mark.parametrize("form", FORMS)
 async def test_a_function_knows_its_caller_and_hides_its_failures(
     tmp_path, app, evaluate, form, caplog
