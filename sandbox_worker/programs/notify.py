@@ -5,6 +5,7 @@ Apprise and the libraries beneath it quote URLs in their logs and errors, so non
 
 import logging
 import os
+import re
 import ssl
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
@@ -15,6 +16,8 @@ import certifi
 from hookrun.sandbox_worker.programs.channel import Channel
 
 _TYPES = {"success": "success", "warning": "warning", "error": "failure"}
+# Where a zero-width space keeps a chat from reading the text as a mention.
+_IN_A_MENTION = re.compile(r"(?<=@)(?=(?:everyone|here|channel|all|room)\b)|(?<=<)(?=[@!])")
 
 
 def main(parent: str) -> None:
@@ -35,10 +38,11 @@ def main(parent: str) -> None:
 def _problem(service: Any, order: dict[str, Any]) -> str | None:
     if service is None:
         return "is not a URL that Apprise can use"
+    title, body = (_IN_A_MENTION.sub("\u200b", order[part]) for part in ("title", "body"))
     sent = apprise.Apprise(service).notify(
         # Apprise refuses a message with no body.
-        body=order["body"] or order["title"],
-        title=order["title"] if order["body"] else "",
+        body=body or title,
+        title=title if body else "",
         notify_type=_TYPES.get(order["icon"], "info"),
         body_format="text",
     )

@@ -38,6 +38,16 @@ async def test_every_url_gets_it_and_one_that_fails_is_named_without_its_secrets
     assert "apprise" not in sys.modules
 
 
+async def test_its_text_mentions_nobody(tmp_path):
+    show = "notify.show({ title: '@everyone', body: '<@1> <!channel> @here ann@hereford.example' })"
+    with LoopbackServer() as server:
+        async with notifying(tmp_path, as_json(server.route("/"))) as plugin:
+            assert await plugin.refusal(show) is None
+    [sent] = [request.json() for request in server.requests]
+    shown = f"{sent['title']} {sent['message']}".replace("\u200b", "|")
+    assert shown == "@|everyone <|@1> <|!channel> @|here ann@hereford.example"
+
+
 async def test_a_server_that_hangs_is_given_up_at_the_timeout(tmp_path, clock, caplog):
     with LoopbackServer() as server:
         async with notifying(tmp_path, as_json(server.hang("/")), clock=clock) as plugin:
