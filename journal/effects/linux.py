@@ -7,6 +7,7 @@ import re
 import sysconfig
 from contextlib import suppress
 
+_MOUNTS = "/proc/self/mountinfo"
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _RENAME_NOREPLACE = 1
@@ -43,11 +44,11 @@ def syncfs_reports_errors() -> bool:
     return [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [5, 8]
 
 
-def filesystem_type(fd: int) -> str | None:
+def filesystem_type(file: int | os.PathLike[str]) -> str | None:
     """As `mount` shows it. Unlike the magic number, it tells one FUSE program from another."""
-    device = os.fstat(fd).st_dev
+    device = os.stat(file).st_dev
     wanted = b"%d:%d" % (os.major(device), os.minor(device))
-    with suppress(FileNotFoundError), open("/proc/self/mountinfo", "rb") as mounts:
+    with suppress(FileNotFoundError), open(_MOUNTS, "rb") as mounts:
         for fields in map(bytes.split, mounts):
             if fields[2] == wanted:
                 return os.fsdecode(fields[fields.index(b"-", 6) + 1])

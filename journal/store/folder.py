@@ -7,11 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import Final
 
+from hookrun.journal.effects.linux import filesystem_type
 from hookrun.journal.inbox import WATCHED
 from hookrun.protocol.codes import HostCode
 from hookrun.protocol.errors import HookError
-
-MOUNTS = Path("/proc/self/mountinfo")
 
 # SQLite's WAL needs shared memory and working locks, which these do not give across machines.
 NETWORK_VOLUMES: Final = frozenset(
@@ -34,7 +33,7 @@ _TRACES: Final = (
 
 def prepare_folder(root: Path) -> None:
     nearest = next(path for path in (root, *root.parents) if path.exists())
-    if (volume := _volume_type(nearest)) in NETWORK_VOLUMES:
+    if (volume := filesystem_type(nearest)) in NETWORK_VOLUMES:
         raise HookError(
             HostCode.HOME_UNUSABLE,
             f"{root} is on a network volume ({volume}), where a database is not safe. "
@@ -52,18 +51,6 @@ def prepare_folder(root: Path) -> None:
             f"Every user can write to {root}, and so replace the plugins in it. "
             "Run chmod 700 on it, or use another home.",
         )
-
-
-def _volume_type(path: Path) -> str | None:
-    if not MOUNTS.exists():
-        return None
-    device = path.stat().st_dev
-    wanted = b"%d:%d" % (os.major(device), os.minor(device))
-    for mount in MOUNTS.read_bytes().splitlines():
-        fields = mount.split(b" ")
-        if fields[2] == wanted:
-            return os.fsdecode(fields[fields.index(b"-") + 1])
-    return None
 
 
 def require_own_files(root: Path, database: Path) -> None:

@@ -10,7 +10,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from hookrun.journal.store import folder, schema
+from hookrun.journal.effects import linux
+from hookrun.journal.store import schema
 from hookrun.journal.store.lock import home_owner
 from hookrun.journal.store.store import Store, read_only
 from hookrun.journal.store.tasks import list_tasks
@@ -105,8 +106,8 @@ def test_a_file_is_no_home(root):
 @pytest.mark.parametrize("volume", ["nfs4", "cifs", "fuse.sshfs"])
 def test_a_network_volume_is_refused_before_anything_is_made(root, tmp_path, monkeypatch, volume):
     device = tmp_path.stat().st_dev
-    monkeypatch.setattr(folder, "MOUNTS", tmp_path / "mountinfo")
-    folder.MOUNTS.write_text(
+    monkeypatch.setattr(linux, "_MOUNTS", mounts := tmp_path / "mountinfo")
+    mounts.write_text(
         "21 1 0:0 / /other rw - ext4 /dev/sda rw\n"
         f"36 21 {os.major(device)}:{os.minor(device)} / /mnt/a\\040b rw shared:1 - {volume} x rw\n"
     )
