@@ -13,7 +13,7 @@ _WORTH_READING: Final = re.compile(r"const|let|class|return")
 _TOKEN: Final = re.compile(
     r"""(?P<gap>(?:\s+|//[^\n\r]*|/\*.*?(?:\*/|\Z))*+)(?:
         (?P<value>\.?\d[\w.]*|"(?:[^"\\\n]|\\\r?.)*+"?|'(?:[^'\\\n]|\\\r?.)*+'?)
-      | (?P<word>[\w$\#\\\x80-\U0010ffff]+)
+      | (?P<word>(?:[\w$\#\\]|[^\x00-\x7f])++)
       | (?P<sign>=>|\+\+|--|\.\.\.|.)
     )""",
     re.VERBOSE | re.DOTALL,

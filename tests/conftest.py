@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import os
 import traceback
@@ -165,6 +166,11 @@ def pytest_collection_modifyitems(config, items):
     if not os.environ.get("HOOKRUN_BUILTINS"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("builtins")])
         items[:] = [item for item in items if not item.get_closest_marker("builtins")]
+
+
+def pytest_collection_finish():
+    # Or every full collection walks the thousands of test items again.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -267,8 +267,9 @@ class App:
             raise HookError(HostCode.INVALID_ARGUMENT, f"{kind} {name!r}: {error}") from None
 
     def _check_function_name(self, name: str) -> None:
-        if "then" in name.split("."):
-            raise ValueError("`name` holds `then`, which JavaScript would take for a promise's")
+        for word in ("then", "toJSON"):
+            if word in name.split("."):
+                raise ValueError(f"`name` holds `{word}`, which JavaScript calls by itself")
         for other in self.functions:
             if f"{other}.".startswith(f"{name}.") or name.startswith(f"{other}."):
                 raise ValueError(f"`name` clashes with the function {other!r}")
