@@ -196,6 +196,17 @@ def test_an_application_that_cannot_be_had_is_explained(tmp_path, name, source, 
     assert (tmp_path / "kept.d.ts").read_text() == "kept"
 
 
+def test_a_file_that_the_application_left_open_is_flushed(tmp_path):
+    (tmp_path / "shop.py").write_text(
+        "from hookrun.supervisor import App\n"
+        "app, audit = App('shop'), open('audit', 'w')\n"
+        "def note(): audit.write('kept')\n"
+        "note()"
+    )
+    run_in_shell("hookctl types shop:app", tmp_path)
+    assert (tmp_path / "audit").read_text() == "kept"
+
+
 def test_dev_tries_a_hook_after_each_save(tmp_path):
     folder = write(tmp_path)
     command = [BIN / "hookctl", "--home", tmp_path / "home", "dev", folder, "discount", *APP]
