@@ -19,9 +19,10 @@ let lastCallNumber = 0;
  * `request` turns the method's arguments into `{args, data?, signal?}`, with `data` from `toAttachment`.
  * `result` turns the reply's value, its attachment and that request into what the plugin gets.
  * `finishesAlone` marks a write, which its entry sees through even if nothing awaits it.
+ * `quotesCode` also puts the code of a request that is too large in its message.
  */
-export function capability(method, { request, result = (value) => value, codes, finishesAlone }) {
-  const kind = { method, result, finishesAlone, codes: { ...DEFAULT_CODES, ...codes } };
+export function capability(method, { request, result = (value) => value, codes, finishesAlone, quotesCode }) {
+  const kind = { method, result, finishesAlone, quotesCode, codes: { ...DEFAULT_CODES, ...codes } };
   return (...args) => {
     const { promise, resolve, reject } = Promise.withResolvers();
     // Made now, while the plugin's line is on the stack.
@@ -32,7 +33,7 @@ export function capability(method, { request, result = (value) => value, codes, 
       if (openEntry.refusal !== null) throw coded(ABORTED, openEntry.refusal, error);
       startCall(openEntry, call, request(...args));
     } catch (thrown) {
-      if (isOutOfMemory(thrown)) rejectCall(call, kind.codes.requestTooLarge, tooLarge(call));
+      if (isOutOfMemory(thrown)) rejectTooLarge(call, tooLarge(call));
       else if (typeof thrown?.code === "string") reject(thrown);
       else rejectCall(call, BAD_ARGS, `${method}: ${thrown?.message}`);
     }
@@ -72,7 +73,7 @@ function transmit(entry, call) {
   const { data } = request;
   call.argsJson = request.data = undefined;
   const problem = send("Call", entry, `,"call":${number},"method":"${kind.method}","args":${argsJson}`, data);
-  if (problem) rejectCall(call, kind.codes.requestTooLarge, `${kind.method} cannot be sent: ${problem}`);
+  if (problem) rejectTooLarge(call, `${kind.method} cannot be sent: ${problem}`);
   else entry.sent.set(number, call);
 }
 
@@ -152,6 +153,11 @@ export function abandonCalls(entry) {
 function rejectCall(call, code, message) {
   call.reject(coded(code, message, call.error));
   call.stopListening?.();
+}
+
+function rejectTooLarge(call, message) {
+  const code = call.kind.codes.requestTooLarge;
+  rejectCall(call, code, call.kind.quotesCode ? `${code}: ${message}` : message);
 }
 
 function rejectCancelled(call) {

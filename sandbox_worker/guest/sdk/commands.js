@@ -22,6 +22,7 @@ export const commands = Object.freeze({
       return { args: { id, args } };
     },
     codes: { requestTooLarge: "plugin.command.args_too_large" },
+    quotesCode: true,
   }),
 });
 

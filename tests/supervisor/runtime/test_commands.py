@@ -94,6 +94,7 @@ async def test_a_guests_call_passes_each_gate_and_learns_nothing_of_the_callee(t
             ("acme.bb.echo", "''", "not_public"),
             ("acme.bb.missing", "''", "not_public"),
             ("acme.bb.serve", f"' '.repeat({LIMIT - 1})", "args_too_large"),
+            ("acme.bb.serve", "' '.repeat(2 ** 21)", "args_too_large"),
             ("acme.bb.order", "{}", "args_invalid"),
             ("acme.bb.serve", "'throw new Error(`secret`)'", "handler_threw"),
             ("acme.bb.forgotten", "''", "handler_threw"),
