@@ -38,6 +38,8 @@ _WRAPPINGS: Final[dict[bytes, Callable[[Any], Any]]] = {
     b"BZh": bz2.open,
     b"\xfd7z": lzma.open,
 }
+# A frame, and the one that pzstd puts before it.
+_ZSTD: Final = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 _FAILURES: Final = (
     libarchive.ArchiveError,
     rar.RarError,
@@ -113,7 +115,12 @@ def main(parent: str) -> None:
         ffi.get_read_format_function(each)(archive)
     ffi.get_read_filter_function("zstd")(archive)
     is_encrypted = ffi.ffi("entry_is_encrypted", [ctypes.c_void_p], ctypes.c_int)
-    unwrap = _WRAPPINGS.get(parts.read(3))
+    start = parts.read(4) or b""
+    if start in _ZSTD:
+        # Otherwise it stops at the tar's end, which may come a block before zstd's checksum.
+        set_options = ffi.ffi("read_set_options", [ctypes.c_void_p, ctypes.c_char_p], ctypes.c_int)
+        set_options(archive, b"tar:read_concatenated_archives")
+    unwrap = _WRAPPINGS.get(start[:3])
     parts.seek(0)
     stream = unwrap(parts) if unwrap else parts
     # A callback needs executable memory, which a confined process cannot have.

@@ -22,6 +22,8 @@ DATA = random.Random(1).randbytes(50_000)
 MEMBERS = {NAME: DATA}
 RAR4, RAR5 = rar4_parts(NAME, DATA, 3), rar5_parts(NAME, DATA, 3)
 SEVEN_ZIP = by_libarchive(MEMBERS, "7zip")
+# The frame ends well after the tar's own end.
+PADDED_ZSTD = by_libarchive({"a.tar": tar_of(MEMBERS) + bytes(1 << 18)}, "raw", "zstd")
 UNPACK = """
 const parts = await plan.files();
 const failure = await archives.unpack(parts.map(({id}) => id), OPTIONS).then(() => null, (error) => error);
@@ -33,6 +35,12 @@ return {code: failure?.code, message: failure?.message, added, staged: await ask
 def flipped(data):
     middle = len(data) // 2
     return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+
+
+def with_wrong_checksum(frame):
+    """Bit 2 of a zstd frame's fifth byte says that it has one, as not every libarchive's does."""
+    blocks = frame[5:-4] if frame[4] & 4 else frame[5:]
+    return frame[:4] + bytes([frame[4] | 4]) + blocks + bytes(4)
 
 
 async def unpacked(desk, parts, **options):
@@ -52,6 +60,7 @@ async def test_every_format_keeps_its_bytes_and_its_names(tmp_path):
     formats = [
         *([tar_of(MEMBERS, compression)] for compression in ("", "gz", "bz2", "xz")),
         [by_libarchive(MEMBERS, "pax", "zstd")],
+        [PADDED_ZSTD],
         [zip_of({"書/": b"", f"./{NAME}": DATA})],
         [SEVEN_ZIP[:999], SEVEN_ZIP[999:]],
         RAR4,
@@ -100,6 +109,7 @@ BAD = {
         [zip_of(MEMBERS)[:-30]],
         [tar_of(MEMBERS)[:20_000]],
         [flipped(tar_of(MEMBERS, "gz"))],
+        [with_wrong_checksum(PADDED_ZSTD)],
         [flipped(SEVEN_ZIP)],
         *([parts[0], flipped(parts[1]), parts[2]] for parts in (RAR4, RAR5)),
         *(some for parts in (RAR4, RAR5) for some in (parts[:2], parts[1:], parts[::2])),
