@@ -1,8 +1,5 @@
 """hookctl's entry point. A command's module loads only when that command runs."""
 
-import atexit
-import gc
-import sys
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -151,14 +148,7 @@ def main(context: click.Context, home: str | None, tenant: str | None) -> None:
             f" These are: {', '.join(_OF_A_TENANT)}."
         )
     keep_exit_statuses()
-    atexit.register(_skip_last_collection)
     context.obj = home
-
-
-def _skip_last_collection() -> None:
-    """It would be a tenth of a command's time, but only it flushes an application's open files."""
-    if "hookrun.supervisor.testing.loading" not in sys.modules:
-        gc.freeze()
 
 
 @click.group(cls=LazyGroup, sections={"Commands": _INGEST})
