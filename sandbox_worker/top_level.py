@@ -12,13 +12,14 @@ from typing import Final, Literal, NamedTuple
 _WORTH_READING: Final = re.compile(r"const|let|class|return")
 _TOKEN: Final = re.compile(
     r"""(?P<gap>(?:\s+|//[^\n\r]*|/\*.*?(?:\*/|\Z))*+)(?:
-        (?P<value>\.?\d[\w.]*|"(?:[^"\\\n]|\\\r?.)*+"?|'(?:[^'\\\n]|\\\r?.)*+'?)
+        (?P<value>\.?\d[\w.]*|"(?:\\\r?.|[^"\\\n]++)*+"?|'(?:\\\r?.|[^'\\\n]++)*+'?)
       | (?P<word>(?:[\w$\#\\]|[^\x00-\x7f])++)
       | (?P<sign>=>|\+\+|--|\.\.\.|.)
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_TEMPLATE_TEXT: Final = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(`|\$\{)?", re.DOTALL)
+# The run comes last. In Python 3.11.2, `*+` keeps what a last branch read before it failed.
+_TEMPLATE_TEXT: Final = re.compile(r"(?:\$(?!\{)|\\.|[^`\\$]++)*+(`|\$\{)?", re.DOTALL)
 _REGEX_REST: Final = re.compile(r"(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\]?)*+/?\w*")
 
 _CONTROL: Final = frozenset({"if", "for", "while", "switch", "catch", "with"})

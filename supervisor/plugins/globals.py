@@ -34,9 +34,9 @@ ABSENT: Final = frozenset(
 _NAMES: Final = NOT_ON_MOTRIX | ABSENT
 
 # Comments and strings are matched only to be passed over. A match that fails is cut short, so that
-# no text is read many times.
+# no text is read many times. A lookahead is never a last branch, which Python 3.11.2 gets wrong.
 _TOKEN: Final = re.compile(
-    r"""//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
+    r"""//[^\n]*+|/\*(?:\*(?!/)|[^*]++)*+(?:\*/)?|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?"""
     r"|(?P<word>[\w$]++(?:\??\.[\w$]++){0,2})(?P<next>\s?[(=,)]?=?)|\\.|\.[\w$]++"
 )
 _INTRODUCES: Final = frozenset({"typeof", "var", "let", "const", "function", "class", "as"})
