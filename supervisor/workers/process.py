@@ -30,21 +30,24 @@ class PythonProcess:
         program: str,
         argument: str,
         *,
-        stdin: int = subprocess.DEVNULL,
+        stdin: int | None = None,
         pass_fds: Sequence[int] = (),
         on_stdout: Reader | None = None,
         on_stderr: Reader,
     ) -> None:
-        self._popen = popen = subprocess.Popen(
-            python_command(program, argument),
-            stdin=stdin,
-            stdout=subprocess.PIPE if on_stdout else subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            pass_fds=pass_fds,
-            env=python_environment(),
-            cwd="/",
-            start_new_session=True,  # Ctrl-C on the application's terminal is for the application.
-        )
+        # Python 3.11.2's Popen leaks its own DEVNULL when it cannot make a pipe.
+        with open(os.devnull, "r+b", buffering=0) as nothing:
+            self._popen = popen = subprocess.Popen(
+                python_command(program, argument),
+                stdin=nothing if stdin is None else stdin,
+                stdout=subprocess.PIPE if on_stdout else nothing,
+                stderr=subprocess.PIPE,
+                pass_fds=pass_fds,
+                env=python_environment(),
+                cwd="/",
+                # Ctrl-C on the application's terminal is for the application.
+                start_new_session=True,
+            )
         self.pid = popen.pid
         pipes = (popen.stdout, on_stdout), (popen.stderr, on_stderr)
         # Done at the end of its output, which is when it is about to exit.
