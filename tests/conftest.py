@@ -183,6 +183,10 @@ def pytest_runtest_makereport():
     return report
 
 
+# A whole file may skip, too.
+pytest_make_collect_report = pytest_runtest_makereport
+
+
 @pytest.fixture
 def clock():
     return ManualClock()

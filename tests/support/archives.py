@@ -5,6 +5,12 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from ctypes.util import find_library
+
+import pytest
+
+if not find_library("archive"):
+    pytest.skip("the system's libarchive is not installed", allow_module_level=True)
 
 import libarchive
 

@@ -3,22 +3,15 @@
 import hashlib
 import json
 import random
-import shutil
 import socket
 import subprocess
 import textwrap
 from urllib.parse import unquote
 
-import pytest
-
 from support.http import Answer
 
 PIECE = 16384
 TREE = {"sub/a.bin": random.Random(1).randbytes(40_000), "b.bin": random.Random(2).randbytes(9_000)}
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def setup_lines(op, downloader):

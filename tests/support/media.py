@@ -1,19 +1,17 @@
 """Small real clips, and the ffmpeg processes that a supervisor has started."""
 
 import json
-import shutil
 import subprocess
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import pytest
-
 from support.files import FILE_PERMISSIONS, open_desk
+from support.programs import needs
 
 open_studio = partial(open_desk, permissions=[*FILE_PERMISSIONS, "ffmpeg"])
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
-needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+needs_ffmpeg = needs("ffmpeg")
+needs_compiler = needs("cc")
 
 # With `long_clip` as its input this runs for minutes, and reports progress all along.
 ENDLESS = 'videoCodec: "libvpx-vp9", audioCodec: "copy"'

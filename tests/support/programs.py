@@ -1,5 +1,12 @@
+import shutil
 from contextlib import suppress
 from pathlib import Path
+
+import pytest
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def running(name):

@@ -8,13 +8,13 @@ import pytest
 from support.downloaders import (
     TREE,
     free_port,
-    needs,
     qbittorrent,
     setup_lines,
     transmission,
     web_seeded_torrent,
 )
 from support.operating import eventually
+from support.programs import needs
 
 LOOPBACK_ONLY = [
     "--interface=127.0.0.1",

@@ -10,8 +10,9 @@ import httpx
 import pytest
 
 from support.archives import rar4_parts
-from support.downloaders import free_port, needs, qbittorrent, transmission, web_seeded_torrent
+from support.downloaders import free_port, qbittorrent, transmission, web_seeded_torrent
 from support.operating import eventually
+from support.programs import needs
 
 E1, E2, E3, SINGLE, FILM, PACKED = (random.Random(seed).randbytes(50_000) for seed in range(6))
 PACK = "Night.Watch.S01.1080p.WEB-DL.x264-GRP"

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.downloaders import needs, qbittorrent, web_seeded_torrent
+from support.downloaders import qbittorrent, web_seeded_torrent
 from support.operating import eventually
 from support.pages import examples
+from support.programs import needs
 from support.reference import ROOT
 
 PAGE = "tutorial-operator.md"
