@@ -104,6 +104,8 @@ def exhaustion(error: BaseException) -> HookError | None:
         return HookError(StorageCode.FULL, f"{error.strerror}. Free some space and try again.")
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         what = error.strerror
+    elif isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+        what = error.strerror  # `tempfile` says this when it has no descriptor to try one with.
     elif isinstance(error, RuntimeError) and "start new thread" in str(error):
         what = "No thread can be started"
     elif isinstance(error, ImportError) and os.strerror(errno.EMFILE) in str(error):
