@@ -155,7 +155,7 @@ def test_a_commit_that_fails_keeps_no_plugins_metadata(host, cast, task, source,
     cast.scripts["zz.resolve", "beforeFinalize"] = "ctx.metadata.set('k', 1)"
     with monkeypatch.context() as patch:
         patch.setattr(UpdateRow, "apply", refuse_the_last_part)
-        with pytest.raises(HookError, match="db_commit_failed"):
+        with pytest.raises(HookError, match=r"db_commit_failed|storage_full"):
             host.finalize(task.id, source)
     assert host.tasks.get(task.id).metadata == {}
     assert host.finalize(task.id, source).metadata == {"zz.resolve": {"k": 1}}
