@@ -193,6 +193,13 @@ def clock():
 
 
 @pytest.fixture
+def no_gc():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.fixture
 def patience(monkeypatch):
     """Call it to set how many seconds a write is waited for."""
     limits = SimpleNamespace(**asdict(writer_module.WriterLimits()) | {"busy_wait": 60})

@@ -137,8 +137,9 @@ class OwnerThread:
             async def perform() -> T:
                 return await work(self._owner)
 
-            def cancel(_: object) -> None:
-                if outcome.cancelled():
+            # Naming `outcome` here would make a cycle, which keeps the result until a collection.
+            def cancel(ended: Future[T]) -> None:
+                if ended.cancelled():
                     with suppress(RuntimeError):  # The loop has ended, and the task with it.
                         loop.call_soon_threadsafe(task.cancel)
 

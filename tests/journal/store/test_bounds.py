@@ -1,6 +1,5 @@
 """What a home keeps is bounded, every list pages alike, and closing leaves nothing open."""
 
-import gc
 import os
 import shutil
 import sqlite3
@@ -26,13 +25,6 @@ URL = "https://example.org/a.bin"
 @pytest.fixture
 def home(tmp_path):
     return tmp_path / "home"
-
-
-@pytest.fixture
-def no_gc():
-    gc.disable()
-    yield
-    gc.enable()
 
 
 def descriptors(home):

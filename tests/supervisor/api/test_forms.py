@@ -1,6 +1,8 @@
 """The four forms of the API, and the control socket between them."""
 
 import asyncio
+import gc
+import inspect
 import json
 import os
 import pickle
@@ -20,6 +22,7 @@ from hookrun.supervisor import (
     connect,
     connect_blocking,
 )
+from support.operating import eventually
 from support.plugins import write_plugin
 
 URL = "https://example.org/a.bin"
@@ -82,6 +85,20 @@ async def test_a_client_watches_until_the_owner_stops_and_outlives_its_restart(t
             await client.fail(task_id, save_dir=tmp_path)
             assert (await anext(watch)).task_id == task_id
         assert [each async for each in watch] == []
+
+
+def test_a_blocking_watch_that_is_dropped_ends_without_the_collector(tmp_path, no_gc):
+    def streams():
+        return {id(each) for each in gc.get_objects() if inspect.isasyncgen(each)}
+
+    with BlockingSupervisor(tmp_path) as host:
+        host.fail("one", save_dir=tmp_path)
+        before, watch = streams(), host.occurrences.watch()
+        assert next(watch).task_id == "one"
+        begun = streams() - before
+        assert begun
+        del watch
+        eventually(lambda: not begun & streams(), 10)
 
 
 async def test_a_callback_is_refused_before_anything_is_sent(tmp_path):
